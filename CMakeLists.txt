@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(pumice VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PUMICE_BUILD_COMPILER "Build the compiler and the tools, not only the runtime" ON)
+option(PUMICE_BUILD_TESTS "Build the tests" ON)
+option(PUMICE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Designated initializers leave fields at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(PUMICE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+include(cmake/Pumice.cmake)
+
+add_subdirectory(schema)
+add_subdirectory(runtime)
+if(PUMICE_BUILD_COMPILER)
+  add_subdirectory(lib)
+  add_subdirectory(tools)
+  if(PUMICE_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(test)
+  endif()
+endif()

@@ -1,0 +1,35 @@
+channels: [conda-forge]
+dependencies:
+  - python=3.12
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  - clang-tools=21
+  - llvmdev=21
+  - llvm-tools=21
+  - lit
+  - flatbuffers
+  - shaderc
+  - spirv-tools
+  - libvulkan-headers
+  - libvulkan-loader
+  - vulkan-validation-layers
+  - vulkan-memory-allocator
+  - mesa-lavapipe
+  - nlohmann_json
+  - catch2
+  - cli11
+  - libzip
+  - pytorch=2.13=cpu*
+  - torchvision=0.28=cpu*
+  - transformers
+  - timm
+  - pytest
+  - ruff
+  - mypy
+  - nanobind
+  - scikit-build-core
+  - xxhash
+  - lld=21
+  - zlib

@@ -1,0 +1,57 @@
+// What a program may assume about the device that will run it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace pumice {
+
+/// A subgroup-scope cooperative matrix product of halves that accumulates in float.
+struct MatrixShape {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+};
+
+/// The defaults are what Vulkan 1.1 guarantees.
+struct Target {
+  std::string name = "generic";
+
+  // Limits, under Vulkan's names.
+  int64_t maxImageDimension2D = 4096;
+  int64_t maxImageDimension3D = 256;
+  int64_t maxStorageBufferRange = int64_t{1} << 27;
+  int64_t maxMemoryAllocationSize = int64_t{1} << 30;
+  int64_t maxUniformBufferRange = 16384;
+  int64_t maxPushConstantsSize = 128;
+  int64_t maxPerStageDescriptorStorageBuffers = 4;
+  int64_t maxPerStageDescriptorStorageImages = 4;
+  int64_t maxPerStageDescriptorSampledImages = 16;
+  int64_t maxComputeSharedMemorySize = 16384;
+  int64_t maxComputeWorkGroupInvocations = 128;
+  std::array<int64_t, 3> maxComputeWorkGroupSize = {128, 128, 64};
+  std::array<int64_t, 3> maxComputeWorkGroupCount = {65535, 65535, 65535};
+
+  /// Names from `pumice/format/features.h`.
+  std::set<std::string, std::less<>> features;
+  /// A size at which the device runs full subgroups, or 0 if none can be relied on.
+  int64_t subgroupSize = 0;
+  std::vector<MatrixShape> matrixShapes;
+
+  // Hints. They change speed and memory, never results.
+  bool prefersTextures = false;
+  /// Multiprocessors or shader cores.
+  int64_t computeUnits = 8;
+  /// Scratch memory whose bound exceeds this is sized at the call instead.
+  int64_t plannedMemoryLimit = int64_t{1} << 30;
+  /// Measured tile choices: a problem's description to a tile's.
+  std::map<std::string, std::string> tuning;
+
+  bool has(std::string_view feature) const { return features.contains(feature); }
+};
+
+} // namespace pumice

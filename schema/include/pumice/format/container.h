@@ -1,0 +1,28 @@
+// The file around the FlatBuffer: a header, the FlatBuffer, then the data section.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace pumice::format {
+
+inline constexpr std::array<char, 8> kMagic = {'P', 'U', 'M', 'I', 'C', 'E', '\r', '\n'};
+inline constexpr uint32_t kVersion = 1;
+/// The data section, and every blob in it, starts at a multiple of this.
+inline constexpr uint64_t kDataAlignment = 256;
+
+/// Little-endian. The FlatBuffer starts right after it.
+struct Header {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t reserved;
+  uint64_t flatBufferSize;
+  uint64_t dataOffset;
+  uint64_t fileSize;
+  /// XXH3, 64 bits, of the whole file with this field taken as zero.
+  uint64_t checksum;
+  std::array<uint64_t, 2> padding;
+};
+static_assert(sizeof(Header) == 64);
+
+} // namespace pumice::format

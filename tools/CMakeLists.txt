@@ -1,0 +1,1 @@
+pumice_add_subdirectories()
