@@ -1,0 +1,13 @@
+// Python's arithmetic on sizes: the `_operator.*`, `math.*` and `torch.sym_*` nodes.
+#pragma once
+
+#include "pumice/Import/Model.h"
+
+namespace pumice {
+
+bool isNumberOp(std::string_view op);
+
+/// Applies such an operator to its arguments, in order. Throws if their count or kinds are wrong.
+ModelNumber applyNumberOp(std::string_view op, std::span<const ModelNumber> operands);
+
+} // namespace pumice
