@@ -1,0 +1,33 @@
+// Axes, indices and broadcasting.
+#pragma once
+
+#include "pumice/Ops/Operand.h"
+
+namespace pumice::ops {
+
+/// `dim` counted from the front. Rank 0 accepts 0 and -1, as in PyTorch, and gives 0.
+size_t wrapAxis(int64_t dim, size_t rank);
+/// For each axis, whether `dims` names it.
+std::vector<bool> axisMask(const Ints &dims, size_t rank);
+/// A position that may count from the end, counted from the front.
+Expr wrapPosition(Expr position, Expr extent);
+
+// These edit a shape or an index.
+Index replaced(Index index, size_t axis, Expr value);
+Index inserted(Index index, size_t axis, Expr value);
+Index erased(Index index, size_t axis);
+/// The axes from `first` up to, but without, `last`.
+Index axesOf(const Index &index, size_t first, size_t last);
+Index axesFrom(const Index &index, size_t first);
+Index joined(Index front, const Index &back);
+
+/// Refuses calls in which the sizes differ. Gives the simpler of the two.
+Expr sameSize(Builder &b, Expr first, Expr second);
+/// Follows the sizes of the call, and refuses calls in which the shapes do not broadcast.
+Shape broadcastShapes(Builder &b, const Shape &first, const Shape &second);
+/// Refuses calls in which `from` does not broadcast to `to`.
+void guardBroadcast(Builder &b, const Shape &from, const Shape &to);
+/// Where the element `at` of `to` lies in `from`, which broadcasts to it.
+Index broadcastIndex(const Index &at, const Shape &from, const Shape &to);
+
+} // namespace pumice::ops
