@@ -1,0 +1,258 @@
+/* The Pumice runtime: loads a compiled program and runs it.
+ *
+ * A function that can fail returns a status, and `pumice_last_error` then gives the message.
+ * Nothing here aborts, prints or throws. A program may be used from many threads at once, an
+ * instance from one at a time. Text and paths are UTF-8.
+ *
+ * Later releases add functions and enumerators, and append fields to the structures that have a
+ * `struct_size` or that the library returns singly by pointer. Nothing else changes. */
+#ifndef PUMICE_PUMICE_H
+#define PUMICE_PUMICE_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32) && defined(PUMICE_BUILDING_SHARED)
+#define PUMICE_API __declspec(dllexport)
+#elif defined(_WIN32)
+#define PUMICE_API
+#else
+#define PUMICE_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Errors */
+
+typedef enum pumice_status {
+  PUMICE_OK = 0,
+  PUMICE_ERROR_USAGE = 1,         /* A null pointer, a bad index or a call out of order. */
+  PUMICE_ERROR_FILE = 2,          /* A program or saved state is missing, damaged or too new. */
+  PUMICE_ERROR_INPUT = 3,         /* The inputs are not ones that the program accepts. */
+  PUMICE_ERROR_EXECUTION = 4,     /* An operator failed, as on an index out of range. */
+  PUMICE_ERROR_INVALID_STATE = 5, /* An earlier call failed halfway: reset or restore the state. */
+  PUMICE_ERROR_DEVICE = 6,        /* There is no driver or device, or it lacks something. */
+  PUMICE_ERROR_DEVICE_LOST = 7,   /* Load the program again. */
+  PUMICE_ERROR_OUT_OF_MEMORY = 8,
+  PUMICE_ERROR_INTERNAL = 9
+} pumice_status;
+
+/* The message of this thread's latest failure. Valid until its next one. */
+PUMICE_API const char *pumice_last_error(void);
+/* The release, such as "0.1.0". */
+PUMICE_API const char *pumice_version(void);
+
+/* Values */
+
+typedef enum pumice_dtype {
+  PUMICE_BOOL = 0, /* One byte, 0 or 1. */
+  PUMICE_UINT8 = 1,
+  PUMICE_INT8 = 2,
+  PUMICE_INT16 = 3,
+  PUMICE_INT32 = 4,
+  PUMICE_INT64 = 5,
+  PUMICE_FLOAT16 = 6,
+  PUMICE_BFLOAT16 = 7,
+  PUMICE_FLOAT32 = 8,
+  PUMICE_FLOAT64 = 9
+} pumice_dtype;
+
+/* PyTorch's name, such as "float32", or NULL for no such dtype. */
+PUMICE_API const char *pumice_dtype_name(pumice_dtype dtype);
+/* Bytes in an element, or 0 for no such dtype. */
+PUMICE_API size_t pumice_dtype_size(pumice_dtype dtype);
+
+typedef enum pumice_kind {
+  PUMICE_TENSOR = 0,
+  PUMICE_INTEGER = 1,
+  PUMICE_REAL = 2,
+  PUMICE_BOOLEAN = 3,
+  PUMICE_TEXT = 4,
+  PUMICE_NONE = 5
+} pumice_kind;
+
+/* An input or an output. Only the fields of its kind count. */
+typedef struct pumice_value {
+  pumice_kind kind;
+  pumice_dtype dtype;
+  size_t rank;
+  const int64_t *shape;
+  const void *data; /* Dense, row-major and aligned to an element. */
+  size_t size;      /* Bytes at `data`. */
+  int64_t integer;  /* For a boolean too, as 0 or 1. */
+  double real;
+  const char *text;
+} pumice_value;
+
+/* Devices */
+
+typedef enum pumice_device_type {
+  PUMICE_DEVICE_OTHER = 0,
+  PUMICE_DEVICE_INTEGRATED = 1,
+  PUMICE_DEVICE_DISCRETE = 2,
+  PUMICE_DEVICE_VIRTUAL = 3,
+  PUMICE_DEVICE_SOFTWARE = 4
+} pumice_device_type;
+
+typedef struct pumice_limit {
+  const char *name; /* Vulkan's. An array's element has its index: "maxComputeWorkGroupSize[0]". */
+  uint64_t value;
+} pumice_limit;
+
+/* A subgroup-scope cooperative matrix product of halves that accumulates in float. */
+typedef struct pumice_matrix_shape {
+  uint32_t m, n, k;
+} pumice_matrix_shape;
+
+typedef struct pumice_device_info {
+  const char *name;
+  const char *driver;
+  pumice_device_type type;
+  uint32_t vendor_id; /* PCI's, as in VkPhysicalDeviceProperties. */
+  uint32_t api_version;
+  uint32_t subgroup_size; /* A size at which it runs full subgroups, or 0 if none is certain. */
+  uint32_t compute_units; /* Multiprocessors or shader cores, or 0 if the driver does not say. */
+  uint64_t memory_size;   /* Bytes in the largest device-local heap. */
+  size_t limit_count;
+  const pumice_limit *limits;
+  size_t feature_count;
+  const char *const *features; /* Those that a program may require, such as "shaderFloat16". */
+  size_t matrix_shape_count;
+  const pumice_matrix_shape *matrix_shapes;
+} pumice_device_info;
+
+typedef struct pumice_devices pumice_devices;
+
+/* Lists this machine's devices that have Vulkan 1.1 and a compute queue. Fails if there is none. */
+PUMICE_API pumice_status pumice_devices_create(pumice_devices **devices);
+PUMICE_API void pumice_devices_destroy(pumice_devices *devices);
+PUMICE_API size_t pumice_devices_count(const pumice_devices *devices);
+/* NULL past the end. Valid as long as the list. */
+PUMICE_API const pumice_device_info *pumice_devices_get(const pumice_devices *devices,
+                                                        size_t index);
+/* `selector` is an index in decimal, or part of a name in any case. NULL or "" is the default
+ * device: the first discrete one, else integrated, else virtual, else software. */
+PUMICE_API pumice_status pumice_devices_select(const pumice_devices *devices, const char *selector,
+                                               size_t *index);
+
+/* Programs: the weights and pipelines on a device. A program holds GPU code, so load only those
+ * that you trust. */
+
+typedef struct pumice_program pumice_program;
+struct pumice_vulkan_context; /* In pumice_vulkan.h. */
+
+/* Zero is the default of each field but the first. */
+typedef struct pumice_load_options {
+  size_t struct_size;         /* sizeof(pumice_load_options) */
+  const char *device;         /* A selector, as for pumice_devices_select. */
+  const char *pipeline_cache; /* A file that keeps compiled pipelines from one load to the next. */
+  const struct pumice_vulkan_context *vulkan; /* The application's own loader or device. */
+} pumice_load_options;
+
+/* `options` may be NULL. The file is mapped, so replace it by renaming, not by rewriting. */
+PUMICE_API pumice_status pumice_program_load_file(const char *path,
+                                                  const pumice_load_options *options,
+                                                  pumice_program **program);
+/* The bytes must stay unchanged until the program and all its instances are destroyed. */
+PUMICE_API pumice_status pumice_program_load_memory(const void *data, size_t size,
+                                                    const pumice_load_options *options,
+                                                    pumice_program **program);
+/* Its instances stay usable. */
+PUMICE_API void pumice_program_destroy(pumice_program *program);
+
+#define PUMICE_UNBOUNDED INT64_MAX
+
+/* What a program takes or gives at one position. */
+typedef struct pumice_port {
+  const char *name;
+  pumice_kind kind;
+  pumice_dtype dtype;
+  size_t rank;
+  /* The range of each axis. A dynamic integer input has rank 1 and the range of its value. */
+  const int64_t *min_shape;
+  const int64_t *max_shape;
+  /* For an input that export baked into the graph, the only value accepted. It need not be set. */
+  const pumice_value *baked;
+  /* For an output that is the new value of an input, the index of that input; otherwise -1. */
+  int64_t mutated_input;
+} pumice_port;
+
+PUMICE_API size_t pumice_program_input_count(const pumice_program *program);
+PUMICE_API size_t pumice_program_output_count(const pumice_program *program);
+/* NULL past the end. These and the following are valid as long as the program. */
+PUMICE_API const pumice_port *pumice_program_input(const pumice_program *program, size_t index);
+PUMICE_API const pumice_port *pumice_program_output(const pumice_program *program, size_t index);
+/* How the model nests its arguments and results, as PyTorch's JSON tree specifications. */
+PUMICE_API const char *pumice_program_input_structure(const pumice_program *program);
+PUMICE_API const char *pumice_program_output_structure(const pumice_program *program);
+/* NULL for a program that runs wholly on the CPU, and so needs no driver. */
+PUMICE_API const pumice_device_info *pumice_program_device(const pumice_program *program);
+
+/* Instances: scratch memory and state for calling a program. */
+
+typedef struct pumice_instance pumice_instance;
+
+/* Zero is the default of each field but the first. */
+typedef struct pumice_instance_options {
+  size_t struct_size; /* sizeof(pumice_instance_options) */
+  uint64_t seed;      /* For random operators. */
+  /* Submits at most this many dispatches at a time, so that other work can use the GPU between. */
+  uint32_t max_dispatches_per_submission;
+  uint32_t poison;  /* If not 0, fills scratch and output memory with NaNs before each call. */
+  uint32_t profile; /* If not 0, runs dispatches one at a time and times each. */
+  uint32_t reserved;
+} pumice_instance_options;
+
+/* `options` may be NULL. */
+PUMICE_API pumice_status pumice_instance_create(const pumice_program *program,
+                                                const pumice_instance_options *options,
+                                                pumice_instance **instance);
+PUMICE_API void pumice_instance_destroy(pumice_instance *instance);
+
+/* Holds for later calls too, until it is set again or setting it fails. A tensor's data is not
+ * copied: each call reads it, and never writes it. It may be an output of the last call. */
+PUMICE_API pumice_status pumice_instance_set_input(pumice_instance *instance, size_t index,
+                                                   const pumice_value *value);
+/* Makes one call and waits for it. */
+PUMICE_API pumice_status pumice_instance_run(pumice_instance *instance);
+/* Valid until the next call or change of state. An output that is an input unchanged may point
+ * to that input's data. */
+PUMICE_API pumice_status pumice_instance_get_output(const pumice_instance *instance, size_t index,
+                                                    pumice_value *value);
+
+/* Starts the sequence of random numbers again from `seed`. */
+PUMICE_API pumice_status pumice_instance_set_seed(pumice_instance *instance, uint64_t seed);
+
+/* State is what the model keeps in its buffers between calls, and the place in the random
+ * sequence. A saved state can be restored into any instance of the same program file. */
+PUMICE_API pumice_status pumice_instance_reset_state(pumice_instance *instance);
+PUMICE_API size_t pumice_instance_state_size(const pumice_instance *instance);
+PUMICE_API pumice_status pumice_instance_save_state(pumice_instance *instance, void *data,
+                                                    size_t size);
+PUMICE_API pumice_status pumice_instance_restore_state(pumice_instance *instance, const void *data,
+                                                       size_t size);
+
+/* One dispatch that the last call ran, in an instance created with `profile`. */
+typedef struct pumice_dispatch_timing {
+  const char *kernel;
+  size_t node_count;
+  const char *const *nodes; /* The model's nodes that it computes. */
+  double seconds;
+  uint64_t flops;
+  uint64_t bytes;
+} pumice_dispatch_timing;
+
+PUMICE_API size_t pumice_instance_timing_count(const pumice_instance *instance);
+/* NULL past the end. Valid until the next call. */
+PUMICE_API const pumice_dispatch_timing *pumice_instance_timing(const pumice_instance *instance,
+                                                                size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif

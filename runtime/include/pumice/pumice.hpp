@@ -1,0 +1,132 @@
+// Owning C++20 handles for the C API in pumice.h. Failures are thrown as Error.
+#pragma once
+
+#include "pumice/pumice.h"
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace pumice::runtime {
+
+class Error : public std::runtime_error {
+public:
+  Error(pumice_status status, const std::string &message)
+      : std::runtime_error(message), status_(status) {}
+  pumice_status status() const { return status_; }
+
+private:
+  pumice_status status_;
+};
+
+inline void check(pumice_status status) {
+  if (status != PUMICE_OK)
+    throw Error(status, pumice_last_error());
+}
+
+/// A view of the caller's elements and shape.
+template <class T>
+pumice_value tensor(pumice_dtype dtype, std::span<const int64_t> shape, std::span<T> elements) {
+  return {PUMICE_TENSOR,         dtype, shape.size(), shape.data(), elements.data(),
+          elements.size_bytes(), 0,     0.0,          nullptr};
+}
+
+class Devices {
+public:
+  Devices() {
+    pumice_devices *devices = nullptr;
+    check(pumice_devices_create(&devices));
+    handle_.reset(devices);
+  }
+
+  size_t size() const { return pumice_devices_count(handle_.get()); }
+  const pumice_device_info &operator[](size_t index) const {
+    return *pumice_devices_get(handle_.get(), index);
+  }
+  /// The index of the device with this index or name; by default, of the default device.
+  size_t select(const std::string &selector = {}) const {
+    size_t index = 0;
+    check(pumice_devices_select(handle_.get(), selector.c_str(), &index));
+    return index;
+  }
+
+private:
+  std::unique_ptr<pumice_devices, void (*)(pumice_devices *)> handle_{nullptr,
+                                                                      pumice_devices_destroy};
+};
+
+/// The constructors fill in the options' `struct_size`.
+class Program {
+public:
+  explicit Program(const std::string &path, pumice_load_options options = {}) {
+    options.struct_size = sizeof options;
+    pumice_program *program = nullptr;
+    check(pumice_program_load_file(path.c_str(), &options, &program));
+    handle_.reset(program);
+  }
+  /// The bytes must outlive the program and its instances.
+  explicit Program(std::span<const std::byte> bytes, pumice_load_options options = {}) {
+    options.struct_size = sizeof options;
+    pumice_program *program = nullptr;
+    check(pumice_program_load_memory(bytes.data(), bytes.size(), &options, &program));
+    handle_.reset(program);
+  }
+
+  size_t inputCount() const { return pumice_program_input_count(get()); }
+  size_t outputCount() const { return pumice_program_output_count(get()); }
+  const pumice_port &input(size_t index) const { return *pumice_program_input(get(), index); }
+  const pumice_port &output(size_t index) const { return *pumice_program_output(get(), index); }
+  /// Null for a program that runs wholly on the CPU.
+  const pumice_device_info *device() const { return pumice_program_device(get()); }
+  pumice_program *get() const { return handle_.get(); }
+
+private:
+  std::unique_ptr<pumice_program, void (*)(pumice_program *)> handle_{nullptr,
+                                                                      pumice_program_destroy};
+};
+
+class Instance {
+public:
+  explicit Instance(const Program &program, pumice_instance_options options = {}) {
+    options.struct_size = sizeof options;
+    pumice_instance *instance = nullptr;
+    check(pumice_instance_create(program.get(), &options, &instance));
+    handle_.reset(instance);
+  }
+
+  void setInput(size_t index, const pumice_value &value) {
+    check(pumice_instance_set_input(get(), index, &value));
+  }
+  void run() { check(pumice_instance_run(get())); }
+  pumice_value output(size_t index) const {
+    pumice_value value{};
+    check(pumice_instance_get_output(get(), index, &value));
+    return value;
+  }
+
+  void setSeed(uint64_t seed) { check(pumice_instance_set_seed(get(), seed)); }
+  void resetState() { check(pumice_instance_reset_state(get())); }
+  std::vector<std::byte> saveState() {
+    std::vector<std::byte> state(pumice_instance_state_size(get()));
+    check(pumice_instance_save_state(get(), state.data(), state.size()));
+    return state;
+  }
+  void restoreState(std::span<const std::byte> state) {
+    check(pumice_instance_restore_state(get(), state.data(), state.size()));
+  }
+
+  size_t timingCount() const { return pumice_instance_timing_count(get()); }
+  const pumice_dispatch_timing &timing(size_t index) const {
+    return *pumice_instance_timing(get(), index);
+  }
+  pumice_instance *get() const { return handle_.get(); }
+
+private:
+  std::unique_ptr<pumice_instance, void (*)(pumice_instance *)> handle_{nullptr,
+                                                                        pumice_instance_destroy};
+};
+
+} // namespace pumice::runtime

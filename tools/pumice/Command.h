@@ -1,0 +1,75 @@
+// A subcommand is a class in a source file of its own, which registers it:
+//   const Registration<Ops> registration({.name = "ops", .summary = "...", .examples = "..."});
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace CLI { // NOLINT(readability-identifier-naming)
+class App;
+} // namespace CLI
+
+namespace pumice::cli {
+
+struct Parameter {
+  /// "MODEL" for a positional argument, "-o,--output" for an option.
+  std::string names;
+  std::string help;
+  /// What the help calls an option's value, such as "FILE".
+  std::string value;
+  bool required = false;
+  /// If any, the only values accepted.
+  std::vector<std::string> choices;
+};
+
+/// Binds parameters to variables, whose first values are the defaults.
+class Parameters {
+public:
+  explicit Parameters(CLI::App &app) : app_(app) {}
+
+  /// A flag without a value.
+  void add(bool &variable, const Parameter &parameter);
+  void add(std::string &variable, const Parameter &parameter);
+  void add(std::optional<std::string> &variable, const Parameter &parameter);
+  /// A repeatable option, or all remaining positional arguments.
+  void add(std::vector<std::string> &variable, const Parameter &parameter);
+  void add(std::optional<int64_t> &variable, const Parameter &parameter, int64_t min = INT64_MIN,
+           int64_t max = INT64_MAX);
+
+private:
+  CLI::App &app_;
+};
+
+class Command {
+public:
+  virtual ~Command() = default;
+  virtual void declare(Parameters &parameters) = 0;
+  /// Returns the exit status. Errors of the compiler and of the runtime are thrown, and `main`
+  /// prints them and picks the status.
+  virtual int run() = 0;
+};
+
+struct CommandInfo {
+  const char *name;
+  const char *summary;
+  /// Command lines, one to a line, for the end of the help.
+  const char *examples;
+  std::unique_ptr<Command> (*create)() = nullptr;
+};
+
+std::vector<CommandInfo> &commands();
+
+template <class T> struct Registration {
+  explicit Registration(CommandInfo info) noexcept {
+    info.create = []() -> std::unique_ptr<Command> { return std::make_unique<T>(); };
+    commands().push_back(info);
+  }
+};
+
+/// Parses the command line. Returns the command to run, or null after printing help or the version.
+std::unique_ptr<Command> parseCommandLine(int argc, char **argv);
+
+} // namespace pumice::cli

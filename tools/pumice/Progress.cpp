@@ -1,0 +1,40 @@
+#include "Progress.h"
+
+#include <llvm/Support/Process.h>
+
+#include <chrono>
+#include <cstdio>
+
+namespace pumice::cli {
+
+Progress::Progress(std::string activity) : activity_(std::move(activity)) {
+  if (llvm::sys::Process::StandardErrIsDisplayed())
+    thread_ = std::thread([this] { draw(); });
+}
+
+Progress::~Progress() {
+  {
+    std::scoped_lock lock(mutex_);
+    finished_ = true;
+  }
+  finishing_.notify_one();
+  if (thread_.joinable())
+    thread_.join();
+}
+
+void Progress::update(std::string activity) {
+  std::scoped_lock lock(mutex_);
+  activity_ = std::move(activity);
+}
+
+void Progress::draw() {
+  constexpr const char *kEraseLine = "\r\033[K";
+  std::unique_lock lock(mutex_);
+  int seconds = 0;
+  while (!finishing_.wait_for(lock, std::chrono::seconds(1), [this] { return finished_; }))
+    std::fprintf(stderr, "%s%.70s (%d s)", kEraseLine, activity_.c_str(), ++seconds);
+  if (seconds > 0)
+    std::fputs(kEraseLine, stderr);
+}
+
+} // namespace pumice::cli
