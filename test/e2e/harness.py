@@ -21,7 +21,7 @@ VALIDATION = {
 
 
 class Lambda(torch.nn.Module):
-    """A function as a module. Its inputs form one tuple, so `dynamic_shapes` is `((spec, ...),)`."""
+    """A function as a module. Its inputs are one tuple: `dynamic_shapes` is `((spec, ...),)`."""
 
     def __init__(self, function):
         super().__init__()
@@ -112,7 +112,7 @@ class Pumice:
         return done
 
     def export(self, model, example, dynamic_shapes=None, *, form="default", name="model"):
-        """Saves a module or a function. A function's `dynamic_shapes` has one entry per argument."""
+        """Saves a module, or a function with one entry of `dynamic_shapes` per argument."""
         if dynamic_shapes is not None and not isinstance(model, torch.nn.Module):
             dynamic_shapes = (tuple(dynamic_shapes),)
         program = torch.export.export(
