@@ -20,8 +20,8 @@ enum class Primitive : uint8_t {
   /// addend + the sum over `inner` of lhs * rhs: a matrix product or a convolution.
   /// Bodies: lhs, rhs, addend. All are floats. The addend uses no inner variable.
   Contraction,
-  /// The sum over keys of softmax(score) * value, with `inner` = {keys, depth}. The last axis is the
-  /// value's features and the one before it the queries. Bodies: query, key, value, score; the
+  /// The sum over keys of softmax(score) * value, with `inner` = {keys, depth}. The last axis is
+  /// the value's features and the one before it the queries. Bodies: query, key, value, score; the
   /// score is a function of Partial 0, the sum over depth of query * key. Only the GPU runs it.
   Attention,
   /// Bodies: the term, combined inclusively along `axis`.

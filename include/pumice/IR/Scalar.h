@@ -134,9 +134,8 @@ Scalar binary(ScalarOp function, const ScalarOrNumber &a, const ScalarOrNumber &
 Scalar select(Scalar condition, const ScalarOrNumber &ifTrue, const ScalarOrNumber &ifFalse);
 
 template <class A, class B>
-concept ScalarOperands =
-    (std::same_as<A, Scalar> && std::convertible_to<B, ScalarOrNumber>) ||
-    (std::same_as<B, Scalar> && std::convertible_to<A, ScalarOrNumber>);
+concept ScalarOperands = (std::same_as<A, Scalar> && std::convertible_to<B, ScalarOrNumber>) ||
+                         (std::same_as<B, Scalar> && std::convertible_to<A, ScalarOrNumber>);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define PUMICE_BINARY(name, function)                                                              \

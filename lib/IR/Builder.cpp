@@ -1,0 +1,184 @@
+#include "pumice/IR/Builder.h"
+
+#include "pumice/Support/Error.h"
+
+namespace pumice {
+
+Scalar Tensor::operator()(Index at) const {
+  invariant(at.size() == rank(), "an index of ", at.size(), " axes into a tensor of ", rank());
+  return Scalar::load(id_, dtype_, std::move(at));
+}
+
+Scalar Tensor::loadOrZero(Index at) const {
+  if (provably(isInside(at, shape_)))
+    return (*this)(std::move(at));
+  return Scalar::load(id_, dtype_, std::move(at), true);
+}
+
+Scalar Tensor::loadOr(const Index &at, Scalar outside) const {
+  if (outside == Scalar::integer(0, dtype_))
+    return loadOrZero(at);
+  return select(holds(isInside(at, shape_)), (*this)(at), outside);
+}
+
+Expr isInside(const Index &at, const Shape &shape) {
+  invariant(at.size() == shape.size(), "an index of ", at.size(), " axes into ", shape);
+  Expr inside = 1;
+  for (size_t axis = 0; axis < at.size(); ++axis)
+    inside = both(inside, isWithin(at[axis], shape[axis]));
+  return inside;
+}
+
+Tensor Builder::add(Value value) {
+  if (source_ && !value.bodies.empty()) {
+    const SourceNode &node = graph_.nodes[*source_];
+    value.name = node.name;
+    value.sources = {*source_};
+    value.onCpu = node.placement == Placement::Cpu;
+  }
+  return {graph_, graph_.add(std::move(value))};
+}
+
+Tensor Builder::input(const std::string &name, DType dtype, const Shape &shape) {
+  return add({.primitive = Primitive::Input, .name = name, .dtype = dtype, .shape = shape});
+}
+
+Tensor Builder::weight(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
+  return add({.primitive = Primitive::Weight,
+              .name = name,
+              .dtype = dtype,
+              .shape = shape,
+              .data = std::move(data)});
+}
+
+Tensor Builder::state(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
+  Tensor tensor = weight(name, dtype, shape, std::move(data));
+  graph_[tensor.id()].primitive = Primitive::State;
+  return tensor;
+}
+
+Tensor Builder::map(const Shape &shape, DType dtype, const Body &element) {
+  return add({.primitive = Primitive::Map,
+              .dtype = dtype,
+              .shape = shape,
+              .bodies = {cast(element(variablesFor(shape)), dtype)}});
+}
+
+Tensor Builder::reduce(Combine combine, const Shape &shape, DType dtype, const Shape &inner,
+                       const InnerBody &term) {
+  Scalar body = term(variablesFor(shape), variablesFor(inner, shape.size()));
+  return add({.primitive = Primitive::Reduce,
+              .dtype = dtype,
+              .shape = shape,
+              .inner = inner,
+              .bodies = {body},
+              .combine = combine});
+}
+
+Tensor Builder::contract(const Shape &shape, DType dtype, const Shape &inner, const InnerBody &lhs,
+                         const InnerBody &rhs, const Body &addend) {
+  Index at = variablesFor(shape), along = variablesFor(inner, shape.size());
+  Scalar left = lhs(at, along), right = rhs(at, along);
+  invariant(left.type() == right.type(), "a product of ", left.type(), " and ", right.type());
+  Scalar start = addend ? cast(addend(at), left.type()) : Scalar::integer(0, left.type());
+  if (isFloating(left.type()))
+    return add({.primitive = Primitive::Contraction,
+                .dtype = dtype,
+                .shape = shape,
+                .inner = inner,
+                .bodies = {left, right, start}});
+  Tensor sum = reduce(Combine::Sum, shape, dtype, inner, [&](const Index &, const Index &) {
+    return combined(Combine::Product, left, right);
+  });
+  if (!addend)
+    return sum;
+  return map(shape, dtype, [&](const Index &) {
+    return combined(Combine::Sum, cast(sum(at), start.type()), start);
+  });
+}
+
+Tensor Builder::scan(Combine combine, const Shape &shape, DType dtype, size_t axis,
+                     const Body &term) {
+  return add({.primitive = Primitive::Scan,
+              .dtype = dtype,
+              .shape = shape,
+              .bodies = {term(variablesFor(shape))},
+              .combine = combine,
+              .axis = static_cast<unsigned>(axis)});
+}
+
+Tensor Builder::sort(const Shape &shape, size_t axis, bool descending, const Body &key) {
+  return add({.primitive = Primitive::Sort,
+              .dtype = DType::I32,
+              .shape = shape,
+              .bodies = {key(variablesFor(shape))},
+              .axis = static_cast<unsigned>(axis),
+              .descending = descending});
+}
+
+Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const Body &initial,
+                        const Shape &updates,
+                        const std::function<Update(const Index &inner)> &update) {
+  Scalar start = cast(initial(variablesFor(shape)), dtype);
+  Update one = update(variablesFor(updates, shape.size()));
+  invariant(one.destination.size() == shape.size(), "a destination does not match ", shape);
+  std::vector<Scalar> bodies = {start, cast(one.value, dtype), one.mask};
+  for (Expr position : one.destination)
+    bodies.push_back(Scalar::of(position, DType::I64));
+  return add({.primitive = Primitive::Scatter,
+              .dtype = dtype,
+              .shape = shape,
+              .inner = updates,
+              .bodies = std::move(bodies),
+              .combine = combine});
+}
+
+Expr Builder::read(Scalar value, Interval range) {
+  std::string name = source_ ? graph_.nodes[*source_].name : "read";
+  for (const Value &earlier : graph_.values)
+    if (earlier.primitive == Primitive::Read && earlier.symbol->name == name)
+      name = concat(name, "_", graph_.values.size());
+  if (value.type() == DType::Bool)
+    range = {0, 1};
+  // The symbol itself is unbounded, or its own guard would be simplified away.
+  Expr symbol = isFloating(value.type()) ? Expr::realSymbol(name)
+                                         : Expr::symbol(name, {}, SymbolOrigin::Data);
+  add({.primitive = Primitive::Read, .dtype = value.type(), .bodies = {value}, .symbol = symbol});
+  if (symbol.isReal())
+    return symbol;
+  guard(both(isAtMost(range.lower, symbol), isAtMost(symbol, range.upper)),
+        "a value read from a tensor is outside its exported range");
+  return max(min(symbol, range.upper), range.lower);
+}
+
+std::string Builder::inSource(const std::string &what) const {
+  if (!source_)
+    return what;
+  const SourceNode &node = graph_.nodes[*source_];
+  return concat("node '", node.name, "' (", node.op, "): ", what);
+}
+
+void Builder::guard(Expr condition, const std::string &what) {
+  if (condition == 0)
+    fail(ErrorKind::BadInput, inSource(what));
+  if (provably(condition))
+    return;
+  for (const Guard &earlier : graph_.guards)
+    if (earlier.condition == condition)
+      return;
+  graph_.guards.push_back({condition, inSource(what)});
+}
+
+Scalar Builder::check(Scalar value, Scalar ok, const std::string &what) const {
+  return Scalar::check(value, ok, inSource(what));
+}
+
+Expr Builder::checkedIndex(Scalar position, Expr extent, bool negativeWraps) const {
+  Scalar size = Scalar::of(extent, position.type());
+  if (negativeWraps)
+    position = select(isLess(position, 0), position + size, position);
+  Scalar ok = isAtMost(0, position) & isLess(position, size);
+  return indirectIndex(check(position, ok, "an index is out of range"), extent);
+}
+
+} // namespace pumice
