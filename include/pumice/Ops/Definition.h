@@ -30,6 +30,12 @@ template <class T> struct Parameter {
   static T read(const Argument &argument);
 };
 
+/// For an argument that the lowering has no use for.
+template <> struct Parameter<Argument> {
+  static constexpr bool kIsStatic = false;
+  static const Argument &read(const Argument &argument) { return argument; }
+};
+
 template <class T> struct Parameter<std::optional<T>> {
   static constexpr bool kIsStatic = Parameter<T>::kIsStatic;
   static std::optional<T> read(const Argument &argument) {
@@ -53,6 +59,7 @@ template <class T> struct Parameter<std::vector<T>> {
 };
 
 /// A function or a lambda that takes a `Builder &` and then the leading arguments of the schema.
+/// One more may follow them all: the Number that the archive recorded as the result.
 class Lowering {
 public:
   template <class Result, class... Parameters>
@@ -101,7 +108,13 @@ public:
   Op(std::string_view schema, std::initializer_list<Constraint> constraints, Lowering lowering);
   Op(std::initializer_list<std::string_view> schemas, std::initializer_list<Constraint> constraints,
      Lowering lowering);
+  Op(const std::vector<std::string> &schemas, std::initializer_list<Constraint> constraints,
+     Lowering lowering);
 };
+
+/// The schemas of a family: each name followed by each signature.
+std::vector<std::string> spell(std::initializer_list<std::string_view> names,
+                               std::initializer_list<std::string_view> signatures);
 
 /// Refuses the node, for a reason that no Constraint can state. Give the actual value.
 template <class... Parts> void require(bool holds, const Parts &...reason) {
