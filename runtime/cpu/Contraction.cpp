@@ -112,6 +112,7 @@ template <class T> void contractAs(Invocation &invocation, DType type) {
   std::vector<T> totals = invocation.tabulate<T>(2, type);
   Panel<T> left(invocation, invocation.bodies[0], rowAxes | batchAxes, type);
   Panel<T> right(invocation, invocation.bodies[1], columnAxes, type);
+  // With no inner points there is no block, so nothing divides by a pitch of 0.
   forEachBlock(invocation.space, batchAxes, 1, [&](const Space &batch) {
     forEachBlock(batch, columnAxes, kRightPanel / right.pitch(), [&](const Space &columns) {
       right.load(columns);

@@ -2,10 +2,15 @@
 
 #include "pumice/IR/Graph.h"
 
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
 namespace pumice {
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// Of a value whose shape is constant.
+int64_t constantByteSize(const Value &value);
 
 /// Computes values that depend on weights and constant sizes alone; they need not be live. Maps
 /// that they load are inlined, so a chain of views and conversions is one pass over the weight. It
@@ -18,18 +23,25 @@ public:
 
   /// The dense, row-major elements.
   std::vector<std::byte> evaluate(ValueId id);
-  /// Writes those whose first index is in [begin, end). A value of rank 0 has one row.
-  void evaluateRows(ValueId id, int64_t begin, int64_t end, std::span<std::byte> out);
-  /// Passes all elements to `consume` in order, a few megabytes at a time, and then lets the
-  /// system drop the mapped pages that it read.
-  void stream(ValueId id, const std::function<void(std::span<const std::byte>)> &consume);
+  /// Passes the same elements to `consume` in order, a range of the first axis at a time, and then
+  /// lets the system drop the mapped pages that it read.
+  void stream(ValueId id, const ByteSink &consume);
 
 private:
-  struct Prepared;
-  std::shared_ptr<const Prepared> prepare(ValueId id);
+  class Kernel;
+  using Bytes = std::shared_ptr<const std::vector<std::byte>>;
+
+  Value withMapsInlined(ValueId id);
+  std::optional<Scalar> inlinableBody(ValueId id);
+  /// A value that a kernel loads and cannot inline.
+  Bytes stored(ValueId id);
+  void forgetIfLarge();
 
   const Graph &graph_;
   std::recursive_mutex mutex_;
+  std::unordered_map<ValueId, std::optional<Scalar>> inlinableBodies_;
+  std::unordered_map<ValueId, Bytes> stored_;
+  size_t storedBytes_ = 0;
 };
 
 } // namespace pumice

@@ -51,6 +51,8 @@ struct TensorData {
   std::span<const std::byte> bytes;
   /// In elements.
   std::vector<int64_t> strides;
+  /// The bytes are a read-only mapping of a file, so their pages may be dropped once read.
+  bool isMapped = false;
 };
 
 /// A position in Graph::nodes.

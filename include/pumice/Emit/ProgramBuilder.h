@@ -1,0 +1,103 @@
+// Assembles a program. It knows the signature and the host's work; the GPU's is handed in.
+#pragma once
+
+#include "program_generated.h"
+#include "pumice/Cpu/KernelEncoder.h"
+#include "pumice/Emit/ExpressionTable.h"
+#include "pumice/Emit/ProgramFile.h"
+
+#include <map>
+#include <set>
+#include <unordered_set>
+
+namespace pumice {
+
+template <class T> using Offsets = std::vector<flatbuffers::Offset<T>>;
+
+/// Built in ProgramBuilder::flat(). All are empty for a program that needs no device.
+struct DeviceTables {
+  Offsets<fb::Buffer> buffers;
+  Offsets<fb::Image> images;
+  Offsets<fb::Kernel> kernels;
+  std::vector<fb::Uniform> uniforms;
+  std::optional<fb::StatusWord> status;
+  flatbuffers::Offset<fb::Requirements> requirements;
+};
+
+class ProgramBuilder final : public KernelTables {
+public:
+  /// The graph must outlive the file that `finish` returns. It may gain values meanwhile, such as
+  /// packed weights, but those that it has must not change.
+  ProgramBuilder(const Graph &graph, std::string targetName);
+
+  flatbuffers::FlatBufferBuilder &flat() { return flat_; }
+  DeviceTables &device() { return device_; }
+
+  uint32_t expression(Expr uniform) override { return expressions_.entryOf(uniform); }
+  uint32_t failure(const std::string &message) override;
+  /// The dense host tensor of a value. Inputs, constants and the host's state hold their elements.
+  /// Any other is a temporary that `addHostStep` or a download must write.
+  uint32_t hostTensor(ValueId id) override;
+  /// Leaves this State value and its update to the caller. Call it before `hostTensor`.
+  void keepOnDevice(ValueId state) { deviceState_.insert(state); }
+
+  /// Reserves bytes of the data section. `produce` runs when the file is written.
+  fb::Blob blob(uint64_t size, BlobProducer produce);
+  /// The dense elements of a constant, or the first ones of state. Small equal ones share a blob,
+  /// and so do tied weights.
+  fb::Blob constantBlob(ValueId id);
+  /// For use in a producer, which must copy the pointer.
+  const std::shared_ptr<ConstantEvaluator> &evaluator() const { return evaluator_; }
+
+  /// Appends a CPU kernel; or for a Read, the read and the guards that it makes checkable. The host
+  /// tensors that the value loads must have been written by then.
+  void addHostStep(ValueId id);
+  /// `action` is a member of the union fb::Action.
+  template <class T> void addStep(flatbuffers::Offset<T> action) {
+    steps_.push_back(fb::CreateStep(flat_, fb::ActionTraits<T>::enum_value, action.Union()));
+  }
+
+  /// Adds the updates of the host's state. The host tensors of the outputs, and of the new values
+  /// of that state, must have been written.
+  ProgramFile finish();
+
+private:
+  uint32_t addHostTensor(const Value &value, fb::HostRole role, const fb::Blob *data = nullptr);
+  bool isWorthStoring(ValueId constant) const;
+  void addKernelStep(ValueId id, uint32_t result);
+  /// A host tensor with the value that no update of state overwrites.
+  uint32_t lastingHostTensor(ValueId id);
+  void updateHostState();
+
+  // In Signature.cpp.
+  void addInputs();
+  void solveInputSymbols(std::span<const std::pair<Expr, Expr>> sizesAndSlots);
+  flatbuffers::Offset<fb::Input> encodeInput(const Port &port, std::span<const Expr> slots);
+  flatbuffers::Offset<fb::Output> encodeOutput(const Port &port);
+  Offsets<fb::Guard> takeCheckableGuards();
+
+  const Graph &graph_;
+  std::string targetName_;
+  std::vector<bool> constant_;
+  std::shared_ptr<ConstantEvaluator> evaluator_;
+  flatbuffers::FlatBufferBuilder flat_;
+  ExpressionTable expressions_;
+  DeviceTables device_;
+
+  Offsets<fb::Input> inputs_;
+  Offsets<fb::Guard> inputGuards_;
+  std::vector<Guard> pendingGuards_;
+  std::unordered_set<Expr> readSymbols_;
+
+  Offsets<fb::HostTensor> hostTensors_;
+  std::map<ValueId, uint32_t> hostTensorOf_;
+  std::set<ValueId> deviceState_;
+  std::map<std::string, uint32_t> failures_;
+  std::vector<ProgramFile::Blob> blobs_;
+  std::map<std::string, fb::Blob> constantBlobs_;
+  /// Kernels of constants that are cheaper to compute than to store. They run first.
+  Offsets<fb::Step> prologue_;
+  Offsets<fb::Step> steps_;
+};
+
+} // namespace pumice

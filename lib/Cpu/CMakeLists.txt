@@ -1,0 +1,1 @@
+pumice_stage(Cpu LINK pumiceIR pumiceCpuExecutor)

@@ -1,0 +1,1 @@
+pumice_stage(Emit LINK pumiceCpu pumicePartition)
