@@ -6,6 +6,7 @@ dependencies:
   - ninja
   - ccache
   - clang-tools=21
+  - clang-21 # Holds the built-in headers that clang-tidy needs.
   - llvmdev=21
   - llvm-tools=21
   - lit
@@ -26,6 +27,8 @@ dependencies:
   - transformers
   - timm
   - pytest
+  - pytest-xdist
+  - patchelf
   - ruff
   - mypy
   - nanobind
@@ -33,3 +36,6 @@ dependencies:
   - xxhash
   - lld=21
   - zlib
+  - pip
+  - pip:
+      - expecttest
