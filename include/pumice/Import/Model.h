@@ -10,6 +10,12 @@ namespace pumice {
 /// A position in Model::values.
 enum class ValueRef : uint32_t {};
 
+/// Where a tensor lay in its storage when it was traced, in elements.
+struct TracedLayout {
+  std::vector<Expr> strides;
+  Expr offset;
+};
+
 /// A tensor or a Python number that an input, a weight or a node defines.
 struct ModelValue {
   /// Unique in the model.
@@ -22,6 +28,8 @@ struct ModelValue {
   Shape shape;
   /// The same for a number. The range of a data-dependent one is what the model asserts of it.
   Expr number;
+  /// Only the importer uses it, to decide what aliases. Absent means dense and row-major.
+  std::optional<TracedLayout> layout;
 };
 
 /// A Python number that is written in the graph.
@@ -122,5 +130,8 @@ struct Model {
 
 /// Calls `visit` on each value that `argument` names, within lists too but not within subgraphs.
 void forEachValue(const ModelArgument &argument, const std::function<void(ValueRef)> &visit);
+/// `argument` with each such value replaced.
+ModelArgument replaceValues(const ModelArgument &argument,
+                            const std::function<ModelArgument(ValueRef)> &replace);
 
 } // namespace pumice

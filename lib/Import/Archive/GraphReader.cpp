@@ -1,0 +1,295 @@
+#include "Archive/GraphReader.h"
+
+#include "Archive/Provenance.h"
+#include "Limits.h"
+#include "pumice/Support/Error.h"
+
+#include <algorithm>
+#include <array>
+
+namespace pumice {
+
+std::optional<DType> archiveDType(int64_t code) {
+  using enum DType;
+  static const std::map<int64_t, DType> dtypes = {{1, U8},    {2, I8},   {3, I16}, {4, I32},
+                                                  {5, I64},   {6, F16},  {7, F32}, {8, F64},
+                                                  {12, Bool}, {13, BF16}};
+  auto found = dtypes.find(code);
+  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
+}
+
+static std::string lackingDType(int64_t code) {
+  static const std::map<int64_t, std::string_view> names = {
+      {9, "complex32"}, {10, "complex64"}, {11, "complex128"}, {28, "uint16"},
+      {29, "float8"},   {30, "float8"},    {31, "float8"},     {32, "float8"},
+      {33, "float8"},   {34, "uint32"},    {35, "uint64"}};
+  auto found = names.find(code);
+  return concat("the dtype ", found == names.end() ? toString(code) : toString(found->second),
+                ", which Pumice lacks");
+}
+
+static std::string memoryFormatName(int64_t code) {
+  return code == 1   ? "contiguous"
+         : code == 2 ? "channels_last"
+         : code == 3 ? "channels_last_3d"
+                     : "preserve";
+}
+
+constexpr int64_t kStridedLayout = 7;
+
+/// The operators whose subgraph can simply take their place.
+static bool isWrapper(std::string_view op) {
+  constexpr std::array kWrappers = {"higher_order.wrap_with_set_grad_enabled",
+                                    "higher_order.wrap_with_autocast",
+                                    "higher_order.tag_activation_checkpoint",
+                                    "higher_order.invoke_subgraph", "higher_order.wrap"};
+  return std::ranges::count(kWrappers, op) != 0;
+}
+
+static void appendFlattened(const ModelArgument &argument, ModelList &leaves) {
+  if (const auto *list = argument.as<ModelList>())
+    for (const ModelArgument &item : *list)
+      appendFlattened(item, leaves);
+  else
+    leaves.push_back(argument);
+}
+
+const std::string *GraphReader::whyUnusable(ValueRef value) const {
+  auto found = unusable_.find(value);
+  return found == unusable_.end() ? nullptr : &found->second;
+}
+
+ValueRef GraphReader::defineValue(const std::string &name, PortKind kind, const Scope &scope) {
+  ModelValue value{.name = names_.claim(name), .kind = kind};
+  if (kind != PortKind::Tensor) {
+    std::string_view table = kind == PortKind::Integer ? "sym_int_values"
+                             : kind == PortKind::Real  ? "sym_float_values"
+                                                       : "sym_bool_values";
+    value.number = sizes_.read(scope.graph[table][name]);
+    return model_.add(std::move(value));
+  }
+  Json meta = scope.graph["tensor_values"][name];
+  value.shape = sizes_.readAll(meta["sizes"]);
+  if (value.shape.size() > kMaxModelRank)
+    fail(ErrorKind::Unsupported, name, " has ", value.shape.size(), " axes; the limit is ",
+         kMaxModelRank);
+  value.layout = {sizes_.readAll(meta["strides"]), sizes_.readInteger(meta["storage_offset"])};
+  bool isStrided = meta["layout"].integer() == kStridedLayout;
+  if (!isStrided)
+    value.layout->strides.resize(value.shape.size());
+  if (value.layout->strides.size() != value.shape.size() ||
+      std::ranges::any_of(value.shape, [](Expr size) { return size.range().upper < 0; }))
+    fail(ErrorKind::BadInput, name, " has impossible sizes or strides; export the model again");
+  std::optional<DType> dtype = archiveDType(meta["dtype"].integer());
+  value.dtype = dtype.value_or(DType::F32);
+  ValueRef ref = model_.add(std::move(value));
+  if (!dtype)
+    markUnusable(ref, concat(name, " has ", lackingDType(meta["dtype"].integer())));
+  else if (!isStrided)
+    markUnusable(ref, concat(name, " is sparse; make it dense before exporting"));
+  return ref;
+}
+
+ModelArgument GraphReader::decode(const Json &argument, Scope &scope, const NameHandler &named,
+                                  unsigned depth) {
+  if (depth > kMaxModelNesting)
+    fail(ErrorKind::BadInput, "an argument is nested more than ", kMaxModelNesting, " levels deep");
+  std::string_view key = argument.key();
+  if (argument.isArray()) {
+    ModelList items;
+    for (const Json &item : argument.items())
+      items.push_back(decode(item, scope, named, depth + 1));
+    return items;
+  }
+  if (key == "as_none")
+    return {};
+  if (key == "as_tensor" || key == "as_tensors" || key == "as_nested_tensors")
+    return named(argument["name"].text(), PortKind::Tensor);
+  if (key.starts_with("as_optional_tensor"))
+    return decode(argument.choice(), scope, named, depth + 1);
+  if (key.starts_with("as_sym_")) {
+    if (argument.choice().key() != "as_name")
+      return decode(argument.choice(), scope, named, depth + 1);
+    return named(argument.choice().text(), key.starts_with("as_sym_int")     ? PortKind::Integer
+                                           : key.starts_with("as_sym_float") ? PortKind::Real
+                                                                             : PortKind::Boolean);
+  }
+  if (key.starts_with("as_int"))
+    return ModelNumber{argument.integer()};
+  if (key.starts_with("as_float"))
+    return ModelNumber{Expr::real(argument.real()), PortKind::Real};
+  if (key.starts_with("as_bool"))
+    return ModelNumber{argument.boolean(), PortKind::Boolean};
+  if (argument.isText())
+    return argument.text();
+  if (key == "as_device")
+    return argument["type"].text();
+  if (key == "as_memory_format")
+    return memoryFormatName(argument.integer());
+  if (key == "as_layout")
+    return std::string(argument.integer() == kStridedLayout ? "strided" : "sparse");
+  if (key == "as_graph")
+    return readSubgraph(argument, scope);
+  if (key != "as_scalar_type")
+    obstacle_ = concat("it has an argument of the kind '", key, "', which Pumice lacks");
+  else if (std::optional<DType> dtype = archiveDType(argument.integer()))
+    return *dtype;
+  else
+    obstacle_ = "it asks for " + lackingDType(argument.integer());
+  return {};
+}
+
+ModelArgument GraphReader::define(const Json &argument, Scope &scope) {
+  return decode(argument.choice(), scope, [&](const std::string &name, PortKind kind) {
+    return scope.values[name] = defineValue(name, kind, scope);
+  });
+}
+
+ModelArgument GraphReader::resolve(const Json &argument, Scope &scope) {
+  return decode(argument.choice(), scope, [&](const std::string &name, PortKind) {
+    auto found = scope.values.find(name);
+    if (found == scope.values.end())
+      fail(ErrorKind::BadInput, "'", name,
+           "' is used before it is defined; export the model again");
+    return found->second;
+  });
+}
+
+GraphReader::Scope GraphReader::enter(const Json &subgraph, std::vector<ModelNode> &nodes,
+                                      const Scope &outer) {
+  if (outer.depth == kMaxModelNesting)
+    fail(ErrorKind::BadInput, "subgraphs are nested more than ", kMaxModelNesting, " levels deep");
+  return {subgraph["graph"], nodes, outer.autocast, outer.depth + 1};
+}
+
+Subgraph GraphReader::readSubgraph(const Json &subgraph, const Scope &outer) {
+  std::string outerObstacle = obstacle_;
+  auto block = std::make_shared<ModelBlock>();
+  Scope scope = enter(subgraph, block->nodes, outer);
+  for (const Json &input : scope.graph["inputs"].items()) {
+    ModelArgument parameter = define(input, scope);
+    // A constant is written into the body, but keeps its place among the operands.
+    block->parameters.push_back(parameter.as<ValueRef>()
+                                    ? *parameter.as<ValueRef>()
+                                    : model_.add({names_.claim("unused"), PortKind::None}));
+  }
+  block->results = readBody(scope);
+  obstacle_ = outerObstacle;
+  return block;
+}
+
+ModelList GraphReader::readBody(Scope &scope) {
+  for (const Json &node : scope.graph["nodes"].items())
+    readNode(node, scope);
+  ModelList results;
+  for (const Json &output : scope.graph["outputs"].items())
+    appendFlattened(resolve(output, scope), results);
+  return results;
+}
+
+void GraphReader::inlineWrapper(const Json &node, std::string_view op, Scope &scope) {
+  std::optional<Scope> inner;
+  ModelList operands;
+  for (const Json &input : node["inputs"].items()) {
+    if (Json choice = input["arg"].choice(); choice.key() == "as_graph")
+      inner.emplace(enter(choice, scope.nodes, scope));
+    else if (input["name"].text().empty())
+      appendFlattened(resolve(input["arg"], scope), operands);
+  }
+  auto require = [&](bool holds) {
+    if (!holds)
+      fail(ErrorKind::BadInput, op, " does not fit its subgraph; export the model again");
+  };
+  require(inner.has_value());
+  std::vector<Json> parameters = inner->graph["inputs"].items();
+  require(parameters.size() <= operands.size());
+  if (op.ends_with("autocast")) {
+    require(operands.size() >= 3 && operands[2].as<ModelNumber>());
+    const auto *dtype = operands[1].as<DType>();
+    inner->autocast = dtype ? *dtype : DType::BF16;
+    if (operands[2].as<ModelNumber>()->value == Expr(0))
+      inner->autocast.reset();
+  }
+
+  auto bind = [&](const Json &name, const ModelArgument &value, Scope &where) {
+    decode(name, where,
+           [&](const std::string &text, PortKind) { return where.values[text] = value; });
+  };
+  size_t firstOperand = operands.size() - parameters.size();
+  for (size_t position = 0; position < parameters.size(); ++position)
+    bind(parameters[position].choice(), operands[firstOperand + position], *inner);
+  ModelList results = readBody(*inner);
+  size_t next = 0;
+  for (const Json &output : node["outputs"].items()) {
+    Json choice = output.choice();
+    for (const Json &name : choice.isArray() ? choice.items() : std::vector{choice}) {
+      if (next < results.size())
+        bind(name, results[next], scope);
+      ++next;
+    }
+  }
+}
+
+/// Under autocast the archive holds no casts: only the dtype of each result shows them.
+void GraphReader::insertAutocasts(ModelNode &node, Scope &scope) {
+  if (node.results.empty() || node.find("dtype") || node.op.find("_.") != std::string::npos)
+    return;
+  DType wanted = model_[node.results[0]].dtype;
+  bool lowers = wanted == scope.autocast && node.op.find("norm") == std::string::npos;
+  if (model_[node.results[0]].kind != PortKind::Tensor || (!lowers && wanted != DType::F32))
+    return;
+  for (NamedArgument &argument : node.arguments)
+    argument.value = replaceValues(argument.value, [&](ValueRef ref) {
+      ModelValue operand = model_[ref];
+      if (operand.shape.empty() || operand.dtype == wanted || !isFloating(operand.dtype) ||
+          operand.dtype == DType::F64)
+        return ref;
+      operand.name = names_.claim(operand.name);
+      operand.dtype = wanted;
+      ValueRef cast = model_.add(std::move(operand));
+      scope.nodes.push_back(
+          {"aten._to_copy.default", {{"self", ref}, {"dtype", wanted}}, {cast}, node.source});
+      return cast;
+    });
+}
+
+void GraphReader::readNode(const Json &json, Scope &scope) {
+  if (model_.sources.size() == kMaxModelNodes)
+    fail(ErrorKind::Unsupported, "the model has more nodes than the limit of ", kMaxModelNodes);
+  model_.sources.push_back(readProvenance(json));
+  ModelNode node{.op = model_.sources.back().op,
+                 .source = static_cast<NodeId>(model_.sources.size() - 1)};
+  if (isWrapper(node.op))
+    return inlineWrapper(json, node.op, scope);
+
+  obstacle_.clear();
+  for (const Json &input : json["inputs"].items())
+    node.arguments.push_back({input["name"].text(), resolve(input["arg"], scope)});
+  ModelList results;
+  for (const Json &output : json["outputs"].items())
+    appendFlattened(define(output, scope), results);
+  if (results.size() == 1 && results[0].isNone())
+    results.clear();
+  for (const ModelArgument &result : results) {
+    const auto *number = result.as<ModelNumber>();
+    node.results.push_back(result.as<ValueRef>()
+                               ? *result.as<ValueRef>()
+                               : model_.add({.name = names_.claim("unused"),
+                                             .kind = number ? number->kind : PortKind::None,
+                                             .number = number ? number->value : Expr()}));
+  }
+
+  node.obstacle = obstacle_;
+  auto checkUsable = [&](ValueRef value) {
+    if (const std::string *reason = whyUnusable(value))
+      node.obstacle = *reason;
+  };
+  for (const NamedArgument &argument : node.arguments)
+    forEachValue(argument.value, checkUsable);
+  std::ranges::for_each(node.results, checkUsable);
+  if (scope.autocast && node.obstacle.empty() && node.op.starts_with("aten."))
+    insertAutocasts(node, scope);
+  scope.nodes.push_back(std::move(node));
+}
+
+} // namespace pumice

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "pumice/IR/Graph.h"
+
+#include <map>
+
+struct zip;
+struct zip_source;
+
+namespace pumice {
+
+/// Bytes that stay valid for as long as `owner` lives.
+struct SharedBytes {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
+  bool isMapped = false;
+
+  std::string_view text() const {
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+  }
+};
+
+/// A zip file in memory. Nothing is extracted to disk.
+class Zip {
+public:
+  explicit Zip(SharedBytes file);
+
+  /// Each entry's position, by name.
+  const std::map<std::string, uint64_t> &entries() const { return entries_; }
+  /// A stored entry is a part of the file; a compressed one is inflated, once. Both are checked
+  /// against their checksum.
+  SharedBytes read(const std::string &name, uint64_t sizeLimit = UINT64_MAX);
+
+private:
+  SharedBytes load(const std::string &name, uint64_t position, uint64_t sizeLimit);
+
+  SharedBytes file_;
+  zip_source *source_ = nullptr;
+  std::shared_ptr<zip> archive_;
+  std::map<std::string, uint64_t> entries_;
+  std::map<uint64_t, SharedBytes> loaded_;
+  uint64_t inflatedBytes_ = 0;
+};
+
+} // namespace pumice

@@ -1,0 +1,14 @@
+// Narrows the ranges of the inputs' symbols, so that analysis and planning can use them.
+#pragma once
+
+#include "pumice/Import/Import.h"
+
+namespace pumice {
+
+/// Admits only calls at which `size`, an expression of the inputs, lies in `range`. A size that is
+/// linear in one symbol narrows that symbol throughout the model; any other gets a guard.
+void restrictSize(Model &model, Expr size, Interval range);
+
+void applyBound(Model &model, const InputBound &bound);
+
+} // namespace pumice

@@ -1,0 +1,63 @@
+#include "pumice/Import/Import.h"
+
+#include "Archive/Program.h"
+#include "Bounds.h"
+#include "pumice/Support/Error.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace pumice {
+
+static SharedBytes mapFile(const std::string &path) {
+  auto opened =
+      llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!opened)
+    fail(ErrorKind::BadInput, "it cannot be read: ", opened.getError().message());
+  std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*opened);
+  return {buffer, std::as_bytes(std::span(buffer->getBufferStart(), buffer->getBufferSize())),
+          buffer->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap};
+}
+
+/// What a file that is not a zip seems to be.
+static std::string_view otherFormat(std::string_view bytes) {
+  auto hasAt = [&](size_t position, std::string_view magic) {
+    return bytes.size() > position && bytes.substr(position).starts_with(magic);
+  };
+  if (bytes.empty())
+    return "empty";
+  if (hasAt(4, "ET"))
+    return "an ExecuTorch program, which is already lowered";
+  if (hasAt(4, "TFL3"))
+    return "a LiteRT model";
+  if (hasAt(8, "{\""))
+    return "a safetensors file, which holds weights but no graph";
+  if (hasAt(0, "GGUF"))
+    return "a GGUF file, which holds weights but no graph";
+  if (hasAt(0, "\x80"))
+    return "a pickle or an old checkpoint, which holds no graph";
+  if (hasAt(0, "\x08"))
+    return "an ONNX model";
+  if (hasAt(0, "version https://git-lfs"))
+    return "a Git LFS pointer, whose contents were not fetched";
+  if (hasAt(0, "PUMICE"))
+    return "a program that Pumice has already lowered";
+  return "neither a .pt2 archive nor a model in text form";
+}
+
+Model importModel(const std::string &path, const ImportOptions &options) {
+  Model model;
+  try {
+    SharedBytes file = mapFile(path);
+    if (!file.text().starts_with("PK"))
+      fail(ErrorKind::BadInput, "it is ", otherFormat(file.text()), kHowToExport);
+    Package package(file);
+    model = readProgram(package);
+  } catch (const Error &error) {
+    fail(error.kind(), path, ": ", error.what());
+  }
+  for (const InputBound &bound : options.bounds)
+    applyBound(model, bound);
+  return model;
+}
+
+} // namespace pumice

@@ -1,0 +1,151 @@
+#include "Mutation/Schemas.h"
+
+#include "Mutation/Layouts.h"
+#include "pumice/Support/Text.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace pumice {
+namespace {
+
+/// The functional forms that dropping the underscore or the `out` does not give.
+std::string irregularForm(const std::string &regular) {
+  static const std::map<std::string_view, std::string_view> forms = {
+      {"bernoulli.float", "bernoulli.p"},
+      {"float_power.Scalar", "float_power.Tensor_Scalar"},
+      {"float_power.Tensor", "float_power.Tensor_Tensor"},
+      {"floor_divide.Tensor", "floor_divide.default"},
+      {"ldexp.default", "ldexp.Tensor"},
+      {"normal.default", "normal_functional.default"},
+      {"pow.Scalar", "pow.Tensor_Scalar"},
+      {"pow.Tensor", "pow.Tensor_Tensor"},
+      {"transpose.default", "transpose.int"},
+      {"add.default", "add.Tensor"},
+      {"sub.default", "sub.Tensor"},
+      {"mul.default", "mul.Tensor"},
+      {"div.default", "div.Tensor"},
+      {"sum.IntList", "sum.dim_IntList"},
+  };
+  auto found = forms.find(regular);
+  return concat("aten.", found == forms.end() ? regular : found->second);
+}
+
+std::optional<ValueRef> takeOutArgument(ModelNode &node, std::string_view name,
+                                        std::string_view overload) {
+  auto out = std::ranges::find(node.arguments, "out", &NamedArgument::name);
+  if (out == node.arguments.end() || !out->value.as<ValueRef>() || !overload.ends_with("out"))
+    return std::nullopt;
+  ValueRef destination = *out->value.as<ValueRef>();
+  node.arguments.erase(out);
+  node.op = irregularForm(
+      concat(name, ".", overload == "out" ? "default" : overload.substr(0, overload.size() - 4)));
+  return destination;
+}
+
+std::optional<ViewKind> certainView(std::string_view name) {
+  using enum ViewKind;
+  static const std::map<std::string_view, ViewKind> views = {
+      {"alias", Identity},        {"detach", Identity},      {"lift_fresh", Identity},
+      {"positive", Identity},     {"real", Identity},        {"conj", Identity},
+      {"resolve_conj", Identity}, {"resolve_neg", Identity}, {"view", Reshape},
+      {"view_as", Reshape},       {"_unsafe_view", Reshape}, {"squeeze", Reshape},
+      {"unsqueeze", Reshape},     {"unflatten", Reshape},    {"atleast_1d", Reshape},
+      {"atleast_2d", Reshape},    {"atleast_3d", Reshape},   {"t", SwapsAxes},
+      {"transpose", SwapsAxes},   {"swapaxes", SwapsAxes},   {"swapdims", SwapsAxes},
+      {"mT", SwapsAxes},          {"mH", SwapsAxes},         {"adjoint", SwapsAxes},
+      {"numpy_T", SwapsAxes},     {"matrix_H", SwapsAxes},   {"permute", Permute},
+      {"slice", Slice},           {"select", Select},        {"diagonal", Diagonal},
+      {"unbind", Unbind},         {"split", Split},          {"split_with_sizes", Split},
+      {"chunk", Split},           {"unsafe_split", Split},   {"unsafe_split_with_sizes", Split},
+      {"unsafe_chunk", Split},    {"as_strided", Other},     {"broadcast_tensors", Other},
+      {"broadcast_to", Other},    {"dsplit", Other},         {"expand", Other},
+      {"expand_as", Other},       {"hsplit", Other},         {"linalg_diagonal", Other},
+      {"meshgrid", Other},        {"moveaxis", Other},       {"movedim", Other},
+      {"narrow", Other},          {"tensor_split", Other},   {"unfold", Other},
+      {"vsplit", Other},
+  };
+  auto found = views.find(name);
+  return found == views.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// For the operators that copy only if they must.
+std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view name,
+                                     const ModelValue &base, const ModelValue &result) {
+  // A copy would be row-major, and a row-major view needs a row-major base.
+  if (name == "reshape" || name == "reshape_as" || name == "flatten" || name == "ravel")
+    if (isRowMajor(base) || !isRowMajor(result))
+      return ViewKind::Reshape;
+  if (name == "to" || name == "type_as" || name == "contiguous")
+    if (base.dtype == result.dtype && !isTrue(node.find("copy")) && haveSameStrides(base, result))
+      return ViewKind::Identity;
+  if (name.ends_with("dropout") && name != "native_dropout" && !isTrue(node.find("train")))
+    return ViewKind::Identity;
+  if (name == "sum_to_size" && base.shape == result.shape)
+    return ViewKind::Identity;
+  return std::nullopt;
+}
+
+} // namespace
+
+bool isTrue(const ModelArgument *flag) {
+  return flag && flag->as<ModelNumber>() && flag->as<ModelNumber>()->value != Expr(0);
+}
+
+std::string_view atenName(std::string_view op) {
+  constexpr std::string_view kPrefix = "aten.";
+  if (!op.starts_with(kPrefix))
+    return {};
+  op.remove_prefix(kPrefix.size());
+  return op.substr(0, op.find('.'));
+}
+
+std::optional<ValueRef> takeDestination(ModelNode &node) {
+  static const std::set<std::string_view> stridesOnly = {
+      "as_strided", "detach", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unsqueeze"};
+  static const std::set<std::string_view> augmented = {"__iand__", "__ior__", "__ixor__",
+                                                       "__ilshift__", "__irshift__"};
+  std::string name(atenName(node.op));
+  std::string overload = node.op.substr(node.op.rfind('.') + 1);
+  if (name.empty() || node.results.size() != 1 || node.arguments.empty())
+    return std::nullopt;
+  if (augmented.contains(name))
+    name.erase(2, 1);
+  else if (name.ends_with('_') && !name.ends_with("__"))
+    name.pop_back();
+  else
+    return takeOutArgument(node, name, overload);
+
+  NamedArgument &self = node.arguments[0];
+  if (!self.value.as<ValueRef>())
+    return std::nullopt;
+  if (name == "resize" || name == "resize_as" || name == "set")
+    node.obstacle = "it replaces a tensor's storage; make a new tensor instead";
+  node.op = irregularForm(concat(name, ".", overload));
+  if (name.ends_with("dropout"))
+    self.name = "input";
+  if (stridesOnly.contains(name) || (name.ends_with("dropout") && !isTrue(node.find("train"))))
+    return std::nullopt;
+  return *self.value.as<ValueRef>();
+}
+
+std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position) {
+  std::string_view name = atenName(node.op);
+  if (name.empty() || node.arguments.empty())
+    return std::nullopt;
+  const ModelArgument *first = node.find("self") ? node.find("self") : &node.arguments[0].value;
+  if (const auto *list = first->as<ModelList>(); list && position < list->size())
+    first = &(*list)[position];
+  const auto *base = first->as<ValueRef>();
+  const ModelValue &result = model[node.results[position]];
+  if (!base || model[*base].kind != PortKind::Tensor || result.kind != PortKind::Tensor)
+    return std::nullopt;
+  std::optional<ViewKind> kind =
+      node.op == "aten.view.dtype" ? ViewKind::Bitcast : certainView(name);
+  if (!kind)
+    kind = possibleView(node, name, model[*base], result);
+  return kind ? std::optional(ViewOf{*base, *kind}) : std::nullopt;
+}
+
+} // namespace pumice
