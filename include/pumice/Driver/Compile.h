@@ -1,0 +1,40 @@
+// The whole pipeline, from an imported model to a program.
+#pragma once
+
+#include "pumice/Emit/ProgramFile.h"
+#include "pumice/Import/Import.h"
+#include "pumice/Ops/Lower.h"
+#include "pumice/Report/Report.h"
+#include "pumice/Target/Target.h"
+
+namespace pumice {
+
+enum class Precision : uint8_t { Fp32, Fp16 };
+enum class StoragePolicy : uint8_t { Auto, Buffer, Texture };
+
+struct CompileOptions {
+  Target target;
+  Precision precision = Precision::Fp32;
+  StoragePolicy storage = StoragePolicy::Auto;
+  LoweringOptions lowering;
+  bool requireGpu = false;
+  /// Told of each slow stage as it starts.
+  std::function<void(const std::string &)> onStage = [](const std::string &) {};
+};
+
+struct Compilation {
+  /// The program computes its weights from this while it is written.
+  std::unique_ptr<Graph> graph;
+  std::vector<Region> regions;
+  DeviceWork device;
+  /// Nothing if a node is unsupported, which only LoweringOptions::keepGoing allows.
+  std::optional<ProgramFile> program;
+};
+
+Compilation compile(const Model &model, const CompileOptions &options);
+
+/// `modelName` is only shown.
+Report reportOn(const Compilation &compilation, const Model &model, const CompileOptions &options,
+                std::string modelName);
+
+} // namespace pumice

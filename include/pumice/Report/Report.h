@@ -1,0 +1,79 @@
+// Every decision of one lowering, and the forms in which it is shown.
+#pragma once
+
+#include "pumice/Import/Model.h"
+#include "pumice/Partition/Partition.h"
+#include "pumice/Report/DeviceWork.h"
+
+namespace pumice {
+
+/// An input, an output or a node's result.
+struct ReportValue {
+  std::string name;
+  /// Such as "f32[ids:0, 384]" or "integer".
+  std::string type;
+};
+
+struct ReportNode {
+  SourceNode source;
+  std::vector<ReportValue> results;
+  /// The names of the values that it takes, and the nodes that give some of them.
+  std::vector<std::string> operands;
+  std::vector<NodeId> producers;
+  /// Positions in Report::partitions and DeviceWork::kernels.
+  std::optional<size_t> partition;
+  std::vector<size_t> kernels;
+};
+
+struct ReportPartition {
+  bool onCpu = false;
+  std::vector<NodeId> nodes;
+  /// What it receives from the other side.
+  std::vector<ReportValue> crossing;
+  Expr crossingBytes;
+};
+
+/// A dynamic size or integer, named after an input.
+struct ReportSize {
+  std::string name;
+  Interval range;
+};
+
+struct Report {
+  std::string model;
+  std::string target;
+  std::string precision;
+  std::vector<ReportValue> inputs;
+  std::vector<ReportValue> outputs;
+  std::vector<ReportSize> sizes;
+  std::vector<ReportNode> nodes;
+  std::vector<ReportPartition> partitions;
+  /// Empty if a node is unsupported, since nothing is planned then.
+  DeviceWork device;
+  std::optional<uint64_t> programBytes;
+  /// From a profile: microseconds for each kernel, or none at all.
+  std::vector<std::optional<double>> kernelTimes;
+
+  bool isPlanned() const { return programBytes.has_value(); }
+  size_t count(Placement placement) const;
+};
+
+/// Fills in all but the names at the top, the program's size and the times.
+Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
+                DeviceWork device);
+
+/// Nodes that share a placement and a reason.
+struct ReasonGroup {
+  std::string reason;
+  std::vector<NodeId> nodes;
+};
+/// The largest first.
+std::vector<ReasonGroup> groupByReason(const Report &report, Placement placement);
+
+/// What the user could change, the most useful first.
+std::vector<std::string> adviceFor(const Report &report);
+
+/// `withCode` adds each kernel's GLSL and disassembled SPIR-V.
+std::string toJson(const Report &report, bool withCode = false);
+
+} // namespace pumice

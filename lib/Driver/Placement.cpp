@@ -1,0 +1,47 @@
+#include "Placement.h"
+
+#include "pumice/Support/Error.h"
+
+#include <algorithm>
+
+namespace pumice {
+
+void markFoldedNodes(Graph &graph) {
+  std::vector<bool> constant = graph.constantValues();
+  std::vector<bool> givesConstant(graph.nodes.size()), works(graph.nodes.size());
+  for (ValueId id : graph.liveValues())
+    for (NodeId node : graph[id].sources)
+      (constant[id] ? givesConstant : works)[node] = true;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    SourceNode &node = graph.nodes[id];
+    if (givesConstant[id] && !works[id] && node.placement != Placement::Unsupported) {
+      node.placement = Placement::Folded;
+      node.reason = "it depends only on weights and constants";
+    }
+  }
+}
+
+bool hasUnsupportedNodes(const Graph &graph) {
+  return std::ranges::count(graph.nodes, Placement::Unsupported, &SourceNode::placement) > 0;
+}
+
+void refuseCpuNodes(const Graph &graph) {
+  constexpr size_t kMaxListed = 20;
+  size_t count = 0;
+  std::string list;
+  for (const SourceNode &node : graph.nodes) {
+    if (node.placement != Placement::Cpu || ++count > kMaxListed)
+      continue;
+    list += concat("\n  ", node.name, " (", node.op, "): ", node.reason);
+    if (!node.location.empty())
+      list += concat("\n    ", node.location, ": ", node.code);
+  }
+  if (count > kMaxListed)
+    list += concat("\n  and ", count - kMaxListed, " more; `pumice explain` lists them all");
+  if (count > 0)
+    fail(ErrorKind::Unsupported, "--require-gpu was given, but ", count,
+         count == 1 ? " node" : " nodes", " would run on the CPU:", list,
+         "\nChange the model there, or leave out --require-gpu.");
+}
+
+} // namespace pumice

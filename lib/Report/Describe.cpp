@@ -1,0 +1,141 @@
+#include "pumice/Report/Report.h"
+
+#include "pumice/Support/Text.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace pumice {
+namespace {
+
+template <class T> void appendOnce(std::vector<T> &items, const T &item) {
+  if (std::ranges::find(items, item) == items.end())
+    items.push_back(item);
+}
+
+std::string typeText(PortKind kind, DType dtype, const Shape &shape) {
+  constexpr std::array kKinds = {"", "integer", "float", "bool", "text", "None"};
+  return kind == PortKind::Tensor ? concat(dtype, shape) : kKinds[static_cast<size_t>(kind)];
+}
+
+std::vector<ReportValue> describePorts(const Graph &graph, std::span<const Port> ports) {
+  std::vector<ReportValue> values;
+  for (const Port &port : ports) {
+    const Value none;
+    const Value &tensor = port.kind == PortKind::Tensor ? graph[port.tensor] : none;
+    values.push_back({port.name, typeText(port.kind, tensor.dtype, tensor.shape)});
+  }
+  return values;
+}
+
+std::vector<ReportSize> describeSizes(const Graph &graph) {
+  std::vector<Expr> symbols;
+  for (const Port &port : graph.inputs)
+    for (Expr size : port.kind == PortKind::Tensor ? graph[port.tensor].shape : Shape{port.number})
+      for (Expr symbol : symbolsOf(size))
+        appendOnce(symbols, symbol);
+  std::vector<ReportSize> sizes;
+  for (Expr symbol : symbols)
+    sizes.push_back({symbol->name, symbol.range()});
+  return sizes;
+}
+
+/// Fills in each node's operands and results.
+class DataFlow {
+public:
+  DataFlow(const Model &model, std::vector<ReportNode> &nodes) : model_(model), nodes_(nodes) {}
+
+  void trace(std::span<const ModelNode> block) {
+    for (const ModelNode &node : block) {
+      for (const NamedArgument &argument : node.arguments) {
+        forEachValue(argument.value, [&](ValueRef operand) { use(node.source, operand); });
+        if (const auto *subgraph = argument.value.as<Subgraph>())
+          trace((*subgraph)->nodes);
+      }
+      // Of the several nodes that stand for a mutation, the first is the one the user wrote.
+      bool isFirst = nodes_[node.source].results.empty();
+      for (ValueRef result : node.results) {
+        const ModelValue &value = model_[result];
+        producers_[result] = node.source;
+        if (isFirst)
+          nodes_[node.source].results.push_back(
+              {value.name, typeText(value.kind, value.dtype, value.shape)});
+      }
+    }
+  }
+
+private:
+  void use(NodeId user, ValueRef operand) {
+    auto producer = producers_.find(operand);
+    if (producer != producers_.end() && producer->second == user)
+      return;
+    appendOnce(nodes_[user].operands, model_[operand].name);
+    if (producer != producers_.end())
+      appendOnce(nodes_[user].producers, producer->second);
+  }
+
+  const Model &model_;
+  std::vector<ReportNode> &nodes_;
+  std::map<ValueRef, NodeId> producers_;
+};
+
+void addPartition(Report &report, const Graph &graph, const Region &region) {
+  ReportPartition partition{.onCpu = region.onCpu, .crossingBytes = region.crossingBytes};
+  for (ValueId id : region.values) {
+    for (NodeId node : graph[id].sources) {
+      ReportNode &described = report.nodes[node];
+      if (!described.partition && described.source.placement != Placement::Folded) {
+        described.partition = report.partitions.size();
+        partition.nodes.push_back(node);
+      }
+    }
+  }
+  std::ranges::sort(partition.nodes);
+  for (ValueId id : region.crossing)
+    partition.crossing.push_back({graph[id].name, concat(graph[id].dtype, graph[id].shape)});
+  report.partitions.push_back(std::move(partition));
+}
+
+} // namespace
+
+size_t Report::count(Placement placement) const {
+  return std::ranges::count(nodes, placement,
+                            [](const ReportNode &node) { return node.source.placement; });
+}
+
+Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
+                DeviceWork device) {
+  Report report{.inputs = describePorts(graph, graph.inputs),
+                .outputs = describePorts(graph, graph.outputs),
+                .sizes = describeSizes(graph),
+                .device = std::move(device)};
+  for (const SourceNode &source : graph.nodes)
+    report.nodes.push_back({source});
+  DataFlow(model, report.nodes).trace(model.nodes);
+  for (const Region &region : regions)
+    addPartition(report, graph, region);
+  for (size_t kernel = 0; kernel < report.device.kernels.size(); ++kernel)
+    for (NodeId node : report.device.kernels[kernel].nodes)
+      appendOnce(report.nodes[node].kernels, kernel);
+  return report;
+}
+
+std::vector<ReasonGroup> groupByReason(const Report &report, Placement placement) {
+  std::vector<ReasonGroup> groups;
+  std::map<std::string, size_t> positions;
+  for (NodeId id = 0; id < report.nodes.size(); ++id) {
+    const SourceNode &node = report.nodes[id].source;
+    if (node.placement != placement)
+      continue;
+    auto [entry, isNew] = positions.try_emplace(node.reason, groups.size());
+    if (isNew)
+      groups.push_back({node.reason, {}});
+    groups[entry->second].nodes.push_back(id);
+  }
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const ReasonGroup &group) { return group.nodes.size(); });
+  return groups;
+}
+
+} // namespace pumice
