@@ -1,0 +1,140 @@
+// Operators that place values among sorted ones, or count them.
+#include "Ordering/Sorted.h"
+
+namespace pumice::ops {
+namespace {
+
+Tensor searchSorted(Builder &b, const Tensor &sequence, const Operand &self, bool narrowResult,
+                    bool right, const std::optional<std::string> &side, const MaybeTensor &sorter) {
+  right = side ? *side == "right" : right;
+  size_t rowAxes = sequence.rank() - 1;
+  Shape shape = self.shape();
+  require(rowAxes == 0 || shape.size() == sequence.rank(), "sorted_sequence has rank ",
+          sequence.rank(), " and self ", shape.size());
+  for (size_t axis = 0; axis < rowAxes; ++axis)
+    sameSize(b, shape[axis], sequence.size(axis));
+  DType compared = resultType({sequence, self});
+  Expr length = sequence.size(rowAxes);
+  return b.map(shape, narrowResult ? DType::I32 : DType::I64, [&](const Index &at) {
+    Scalar value = cast(self(at, shape, compared), compared);
+    return partitionPoint(length, [&](Expr position) {
+      Index place = joined(axesOf(at, 0, rowAxes), {position});
+      if (sorter)
+        place.back() = b.checkedIndex((*sorter)(place), length, false);
+      Scalar boundary = cast(sequence(place), compared);
+      // Negated, so that a NaN goes last.
+      return right ? ~isLess(value, boundary) : ~isAtMost(value, boundary);
+    });
+  });
+}
+const Op kSearchSorted(
+    {"searchsorted.Tensor(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, "
+     "bool right=False, str? side=None, Tensor? sorter=None) -> Tensor",
+     "searchsorted.Scalar(Tensor sorted_sequence, Scalar self, *, bool out_int32=False, "
+     "bool right=False, str? side=None, Tensor? sorter=None) -> Tensor"},
+    {dtypes("sorted_sequence", kNumbers), ranks("sorted_sequence", 1), dtypes("sorter", kIndices)},
+    searchSorted);
+const Op kBucketize(
+    {"bucketize.Tensor(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) "
+     "-> Tensor",
+     "bucketize.Scalar(Scalar self, Tensor boundaries, *, bool out_int32=False, bool right=False) "
+     "-> Tensor"},
+    {dtypes("boundaries", kNumbers), ranks("boundaries", 1, 1)},
+    [](Builder &b, const Operand &self, const Tensor &boundaries, bool narrowResult, bool right) {
+      return searchSorted(b, boundaries, self, narrowResult, right, {}, {});
+    });
+
+/// For a vector: one value of each run of equal ones, each element's run, and the runs' lengths.
+Tensors collapseRuns(Builder &b, const Tensor &values) {
+  Expr length = values.size(0);
+  Runs runs(b, length, [&](Expr at) {
+    return cast(holds(isEqual(at, 0)) | ~isEqual(values({at}), values({at - 1})), DType::I32);
+  });
+  Tensor starts = runs.owners(b, runs.readTotal(b, length));
+  return {pickAlong(b, values, 0, starts),
+          b.map({length}, DType::I64, [&](const Index &at) { return runs.end(at[0]) - 1; }),
+          b.map(starts.shape(), DType::I64, [&](const Index &at) {
+            return starts.loadOr({at[0] + 1}, Scalar::of(length, DType::I32)) - starts(at);
+          })};
+}
+
+/// A result that was not asked for is empty.
+Tensors askedFor(Builder &b, const Tensors &runs, const Shape &shape, bool inverse, bool counts) {
+  Tensor nothing = full(b, {0}, DType::I64, {});
+  return {runs[0], inverse ? reshape(b, runs[1], shape) : nothing, counts ? runs[2] : nothing};
+}
+
+Tensors uniqueConsecutive(Builder &b, const Tensor &self, bool inverse, bool counts,
+                          std::optional<int64_t> dim) {
+  require(!dim || self.rank() == 1, "dim is given for a tensor of rank ", self.rank(),
+          "; only elements are compared, not slices");
+  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse, counts);
+}
+const Op kUniqueConsecutive("unique_consecutive(Tensor self, bool return_inverse=False, "
+                            "bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)",
+                            {}, uniqueConsecutive);
+
+Tensors uniqueValues(Builder &b, const Tensor &self, bool /*sorted*/, bool inverse, bool counts) {
+  Sorted sorted(b, flatten(b, self), 0);
+  Tensors runs = collapseRuns(b, b.map(sorted.shape(), self.dtype(), sorted));
+  // Sorting a permutation inverts it.
+  Tensor ranks =
+      b.sort(sorted.shape(), 0, false, [&](const Index &at) { return sorted.origin(at); });
+  runs[1] = pickAlong(b, runs[1], 0, ranks);
+  return askedFor(b, runs, self.shape(), inverse, counts);
+}
+const Op kUnique("_unique2(Tensor self, bool sorted=True, bool return_inverse=False, "
+                 "bool return_counts=False) -> (Tensor, Tensor, Tensor)",
+                 {}, uniqueValues);
+
+Tensor extremeOf(Builder &b, Combine which, const Tensor &self) {
+  return Reduction(self.shape(), {}, false).apply(b, which, self.dtype(), self);
+}
+
+Tensor binCount(Builder &b, const Tensor &self, const MaybeTensor &weights, Expr minimum) {
+  Expr bins =
+      max(b.read(max(extremeOf(b, Combine::Max, self)({}), -1), {.lower = -1}) + 1, minimum);
+  DType dtype = DType::I64;
+  if (weights) {
+    sameSize(b, weights->size(0), self.size(0));
+    dtype = weights->dtype() == DType::F32 ? DType::F32 : DType::F64;
+  }
+  return b.scatter(
+      Combine::Sum, {bins}, dtype, [&](const Index &) { return Scalar::integer(0, dtype); },
+      self.shape(),
+      [&](const Index &at) {
+        return Builder::Update{{b.checkedIndex(self(at), bins, false)},
+                               weights ? (*weights)(at) : Scalar::integer(1, dtype)};
+      });
+}
+const Op kBinCount("bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor",
+                   {dtypes("self", kIntegers), ranks("self", 1, 1), ranks("weights", 1, 1)},
+                   binCount);
+
+/// Equal limits stand for those of the data.
+Tensor histogram(Builder &b, const Tensor &self, Expr bins, double lowest, double highest) {
+  b.guard(isLess(0, bins), "bins must be positive");
+  Scalar low = Scalar::real(lowest, self.dtype());
+  Scalar high = Scalar::real(highest, self.dtype());
+  if (lowest == highest) {
+    Scalar least = extremeOf(b, Combine::Min, self)({});
+    Scalar most = extremeOf(b, Combine::Max, self)({});
+    low = select(isEqual(least, most), least - 1, least);
+    high = select(isEqual(least, most), most + 1, most);
+  }
+  Tensor counts = b.scatter(
+      Combine::Sum, {bins}, DType::I32,
+      [](const Index &) { return Scalar::integer(0, DType::I32); }, self.shape(),
+      [&](const Index &at) {
+        Scalar bin = (self(at) - low) * Scalar::of(bins, low.type()) / (high - low);
+        return Builder::Update{{indirectIndex(cast(floor(bin), DType::I32), bins)},
+                               Scalar::integer(1, DType::I32),
+                               isAtMost(low, self(at)) & isAtMost(self(at), high)};
+      });
+  return convert(b, counts, self.dtype());
+}
+const Op kHistogram("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor",
+                    {dtypes("self", kFloats)}, histogram);
+
+} // namespace
+} // namespace pumice::ops
