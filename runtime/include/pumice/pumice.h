@@ -235,6 +235,9 @@ PUMICE_API pumice_status pumice_instance_save_state(pumice_instance *instance, v
 PUMICE_API pumice_status pumice_instance_restore_state(pumice_instance *instance, const void *data,
                                                        size_t size);
 
+/* The part of the last call that was spent submitting work to the device and waiting for it. */
+PUMICE_API double pumice_instance_device_seconds(const pumice_instance *instance);
+
 /* One dispatch that the last call ran, in an instance created with `profile`. */
 typedef struct pumice_dispatch_timing {
   const char *kernel;

@@ -118,6 +118,7 @@ public:
     check(pumice_instance_restore_state(get(), state.data(), state.size()));
   }
 
+  double deviceSeconds() const { return pumice_instance_device_seconds(get()); }
   size_t timingCount() const { return pumice_instance_timing_count(get()); }
   const pumice_dispatch_timing &timing(size_t index) const {
     return *pumice_instance_timing(get(), index);

@@ -1,0 +1,77 @@
+#include "api/Boundary.h"
+#include "gpu/Driver.h"
+#include "program/Schema.h"
+
+using namespace pumice::engine;
+
+namespace {
+
+thread_local std::string lastMessage;
+thread_local const char *lastError = "";
+
+pumice_status remember(pumice_status status, const char *text) noexcept {
+  try {
+    lastError = (lastMessage = text).c_str();
+  } catch (const std::bad_alloc &) {
+    lastError = "the host is out of memory";
+  }
+  return status;
+}
+
+} // namespace
+
+pumice_status pumice::engine::translateException() noexcept {
+  try {
+    throw;
+  } catch (const runtime::Error &error) {
+    return remember(error.status(), error.what());
+  } catch (const std::bad_alloc &) {
+    return remember(PUMICE_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception &error) {
+    return remember(PUMICE_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return remember(PUMICE_ERROR_INTERNAL, "the Vulkan driver or a callback threw an exception");
+  }
+}
+
+const char *pumice_last_error() { return lastError; }
+
+const char *pumice_version() { return PUMICE_VERSION; }
+
+const char *pumice_dtype_name(pumice_dtype dtype) {
+  constexpr std::array kNames = {"bool",  "uint8",   "int8",     "int16",   "int32",
+                                 "int64", "float16", "bfloat16", "float32", "float64"};
+  return static_cast<size_t>(dtype) < kNames.size() ? kNames[dtype] : nullptr;
+}
+
+size_t pumice_dtype_size(pumice_dtype dtype) {
+  return pumice_dtype_name(dtype) ? elementSize(static_cast<pumice::fb::DType>(dtype)) : 0;
+}
+
+struct pumice_devices {
+  Driver driver{pumice_vulkan_context{}};
+};
+
+pumice_status pumice_devices_create(pumice_devices **devices) {
+  return guarded([&] {
+    required(devices, "devices") = nullptr;
+    *devices = new pumice_devices;
+  });
+}
+
+void pumice_devices_destroy(pumice_devices *devices) { delete devices; }
+
+size_t pumice_devices_count(const pumice_devices *devices) {
+  return devices ? devices->driver.devices().size() : 0;
+}
+
+const pumice_device_info *pumice_devices_get(const pumice_devices *devices, size_t index) {
+  return index < pumice_devices_count(devices) ? &devices->driver.devices()[index].info() : nullptr;
+}
+
+pumice_status pumice_devices_select(const pumice_devices *devices, const char *selector,
+                                    size_t *index) {
+  return guarded([&] {
+    required(index, "index") = required(devices, "devices").driver.select(selector ? selector : "");
+  });
+}

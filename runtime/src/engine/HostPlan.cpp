@@ -1,0 +1,74 @@
+#include "engine/HostPlan.h"
+
+namespace pumice::engine {
+namespace {
+
+std::vector<uint32_t> tensorsOf(const fb::Step &step) {
+  if (const fb::Transfer *transfer = step.action_as_Transfer())
+    return {transfer->tensor()};
+  if (const fb::Read *read = step.action_as_Read())
+    return {read->tensor()};
+  if (const fb::HostCopy *copy = step.action_as_HostCopy())
+    return {copy->source(), copy->destination()};
+  std::vector<uint32_t> tensors;
+  if (const fb::CpuKernel *kernel = step.action_as_CpuKernel()) {
+    tensors.assign(kernel->operands()->begin(), kernel->operands()->end());
+    tensors.push_back(kernel->result());
+  }
+  return tensors;
+}
+
+} // namespace
+
+HostPlan::HostPlan(const fb::Program &program) {
+  const auto &tensors = list(program.host_tensors());
+  const Steps &steps = list(program.steps());
+  // Times are top-level steps, so all that a branch or a loop touches is alive throughout it.
+  const uint32_t end = steps.size();
+  std::vector<uint32_t> firstUse(tensors.size(), end);
+  std::vector<uint32_t> lastUse(tensors.size(), end);
+  neededOnHost.resize(tensors.size());
+  for (uint32_t time = 0; time < end; ++time) {
+    forEachNested(*steps[time], [&](const fb::Step &step) {
+      if (step.action_as_Segment() || step.action_as_Read())
+        firstSettledStep = time + 1;
+      const fb::Transfer *transfer = step.action_as_Transfer();
+      for (uint32_t tensor : tensorsOf(step)) {
+        firstUse[tensor] = std::min(firstUse[tensor], time);
+        lastUse[tensor] = time;
+        neededOnHost[tensor] = neededOnHost[tensor] || !transfer || !transfer->to_device();
+      }
+    });
+  }
+  for (const fb::Output *output : list(program.outputs())) {
+    if (output->kind() == fb::ValueKind::Tensor) {
+      lastUse[output->tensor()] = end;
+      neededOnHost[output->tensor()] = true;
+    }
+  }
+
+  blockOf.resize(tensors.size());
+  std::vector<std::vector<uint32_t>> born(end + 1);
+  std::vector<std::vector<uint32_t>> dying(end + 1);
+  for (uint32_t tensor = 0; tensor < tensors.size(); ++tensor) {
+    if (tensors[tensor]->role() == fb::HostRole::State) {
+      blockOf[tensor] = blockCount++;
+    } else if (tensors[tensor]->role() == fb::HostRole::Temporary) {
+      born[firstUse[tensor]].push_back(tensor);
+      dying[lastUse[tensor]].push_back(tensor);
+    }
+  }
+  std::vector<uint32_t> spare;
+  for (uint32_t time = 0; time <= end; ++time) {
+    for (uint32_t tensor : born[time]) {
+      if (spare.empty())
+        spare.push_back(blockCount++);
+      blockOf[tensor] = spare.back();
+      spare.pop_back();
+    }
+    for (uint32_t tensor : dying[time])
+      spare.push_back(blockOf[tensor]);
+  }
+}
+
+} // namespace pumice::engine

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/Program.h"
+#include "gpu/GpuInstance.h"
+
+namespace pumice::engine {
+
+/// Where each host tensor's elements are during a call and after it.
+class HostTensors {
+public:
+  struct Tensor {
+    /// Empty before it is written, and for an input that stays in the application's buffer.
+    Bytes bytes;
+    /// Where the same elements are on the device until the call ends, if `buffer` is set.
+    Rows onDevice;
+  };
+
+  HostTensors(const Program &program, const Expressions &expressions, bool poison);
+
+  const fb::HostTensor &description(uint32_t index) const {
+    return *program_.tables().host_tensors()->Get(index);
+  }
+  Tensor &operator[](uint32_t index) { return tensors_[index]; }
+  const Tensor &operator[](uint32_t index) const { return tensors_[index]; }
+
+  /// Its elements, which must be as many as its shape says at this call.
+  Bytes read(uint32_t index) const;
+  /// Memory for a temporary or for state, at this call's size.
+  MutableBytes write(uint32_t index);
+  /// The one element of a tensor, as an integer or as the bits of a double.
+  int64_t scalar(uint32_t index) const;
+
+  void upload(GpuInstance &gpu, const fb::Transfer &transfer);
+  /// If the buffer is `settled` for the rest of the call, the tensor may stay in it, uncopied.
+  void download(GpuInstance &gpu, const fb::Transfer &transfer, bool settled);
+
+  void forgetTemporaries();
+  void resetState();
+  std::span<const uint32_t> stateTensors() const { return state_; }
+
+private:
+  const Program &program_;
+  const Expressions &expressions_;
+  bool poison_;
+  std::vector<Tensor> tensors_;
+  std::vector<Block> blocks_;
+  std::vector<uint32_t> temporaries_;
+  std::vector<uint32_t> state_;
+};
+
+} // namespace pumice::engine

@@ -1,0 +1,163 @@
+#include "engine/Inputs.h"
+
+#include "support/Failure.h"
+
+#include <cmath>
+
+namespace pumice::engine {
+namespace {
+
+template <class... Parts> [[noreturn]] void refuse(const pumice_port &port, const Parts &...parts) {
+  raise(PUMICE_ERROR_INPUT, "input '", port.name, "' ", parts...);
+}
+
+std::string describeGiven(const pumice_value &value) {
+  if (value.kind != PUMICE_TENSOR)
+    return describeValue(value);
+  return describePort({.kind = PUMICE_TENSOR,
+                       .dtype = value.dtype,
+                       .rank = value.rank,
+                       .min_shape = value.shape,
+                       .max_shape = value.shape});
+}
+
+bool equalsBaked(const pumice_value &value, const pumice_value &baked) {
+  if (value.kind != baked.kind)
+    return false;
+  if (value.kind == PUMICE_REAL)
+    return value.real == baked.real || (std::isnan(value.real) && std::isnan(baked.real));
+  if (value.kind == PUMICE_TEXT)
+    return value.text && std::string_view(value.text) == baked.text;
+  return value.kind == PUMICE_NONE || value.integer == baked.integer;
+}
+
+std::string hasSize(const pumice_port &port, size_t axis, int64_t size) {
+  return port.kind == PUMICE_TENSOR ? message("has size ", size, " in axis ", axis)
+                                    : message("is ", size);
+}
+
+void checkRange(const pumice_port &port, size_t axis, int64_t size) {
+  int64_t min = port.kind == PUMICE_TENSOR ? std::max<int64_t>(port.min_shape[axis], 0)
+                                           : port.min_shape[axis];
+  int64_t max = port.max_shape[axis];
+  if (size >= min && size <= max)
+    return;
+  if (min == max)
+    refuse(port, hasSize(port, axis, size), ", where the program takes only ", min,
+           ". Export the model with dynamic_shapes to let it vary.");
+  refuse(port, hasSize(port, axis, size), ", where the program takes ",
+         size < min ? "at least " : "at most ", size < min ? min : max,
+         ". Export and lower the model with a wider range.");
+}
+
+uint64_t denseSize(const pumice_port &port, std::span<const int64_t> shape) {
+  if (std::ranges::count(shape, 0) > 0)
+    return 0;
+  uint64_t size = pumice_dtype_size(port.dtype);
+  for (int64_t extent : shape)
+    if (__builtin_mul_overflow(size, extent, &size))
+      refuse(port, "is too large to address");
+  return size;
+}
+
+} // namespace
+
+Inputs::Inputs(const Program &program)
+    : program_(program), values_(program.signature.inputs().size()) {}
+
+void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint64_t offset) {
+  if (index >= values_.size())
+    raise(PUMICE_ERROR_USAGE, "there is no input ", index, "; the program has ", values_.size());
+  const pumice_port &port = program_.signature.inputs()[index];
+  Value &own = values_[index];
+  own.isSet = false;
+  own.bytes = {};
+  bool isTensor = value.kind == PUMICE_TENSOR;
+  if (isTensor && (pumice_dtype_size(value.dtype) == 0 || (value.rank > 0 && !value.shape)))
+    raise(PUMICE_ERROR_USAGE, "the tensor for input '", port.name, "' has no dtype or no shape");
+
+  if (port.baked) {
+    if (!equalsBaked(value, *port.baked))
+      refuse(port, "is ", describeGiven(value), ", but export baked ", describePort(port),
+             " into the model. Pass that, or export the model again with the new value.");
+    return;
+  }
+  if (value.kind != port.kind ||
+      (isTensor && (value.dtype != port.dtype || value.rank != port.rank)))
+    refuse(port, "is ", describeGiven(value), ", but the program takes ", describePort(port), ".");
+
+  std::span<const int64_t> dimensions(isTensor ? value.shape : &value.integer, port.rank);
+  for (size_t axis = 0; axis < port.rank; ++axis)
+    checkRange(port, axis, dimensions[axis]);
+  own.dimensions.assign(dimensions.begin(), dimensions.end());
+  if (isTensor) {
+    uint64_t size = denseSize(port, dimensions);
+    own.onDevice = {buffer, offset, 1, size, size};
+    if (!buffer && (value.size != size || (size > 0 && !value.data)))
+      refuse(port, "has ", value.data ? value.size : 0, " bytes of data, but ",
+             describeGiven(value), " takes ", size, ".");
+    if (!buffer)
+      own.bytes = {static_cast<const std::byte *>(value.data), value.size};
+  }
+  own.isSet = true;
+}
+
+void Inputs::detachFrom(Bytes bytes) {
+  for (Value &value : values_) {
+    const std::byte *start = value.bytes.data();
+    if (value.bytes.empty() || start == value.copied || std::less()(start, bytes.data()) ||
+        !std::less()(start, bytes.data() + bytes.size()))
+      continue;
+    MutableBytes copy = value.spareCopy.take(value.bytes.size());
+    copyBytes(copy.data(), value.bytes);
+    std::swap(value.copy, value.spareCopy);
+    value.bytes = copy;
+    value.copied = copy.data();
+  }
+}
+
+bool Inputs::holds(Bytes bytes) const {
+  return std::ranges::any_of(values_,
+                             [&](const Value &value) { return value.copied == bytes.data(); });
+}
+
+void Inputs::bindSizes(Expressions &expressions) const {
+  std::span<const pumice_port> ports = program_.signature.inputs();
+  for (size_t index = 0; index < values_.size(); ++index) {
+    if (!values_[index].isSet && !ports[index].baked)
+      refuse(ports[index], "is missing. The program takes ", describePort(ports[index]), ".");
+    for (uint32_t axis = 0; axis < values_[index].dimensions.size(); ++axis)
+      expressions.setSlot(description(index).dimensions()->Get(axis)->slot(),
+                          values_[index].dimensions[axis]);
+  }
+  expressions.update();
+
+  for (size_t index = 0; index < values_.size(); ++index) {
+    for (uint32_t axis = 0; axis < values_[index].dimensions.size(); ++axis) {
+      const fb::Dimension &dimension = *description(index).dimensions()->Get(axis);
+      int64_t size = values_[index].dimensions[axis];
+      if (Number expected = expressions.valueOf(dimension.expected()); expected != size)
+        refuse(ports[index], hasSize(ports[index], axis, size), ", but the model requires ",
+               text(dimension.expected_text()), ", which is ",
+               expected ? message(*expected) : "undefined", " at this call.");
+    }
+  }
+}
+
+void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
+  for (size_t index = 0; index < values_.size(); ++index) {
+    if (description(index).kind() != fb::ValueKind::Tensor)
+      continue;
+    Value &value = values_[index];
+    uint32_t tensor = description(index).tensor();
+    tensors[tensor] = {value.bytes, value.onDevice};
+    if (value.onDevice.buffer && program_.hostPlan.neededOnHost[tensor]) {
+      MutableBytes copy = value.copy.take(value.onDevice.bytes);
+      value.copied = copy.data();
+      gpu->copier().read(value.onDevice.buffer, value.onDevice.offset, copy);
+      tensors[tensor].bytes = copy;
+    }
+  }
+}
+
+} // namespace pumice::engine

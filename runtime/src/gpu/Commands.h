@@ -1,0 +1,62 @@
+#pragma once
+
+#include "gpu/Device.h"
+
+#include <array>
+#include <chrono>
+
+namespace pumice::engine {
+
+/// One side of a barrier.
+struct Scope {
+  VkPipelineStageFlags stages;
+  VkAccessFlags access;
+};
+
+inline constexpr Scope kAnyWork = {VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                                   VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+inline constexpr Scope kKernels = {VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                                   VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
+inline constexpr Scope kCopies = {VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                  VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT};
+inline constexpr Scope kHostReads = {VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
+
+/// Always a full memory dependency: some drivers drop those that order execution alone.
+void recordBarrier(const Device &device, VkCommandBuffer commands, Scope before, Scope after);
+
+/// Owns its command buffers.
+class CommandPool {
+public:
+  explicit CommandPool(const Device &device);
+
+  VkCommandBuffer allocate();
+  void begin(VkCommandBuffer commands) const;
+  void end(VkCommandBuffer commands) const;
+  /// Empties the command buffers, which can then begin again.
+  void reset();
+
+private:
+  const Device &device_;
+  Owned<VkCommandPool> pool_;
+};
+
+/// Submits work and waits for it. A fence makes the work's writes available and the next
+/// submission makes them visible, so no barrier is needed between two runs.
+class Submitter {
+public:
+  explicit Submitter(const Device &device);
+
+  void run(VkCommandBuffer commands);
+  /// Time spent in `run` so far.
+  std::chrono::steady_clock::duration busy() const { return busy_; }
+
+private:
+  VkResult wait(VkFence fence, std::chrono::steady_clock::time_point submitted) const;
+
+  const Device &device_;
+  /// Two, so that one is reset while the device works towards the other.
+  std::array<Owned<VkFence>, 2> fences_;
+  std::chrono::steady_clock::duration busy_{};
+};
+
+} // namespace pumice::engine

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "gpu/GpuProgram.h"
+
+namespace pumice::engine {
+
+/// The dispatch's first node, or else its kernel, for messages.
+const char *dispatchName(const fb::Program &program, const fb::Dispatch &dispatch);
+
+/// The descriptor sets of some dispatches at one call's sizes. Equal sets are shared.
+class Descriptors {
+public:
+  Descriptors(const GpuProgram &gpu, const Resources &resources, const Expressions &expressions,
+              std::span<const fb::Dispatch *const> dispatches);
+
+  /// By position among the dispatches.
+  VkDescriptorSet operator[](size_t dispatch) const { return sets_[dispatch]; }
+
+private:
+  Owned<VkDescriptorPool> pool_;
+  std::vector<VkDescriptorSet> sets_;
+};
+
+} // namespace pumice::engine

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "gpu/Driver.h"
+#include "program/Schema.h"
+
+#include <atomic>
+#include <mutex>
+#include <utility>
+
+VK_DEFINE_HANDLE(VmaAllocator)
+
+namespace pumice::engine {
+
+/// Destroys a child of a device.
+template <class Handle> class Owned {
+public:
+  using Destroy = void(VKAPI_PTR *)(VkDevice, Handle, const VkAllocationCallbacks *);
+
+  Owned() = default;
+  Owned(VkDevice device, Handle handle, Destroy destroy)
+      : device_(device), handle_(handle), destroy_(destroy) {}
+  Owned(Owned &&other) noexcept { *this = std::move(other); }
+  Owned &operator=(Owned &&other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(handle_, other.handle_);
+    std::swap(destroy_, other.destroy_);
+    return *this;
+  }
+  ~Owned() {
+    if (destroy_)
+      destroy_(device_, handle_, nullptr);
+  }
+
+  Handle get() const { return handle_; }
+
+private:
+  VkDevice device_ = VK_NULL_HANDLE;
+  Handle handle_ = VK_NULL_HANDLE;
+  Destroy destroy_ = nullptr;
+};
+
+/// A logical device, ours or the application's, that meets one program's requirements. Threads
+/// share it.
+class Device {
+public:
+  Device(const fb::Program &program, std::string_view selector,
+         const pumice_vulkan_context &context);
+
+  const DeviceFunctions &vk() const { return vk_; }
+  VkDevice handle() const { return device_.get(); }
+  const PhysicalDevice &physical() const { return physical_; }
+  const VkPhysicalDeviceLimits &limits() const { return physical_.properties().limits; }
+  VmaAllocator allocator() const { return allocator_.get(); }
+  uint32_t queueFamily() const { return context_.queue_family; }
+  bool belongsToApplication() const { return context_.device != VK_NULL_HANDLE; }
+  uint32_t timestampBits() const {
+    return physical_.queueFamilies()[queueFamily()].timestampValidBits;
+  }
+
+  template <class Info, class Handle>
+  Owned<Handle>
+  create(VkResult(VKAPI_PTR *make)(VkDevice, const Info *, const VkAllocationCallbacks *, Handle *),
+         typename Owned<Handle>::Destroy destroy, const Info &info, const char *action) const {
+    Handle made = VK_NULL_HANDLE;
+    checkVulkan(make(handle(), &info, nullptr, &made), action);
+    return {handle(), made, destroy};
+  }
+
+  void submit(VkCommandBuffer commands, VkFence fence) const;
+  /// For when submitted work may not have finished: drains the queue and refuses all further work.
+  void abandon() const;
+
+private:
+  void createDevice(const Names &features);
+  void checkEnabled(const Names &features) const;
+  void createAllocator();
+  template <class Use> VkResult withQueue(const Use &use) const;
+
+  pumice_vulkan_context context_;
+  Driver driver_;
+  const PhysicalDevice &physical_;
+  DeviceFunctions vk_;
+  std::shared_ptr<std::remove_pointer_t<VkDevice>> device_;
+  std::shared_ptr<std::remove_pointer_t<VmaAllocator>> allocator_;
+  mutable std::mutex queueMutex_;
+  mutable std::atomic<bool> lost_ = false;
+};
+
+} // namespace pumice::engine

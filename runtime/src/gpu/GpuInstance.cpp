@@ -1,0 +1,148 @@
+#include "gpu/GpuInstance.h"
+
+#include "support/Failure.h"
+
+namespace pumice::engine {
+namespace {
+
+Placement placementFor(fb::BufferUsage usage) {
+  if (usage == fb::BufferUsage::Input)
+    return Placement::Upload;
+  return usage == fb::BufferUsage::Output ? Placement::Readback : Placement::Device;
+}
+
+bool isTransient(const fb::Buffer &buffer) {
+  return buffer.usage() != fb::BufferUsage::Weights && buffer.usage() != fb::BufferUsage::State;
+}
+
+} // namespace
+
+GpuInstance::GpuInstance(const GpuProgram &gpu, const Expressions &expressions,
+                         const pumice_instance_options &options)
+    : gpu_(gpu), expressions_(expressions), options_(options), resources_(gpu.weights()),
+      submitter_(gpu.device()), copier_(gpu.device(), submitter_),
+      segments_(gpu, resources_, expressions, options) {
+  const Device &device = gpu.device();
+  if (options.profile != 0 && (device.timestampBits() == 0 || device.limits().timestampPeriod <= 0))
+    raise(PUMICE_ERROR_DEVICE, "the Vulkan device ", device.physical().info().name,
+          " has no timestamps, so it cannot profile");
+
+  resources_.parameters = std::make_shared<Buffer>(device, gpu.parametersSize(), Placement::Upload);
+  growBuffers();
+  for (uint32_t index = 0; index < resources_.images.size(); ++index) {
+    std::shared_ptr<const Image> &image = resources_.images[index];
+    if (!image) {
+      image = std::make_shared<Image>(device, *gpu.program().images()->Get(index));
+      copier_.initialize(*image, {});
+    }
+  }
+  copier_.finish();
+}
+
+uint64_t GpuInstance::neededSize(const fb::Buffer &buffer) const {
+  return static_cast<uint64_t>(
+      std::max<int64_t>(expressions_.valueOf(buffer.size()).value_or(0), 0));
+}
+
+void GpuInstance::growBuffers() {
+  if (grownVersion_ == expressions_.version())
+    return;
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index) {
+    const fb::Buffer &description = *gpu_.program().buffers()->Get(index);
+    std::shared_ptr<const Buffer> &buffer = resources_.buffers[index];
+    uint64_t needed = neededSize(description);
+    if (buffer && needed <= buffer->size())
+      continue;
+
+    uint64_t limit = gpu_.device().physical().limit("maxMemoryAllocationSize").value_or(0);
+    if (needed > limit)
+      raise(PUMICE_ERROR_OUT_OF_MEMORY, "for these inputs a buffer needs ", needed,
+            " bytes, and the device's maxMemoryAllocationSize is ", limit,
+            ". Call the model with smaller sizes.");
+    // Headroom, so that sizes that creep up do not allocate and record at each call.
+    uint64_t roomy = buffer ? buffer->size() + (buffer->size() / 2) : 0;
+    segments_.dropRecordings();
+    buffer.reset();
+    buffer =
+        std::make_shared<Buffer>(gpu_.device(), roomy > needed && roomy < limit ? roomy : needed,
+                                 placementFor(description.usage()));
+    if (options_.poison != 0 && isTransient(description)) {
+      copier_.poison(*buffer);
+      copier_.finish();
+    }
+  }
+  grownVersion_ = expressions_.version();
+}
+
+void GpuInstance::poison() {
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
+    if (resources_.buffers[index] && isTransient(*gpu_.program().buffers()->Get(index)))
+      copier_.poison(*resources_.buffers[index]);
+  for (const std::shared_ptr<const Image> &image : resources_.images)
+    if (!image->description().data())
+      copier_.poison(*image);
+  copier_.finish();
+}
+
+void GpuInstance::resetState() {
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index) {
+    const fb::Buffer &description = *gpu_.program().buffers()->Get(index);
+    if (description.usage() == fb::BufferUsage::State)
+      copier_.initialize(*resources_.buffers[index], gpu_.file().blob(description.data()));
+  }
+  copier_.finish();
+  copier_.releaseStaging();
+}
+
+TransferSite GpuInstance::locate(const fb::Transfer &transfer, uint64_t size) {
+  growBuffers();
+  const Buffer &buffer = *resources_.buffers[transfer.buffer()];
+  Rows rows{buffer.handle()};
+  if (size == 0)
+    return {&buffer, rows};
+
+  const char *name = text(gpu_.program().host_tensors()->Get(transfer.tensor())->name());
+  rows.offset = expressions_.size(transfer.offset(), "the offset of tensor", name);
+  rows.bytes = expressions_.size(transfer.row_bytes(), "a row of tensor", name);
+  rows.pitch = expressions_.size(transfer.row_pitch(), "a row of tensor", name);
+  if (rows.bytes == 0 || size % rows.bytes != 0 || rows.pitch < rows.bytes)
+    malformed("tensor ", name, " does not divide into its rows");
+  rows.count = size / rows.bytes;
+  if (rows.offset > buffer.size() || rows.count > (buffer.size() - rows.offset) / rows.pitch)
+    malformed("tensor ", name, " does not fit its buffer");
+  if (rows.pitch == rows.bytes)
+    rows = {rows.buffer, rows.offset, 1, size, size};
+  return {&buffer, rows};
+}
+
+const Recording &GpuInstance::prepare(const fb::Segment &segment) {
+  growBuffers();
+  takeStatus();
+  return segments_.prepare(segment);
+}
+
+std::optional<uint32_t> GpuInstance::run(const Recording &recording) {
+  for (VkCommandBuffer commands : recording.submissions())
+    submitter_.run(commands);
+  uint32_t status = takeStatus();
+  return status != 0 ? std::optional(status - 1) : std::nullopt;
+}
+
+uint32_t GpuInstance::takeStatus() {
+  const fb::StatusWord *status = gpu_.program().status();
+  if (!status)
+    return 0;
+  const Buffer &buffer = *resources_.buffers[status->buffer()];
+  if (!fitsWithin(status->offset(), sizeof(uint32_t), buffer.size()))
+    malformed("its status word lies outside its buffer");
+  MutableBytes bytes = buffer.mapped().subspan(status->offset(), sizeof(uint32_t));
+  buffer.invalidate(status->offset(), bytes.size());
+  auto word = readAs<uint32_t>(bytes);
+  if (word != 0) {
+    fillBytes(bytes, 0);
+    buffer.flush(status->offset(), bytes.size());
+  }
+  return word;
+}
+
+} // namespace pumice::engine

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "gpu/Copier.h"
+#include "gpu/SegmentRunner.h"
+
+namespace pumice::engine {
+
+/// The bytes that a transfer moves, in a mapped buffer.
+struct TransferSite {
+  const Buffer *buffer;
+  Rows rows;
+};
+
+/// One instance's memory and commands on the device.
+class GpuInstance {
+public:
+  GpuInstance(const GpuProgram &gpu, const Expressions &expressions,
+              const pumice_instance_options &options);
+  GpuInstance(const GpuInstance &) = delete;
+  GpuInstance &operator=(const GpuInstance &) = delete;
+
+  Copier &copier() { return copier_; }
+  const Submitter &submitter() const { return submitter_; }
+
+  /// Fills all memory that holds nothing between calls.
+  void poison();
+  /// Checks a transfer of `size` bytes against its buffer. Rows without gaps become one.
+  TransferSite locate(const fb::Transfer &transfer, uint64_t size);
+  /// Does all that can refuse a call, and submits nothing.
+  const Recording &prepare(const fb::Segment &segment);
+  /// Returns the failure that a kernel reported, as a position in Program.failures.
+  std::optional<uint32_t> run(const Recording &recording);
+
+  void resetState();
+  /// Calls `visit` with the handle and the size of each state buffer.
+  template <class Visit> void forEachStateBuffer(const Visit &visit) const {
+    const auto &buffers = list(gpu_.program().buffers());
+    for (uint32_t index = 0; index < buffers.size(); ++index)
+      if (buffers[index]->usage() == fb::BufferUsage::State)
+        visit(resources_.buffers[index]->handle(), neededSize(*buffers[index]));
+  }
+
+private:
+  uint64_t neededSize(const fb::Buffer &buffer) const;
+  /// Replaces each buffer that the current sizes have outgrown.
+  void growBuffers();
+  /// Reads the status word and leaves it clear.
+  uint32_t takeStatus();
+
+  const GpuProgram &gpu_;
+  const Expressions &expressions_;
+  const pumice_instance_options &options_;
+  Resources resources_;
+  Submitter submitter_;
+  Copier copier_;
+  SegmentRunner segments_;
+  uint64_t grownVersion_ = 0;
+};
+
+} // namespace pumice::engine

@@ -1,0 +1,118 @@
+#include "gpu/Pipelines.h"
+
+#include "gpu/PipelineCache.h"
+#include "support/Failure.h"
+
+#include <functional>
+#include <future>
+#include <thread>
+
+namespace pumice::engine {
+namespace {
+
+Owned<VkPipeline> compile(const Device &device, const fb::Kernel &kernel, const Layout &layout,
+                          VkPipelineCache cache) {
+  const DeviceFunctions &vk = device.vk();
+  std::string action = message("compile the kernel ", text(kernel.name()));
+  Owned<VkShaderModule> module =
+      device.create(vk.CreateShaderModule, vk.DestroyShaderModule,
+                    {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                     .codeSize = kernel.spirv()->size() * sizeof(uint32_t),
+                     .pCode = kernel.spirv()->data()},
+                    action.c_str());
+
+  VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = module.get(),
+                .pName = "main"},
+      .layout = layout.pipeline.get()};
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroupSize{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+      .requiredSubgroupSize = kernel.subgroup_size()};
+  if (kernel.subgroup_size() != 0) {
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+    if (device.physical().canRequireSubgroupSize())
+      info.stage.pNext = &subgroupSize;
+  }
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  checkVulkan(vk.CreateComputePipelines(device.handle(), cache, 1, &info, nullptr, &pipeline),
+              action.c_str());
+  return {device.handle(), pipeline, vk.DestroyPipeline};
+}
+
+void forEachInParallel(uint32_t count, const std::function<void(uint32_t)> &work) {
+  std::atomic<uint32_t> next = 0;
+  auto drain = [&] {
+    for (uint32_t index = next++; index < count; index = next++)
+      work(index);
+  };
+  // These futures wait when they are destroyed, so no thread outlives a failure.
+  std::vector<std::future<void>> helpers;
+  for (uint32_t thread = 1; thread < std::min(count, std::thread::hardware_concurrency()); ++thread)
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, drain));
+  drain();
+  for (std::future<void> &helper : helpers)
+    helper.get();
+}
+
+} // namespace
+
+VkDescriptorType descriptorType(fb::BindingKind kind) {
+  constexpr std::array kTypes = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                 VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE, VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+                                 VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER};
+  return kTypes[static_cast<size_t>(kind)];
+}
+
+Pipelines::Pipelines(const Device &device, const fb::Program &program,
+                     const std::string &cachePath) {
+  const auto &kernels = list(program.kernels());
+  for (const fb::Kernel *kernel : kernels)
+    pipelines_.push_back({&layoutFor(device, *kernel)});
+
+  std::optional<PipelineCache> cache;
+  if (!cachePath.empty())
+    cache.emplace(device, cachePath);
+  forEachInParallel(kernels.size(), [&](uint32_t index) {
+    Pipeline &pipeline = pipelines_[index];
+    pipeline.handle = compile(device, *kernels[index], *pipeline.layout,
+                              cache ? cache->handle() : VK_NULL_HANDLE);
+  });
+  if (cache)
+    cache->save();
+}
+
+const Layout &Pipelines::layoutFor(const Device &device, const fb::Kernel &kernel) {
+  std::vector<fb::BindingKind> kinds(list(kernel.bindings()).begin(),
+                                     list(kernel.bindings()).end());
+  auto [entry, isNew] = layouts_.try_emplace({kinds, kernel.push_constant_words()});
+  Layout &layout = entry->second;
+  if (!isNew)
+    return layout;
+
+  const DeviceFunctions &vk = device.vk();
+  std::vector<VkDescriptorSetLayoutBinding> bindings;
+  for (uint32_t index = 0; index < kinds.size(); ++index)
+    bindings.push_back({index, descriptorType(kinds[index]), 1, VK_SHADER_STAGE_COMPUTE_BIT});
+  layout.set = device.create(vk.CreateDescriptorSetLayout, vk.DestroyDescriptorSetLayout,
+                             {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                              .bindingCount = static_cast<uint32_t>(bindings.size()),
+                              .pBindings = bindings.data()},
+                             "create a descriptor layout");
+
+  VkDescriptorSetLayout set = layout.set.get();
+  VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                kernel.push_constant_words() * uint32_t{sizeof(uint32_t)}};
+  layout.pipeline = device.create(vk.CreatePipelineLayout, vk.DestroyPipelineLayout,
+                                  {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                   .setLayoutCount = 1,
+                                   .pSetLayouts = &set,
+                                   .pushConstantRangeCount = constants.size > 0 ? 1U : 0U,
+                                   .pPushConstantRanges = &constants},
+                                  "create a pipeline layout");
+  return layout;
+}
+
+} // namespace pumice::engine

@@ -1,0 +1,136 @@
+#include "gpu/Recording.h"
+
+#include "support/Failure.h"
+
+namespace pumice::engine {
+
+VkDispatchIndirectCommand evaluateGrid(const GpuProgram &gpu, const Expressions &expressions,
+                                       const fb::Dispatch &dispatch) {
+  std::array<uint32_t, 3> grid = gridExpressions(dispatch);
+  if (std::ranges::any_of(grid, [&](uint32_t extent) { return expressions.valueOf(extent) == 0; }))
+    return {};
+  const char *name = dispatchName(gpu.program(), dispatch);
+  auto extent = [&](size_t axis) {
+    uint64_t count = expressions.size(grid[axis], "the number of workgroups of", name);
+    uint32_t limit = gpu.device().limits().maxComputeWorkGroupCount[axis];
+    if (count > limit)
+      raise(PUMICE_ERROR_INPUT, "for these inputs ", name, " needs ", count,
+            " workgroups, and the device's maxComputeWorkGroupCount[", axis, "] is ", limit,
+            ". Call the model with smaller sizes.");
+    return static_cast<uint32_t>(count);
+  };
+  return {extent(0), extent(1), extent(2)};
+}
+
+Recording::Recording(const GpuProgram &gpu, const fb::Segment &segment, const Resources &resources,
+                     const Expressions &expressions, const pumice_instance_options &options)
+    : gpu_(gpu), work_(selectWork(gpu, segment, expressions)),
+      descriptors_(gpu, resources, expressions, work_.dispatches), pool_(gpu.device()) {
+  const Device &device = gpu.device();
+  size_t count = work_.dispatches.size();
+  if (options.profile != 0 && count > 0)
+    timestamps_ = device.create(device.vk().CreateQueryPool, device.vk().DestroyQueryPool,
+                                {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                 .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                 .queryCount = static_cast<uint32_t>(2 * count)},
+                                "create a query pool");
+  size_t length =
+      options.max_dispatches_per_submission != 0 ? options.max_dispatches_per_submission : count;
+  for (size_t begin = 0; begin < count; begin += length)
+    recordSubmission(begin, begin + std::min(length, count - begin), gpu.plan(segment),
+                     resources.parameters->handle(), expressions);
+}
+
+Recording::Work Recording::selectWork(const GpuProgram &gpu, const fb::Segment &segment,
+                                      const Expressions &expressions) {
+  Work work;
+  bool barrier = false;
+  for (const fb::Dispatch *dispatch : list(segment.dispatches())) {
+    barrier = barrier || dispatch->barrier_before();
+    if (evaluateGrid(gpu, expressions, *dispatch).x != 0) {
+      work.dispatches.push_back(dispatch);
+      work.barrierBefore.push_back(std::exchange(barrier, false));
+    }
+  }
+  return work;
+}
+
+void Recording::recordSubmission(size_t begin, size_t end, const SegmentPlan &plan,
+                                 VkBuffer parameters, const Expressions &expressions) {
+  const Device &device = gpu_.device();
+  const DeviceFunctions &vk = device.vk();
+  VkCommandBuffer commands = submissions_.emplace_back(pool_.allocate());
+  pool_.begin(commands);
+  VkQueryPool timestamps = timestamps_.get();
+  if (timestamps)
+    vk.CmdResetQueryPool(commands, timestamps, static_cast<uint32_t>(2 * begin),
+                         static_cast<uint32_t>(2 * (end - begin)));
+  auto stamp = [&](size_t query) {
+    if (timestamps)
+      vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps,
+                           static_cast<uint32_t>(query));
+  };
+
+  for (size_t index = begin; index < end; ++index) {
+    const fb::Dispatch &dispatch = *work_.dispatches[index];
+    const Pipeline &pipeline = gpu_.pipelines()[dispatch.kernel()];
+    bool first = index == begin;
+    if (!first && (work_.barrierBefore[index] || timestamps))
+      recordBarrier(device, commands, kKernels, kKernels);
+    if (first || dispatch.kernel() != work_.dispatches[index - 1]->kernel())
+      vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
+    if (VkDescriptorSet set = descriptors_[index]; first || set != descriptors_[index - 1])
+      vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                               pipeline.layout->pipeline.get(), 0, 1, &set, 0, nullptr);
+    recordPushConstants(commands, dispatch, expressions);
+
+    stamp(2 * index);
+    if (auto dynamic = plan.grids.find(gridExpressions(dispatch)); dynamic != plan.grids.end()) {
+      vk.CmdDispatchIndirect(commands, parameters, dynamic->second.offset);
+    } else {
+      VkDispatchIndirectCommand grid = evaluateGrid(gpu_, expressions, dispatch);
+      vk.CmdDispatch(commands, grid.x, grid.y, grid.z);
+    }
+    stamp((2 * index) + 1);
+  }
+  recordBarrier(device, commands, kKernels, kHostReads);
+  pool_.end(commands);
+}
+
+void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
+                                    const Expressions &expressions) const {
+  std::vector<uint32_t> words;
+  for (uint32_t expression : list(dispatch.push_constants())) {
+    Number value = expressions.valueOf(expression);
+    if (!value || *value < INT32_MIN || *value > UINT32_MAX)
+      raise(PUMICE_ERROR_INPUT, "for these inputs a size of ",
+            dispatchName(gpu_.program(), dispatch),
+            " does not fit 32 bits. Call the model with smaller sizes.");
+    words.push_back(static_cast<uint32_t>(*value));
+  }
+  if (!words.empty())
+    gpu_.device().vk().CmdPushConstants(
+        commands, gpu_.pipelines()[dispatch.kernel()].layout->pipeline.get(),
+        VK_SHADER_STAGE_COMPUTE_BIT, 0, static_cast<uint32_t>(words.size() * sizeof(uint32_t)),
+        words.data());
+}
+
+std::vector<double> Recording::readSeconds() const {
+  if (!timestamps_.get())
+    return {};
+  const Device &device = gpu_.device();
+  std::vector<uint64_t> ticks(2 * work_.dispatches.size());
+  checkVulkan(device.vk().GetQueryPoolResults(
+                  device.handle(), timestamps_.get(), 0, static_cast<uint32_t>(ticks.size()),
+                  ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
+                  VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+              "read timestamps");
+  uint64_t mask = UINT64_MAX >> (64 - device.timestampBits());
+  std::vector<double> seconds;
+  for (size_t index = 0; index < ticks.size(); index += 2)
+    seconds.push_back(static_cast<double>((ticks[index + 1] - ticks[index]) & mask) *
+                      device.limits().timestampPeriod * 1e-9);
+  return seconds;
+}
+
+} // namespace pumice::engine

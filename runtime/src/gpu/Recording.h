@@ -1,0 +1,48 @@
+#pragma once
+
+#include "gpu/Commands.h"
+#include "gpu/Descriptors.h"
+
+namespace pumice::engine {
+
+/// A dispatch's workgroups at this call, within the device's limits. All zero if there are none.
+VkDispatchIndirectCommand evaluateGrid(const GpuProgram &gpu, const Expressions &expressions,
+                                       const fb::Dispatch &dispatch);
+
+/// A segment's commands, which serve every call with the same bindings, push constants and empty
+/// grids.
+class Recording {
+public:
+  Recording(const GpuProgram &gpu, const fb::Segment &segment, const Resources &resources,
+            const Expressions &expressions, const pumice_instance_options &options);
+
+  /// To be run in order.
+  std::span<const VkCommandBuffer> submissions() const { return submissions_; }
+  /// Those whose grid is not empty.
+  std::span<const fb::Dispatch *const> dispatches() const { return work_.dispatches; }
+  /// For each dispatch, after a run that was recorded with `profile`.
+  std::vector<double> readSeconds() const;
+
+private:
+  struct Work {
+    std::vector<const fb::Dispatch *> dispatches;
+    std::vector<bool> barrierBefore;
+  };
+
+  static Work selectWork(const GpuProgram &gpu, const fb::Segment &segment,
+                         const Expressions &expressions);
+  void recordSubmission(size_t begin, size_t end, const SegmentPlan &plan, VkBuffer parameters,
+                        const Expressions &expressions);
+  void recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
+                           const Expressions &expressions) const;
+
+  const GpuProgram &gpu_;
+  Work work_;
+  Descriptors descriptors_;
+  /// Two for each dispatch; null unless profiling.
+  Owned<VkQueryPool> timestamps_;
+  CommandPool pool_;
+  std::vector<VkCommandBuffer> submissions_;
+};
+
+} // namespace pumice::engine

@@ -1,0 +1,71 @@
+// Conveniences for reading the generated tables.
+#pragma once
+
+#include "program_generated.h"
+
+#include <array>
+#include <cstdint>
+
+namespace pumice::engine {
+
+/// An absent vector reads as an empty one.
+template <class T> const flatbuffers::Vector<T> &list(const flatbuffers::Vector<T> *vector) {
+  alignas(8) static constexpr std::array<flatbuffers::uoffset_t, 16> kEmpty{};
+  return vector ? *vector : *reinterpret_cast<const flatbuffers::Vector<T> *>(kEmpty.data());
+}
+
+inline const char *text(const flatbuffers::String *string) { return string ? string->c_str() : ""; }
+
+using Steps = flatbuffers::Vector<flatbuffers::Offset<fb::Step>>;
+
+/// Calls `visit` with `step` and with every step nested in it, in the file's order.
+template <class Visit> void forEachNested(const fb::Step &step, const Visit &visit) {
+  visit(step);
+  std::array<const Steps *, 2> parts{};
+  if (const fb::Branch *branch = step.action_as_Branch())
+    parts = {branch->then_steps(), branch->else_steps()};
+  else if (const fb::Loop *loop = step.action_as_Loop())
+    parts = {loop->test(), loop->body()};
+  for (const Steps *part : parts)
+    for (const fb::Step *nested : list(part))
+      forEachNested(*nested, visit);
+}
+
+template <class Visit> void forEachStep(const fb::Program &program, const Visit &visit) {
+  for (const fb::Step *step : list(program.steps()))
+    forEachNested(*step, visit);
+}
+
+template <class Visit> void forEachSegment(const fb::Program &program, const Visit &visit) {
+  forEachStep(program, [&](const fb::Step &step) {
+    if (const fb::Segment *segment = step.action_as_Segment())
+      visit(*segment);
+  });
+}
+
+inline size_t elementSize(fb::DType dtype) {
+  constexpr std::array<uint8_t, 10> kSizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  return kSizes[static_cast<size_t>(dtype)];
+}
+
+inline size_t texelSize(fb::ImageFormat format) {
+  constexpr std::array<uint8_t, 5> kSizes = {16, 8, 16, 8, 4};
+  return kSizes[static_cast<size_t>(format)];
+}
+
+inline uint64_t imageSize(const fb::Image &image) {
+  return uint64_t{image.width()} * image.height() * std::max(image.depth(), 1U) *
+         texelSize(image.format());
+}
+
+/// Whether the program needs a Vulkan device at all.
+inline bool usesGpu(const fb::Program &program) {
+  return !list(program.buffers()).empty() || !list(program.images()).empty() ||
+         !list(program.kernels()).empty();
+}
+
+/// The value of a binding's size that stands for the rest of its buffer.
+inline constexpr int64_t kRestOfBuffer = -1;
+inline constexpr uint64_t kBindingAlignment = 256;
+
+} // namespace pumice::engine

@@ -1,0 +1,25 @@
+#include "support/Bytes.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace pumice::engine {
+
+uint64_t checksum(std::initializer_list<Bytes> parts) {
+  XXH3_state_t state{};
+  XXH3_64bits_reset(&state);
+  for (Bytes part : parts)
+    XXH3_64bits_update(&state, part.data(), part.size());
+  return XXH3_64bits_digest(&state);
+}
+
+MutableBytes Block::take(size_t size) {
+  if (size > capacity_) {
+    *this = {};
+    memory_.reset(new std::byte[size]); // NOLINT(modernize-make-unique): that would zero it.
+    capacity_ = size;
+  }
+  return {memory_.get(), size};
+}
+
+} // namespace pumice::engine
