@@ -22,11 +22,21 @@ struct Argument {
   std::vector<Argument> items;
 };
 
+/// What the archive says of a node's results.
+struct Recorded {
+  /// One for each result.
+  std::vector<DType> dtypes;
+  /// Of the first, if it is an integer.
+  Interval range;
+
+  size_t count() const { return dtypes.size(); }
+};
+
 /// Reads an argument as the type of a lowering's parameter. That type is part of the definition:
 /// an `Expr`, a `Number` or an `Operand` may be symbolic, and a C++ number may not.
 template <class T> struct Parameter {
   static constexpr bool kIsStatic = std::is_arithmetic_v<T>;
-  /// For Tensor, Operand, Number, Expr, int64_t, double, bool, std::string and DType.
+  /// For Tensor, Operand, Number, Expr, int64_t, double, bool, std::string, DType and Recorded.
   static T read(const Argument &argument);
 };
 
@@ -59,7 +69,7 @@ template <class T> struct Parameter<std::vector<T>> {
 };
 
 /// A function or a lambda that takes a `Builder &` and then the leading arguments of the schema.
-/// One more may follow them all: the Number that the archive recorded as the result.
+/// After all of them it may take what the archive Recorded.
 class Lowering {
 public:
   template <class Result, class... Parameters>

@@ -17,6 +17,9 @@ constexpr DType floatingType(DType dtype) { return isFloating(dtype) ? dtype : D
 /// What a sum or a product gives for `dtype`.
 constexpr DType sumType(DType dtype) { return isFloating(dtype) ? dtype : DType::I64; }
 
+/// Converts an f64 tensor to `dtype` in a map of its own. If it is a constant, that map folds, and
+/// its consumer can stay on the GPU.
+Operand withoutFloat64(Builder &b, const Operand &operand, DType dtype);
 /// Broadcasts the operands, converts their elements to `operandType`, and maps them to `result`.
 Tensor pointwise(Builder &b, const Operands &operands, DType operandType, DType result,
                  const std::function<Scalar(const Scalars &)> &element);

@@ -30,4 +30,28 @@ private:
   Shape inner_;
 };
 
+/// aten::sum.
+Tensor sumOver(Builder &b, const Tensor &self, const Ints &dims, bool keepdim,
+               std::optional<DType> dtype);
+/// The mean of `term`, which is a float.
+Tensor meanOf(Builder &b, const Reduction &reduction, DType dtype, const Builder::Body &term);
+/// The p-norm of `term`, which is a float. `p` may be 0 or infinite.
+Tensor normOf(Builder &b, const Reduction &reduction, DType dtype, double p,
+              const Builder::Body &term);
+/// The p-norm of first - second + eps, over `dims` of their common shape.
+Tensor distance(Builder &b, const Tensor &first, const Tensor &second, double p, Number eps,
+                const Ints &dims, bool keepdim);
+
+/// Statistics of the rows of a tensor, kept in its compute type.
+struct Moments {
+  Tensor mean;
+  /// The sum of the squared distances from the mean.
+  Tensor spread;
+};
+Moments momentsOf(Builder &b, const Tensor &self, const Reduction &reduction);
+
+/// With `zeroMaskedRows`, a row that is all -inf gives zeros, not NaN.
+Tensor softmax(Builder &b, const Tensor &self, int64_t dim, DType dtype, bool zeroMaskedRows);
+Tensor logSoftmax(Builder &b, const Tensor &self, int64_t dim, DType dtype);
+
 } // namespace pumice::ops

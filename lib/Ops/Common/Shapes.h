@@ -9,6 +9,8 @@ namespace pumice::ops {
 size_t wrapAxis(int64_t dim, size_t rank);
 /// For each axis, whether `dims` names it.
 std::vector<bool> axisMask(const Ints &dims, size_t rank);
+/// 0, 1, ... up to, but without, `count`.
+Ints firstAxes(size_t count);
 /// A position that may count from the end, counted from the front.
 Expr wrapPosition(Expr position, Expr extent);
 

@@ -1,0 +1,149 @@
+#include "Lower/NodeLowerer.h"
+
+#include "Common/Pointwise.h"
+#include "Registry/Binding.h"
+#include "pumice/Import/NumberOps.h"
+
+namespace pumice::ops {
+namespace {
+
+Number numberFrom(ModelNumber number) { return {number.value, number.kind == PortKind::Boolean}; }
+
+Number applyToNumbers(std::string_view op, const std::vector<Argument> &passed) {
+  std::vector<ModelNumber> operands;
+  for (const Argument &argument : passed) {
+    require(argument.kind == Argument::Kind::Number, "it is defined only for Python numbers");
+    PortKind kind = argument.number.value.isReal() ? PortKind::Real : PortKind::Integer;
+    operands.push_back({argument.number.value, argument.number.isBool ? PortKind::Boolean : kind});
+  }
+  return numberFrom(applyNumberOp(op, operands));
+}
+
+/// Tracing assumed that no dynamic size is 1, so only sizes that can never agree are a mismatch.
+void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
+  bool agrees = inferred.dtype() == recorded.dtype && inferred.rank() == recorded.shape.size();
+  for (size_t axis = 0; agrees && axis < inferred.rank(); ++axis)
+    agrees = isEqual(inferred.size(axis), recorded.shape[axis]) != Expr(0);
+  require(agrees, "its definition gives ", inferred.dtype(), inferred.shape(), " for '",
+          recorded.name, "', but the model records ", recorded.dtype, recorded.shape);
+}
+
+} // namespace
+
+NodeLowerer::NodeLowerer(const Model &model, Graph &graph)
+    : model_(model), graph_(graph), builder_(graph), values_(model.values.size()) {}
+
+void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
+  values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Tensor, .tensor = tensor};
+}
+
+void NodeLowerer::define(ValueRef ref, Number number) {
+  values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Number, .number = number};
+}
+
+Argument NodeLowerer::resolve(const ModelArgument &argument) const {
+  if (const auto *ref = argument.as<ValueRef>())
+    return values_[static_cast<size_t>(*ref)];
+  if (const auto *number = argument.as<ModelNumber>())
+    return {.kind = Argument::Kind::Number, .number = numberFrom(*number)};
+  if (const auto *text = argument.as<std::string>())
+    return {.kind = Argument::Kind::Text, .text = *text};
+  if (const auto *dtype = argument.as<DType>())
+    return {.kind = Argument::Kind::DType, .dtype = *dtype};
+  Argument resolved;
+  if (const auto *list = argument.as<ModelList>()) {
+    resolved.kind = Argument::Kind::List;
+    for (const ModelArgument &item : *list)
+      resolved.items.push_back(resolve(item));
+  }
+  return resolved;
+}
+
+void NodeLowerer::lower(const ModelNode &node) {
+  builder_.setSource(node.source);
+  size_t guardCount = graph_.guards.size();
+  try {
+    defineResults(node, apply(node));
+  } catch (const Error &error) {
+    if (error.kind() != ErrorKind::Unsupported)
+      fail(error.kind(), "node '", graph_.nodes[node.source].name, "' (", node.op,
+           "): ", error.what());
+    graph_.guards.resize(guardCount);
+    refuse(node, error.what());
+  } catch (const std::out_of_range &) {
+    fail(ErrorKind::BadInput, "node '", graph_.nodes[node.source].name, "' (", node.op,
+         "): the ranks and lengths of its arguments do not fit together");
+  }
+}
+
+Results NodeLowerer::apply(const ModelNode &node) {
+  require(node.obstacle.empty(), node.obstacle);
+  std::vector<Argument> passed;
+  for (const NamedArgument &argument : node.arguments) {
+    passed.push_back(resolve(argument.value));
+    passed.back().name = argument.name;
+  }
+  return isNumberOp(node.op) ? applyToNumbers(node.op, passed) : applyDefinition(node, passed);
+}
+
+Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Argument> &passed) {
+  const Operator *op = findOperator(node.op);
+  if (op == nullptr)
+    fail(ErrorKind::Unsupported, "Pumice has no definition of ", node.op,
+         decomposes(node.op) ? "; call run_decompositions() before saving, which replaces it" : "");
+
+  std::vector<Argument> arguments = bindArguments(*op, passed);
+  Argument recorded{.number = {node.results.empty() ? Expr() : model_[node.results[0]].number}};
+  for (ValueRef result : node.results)
+    recorded.items.push_back({.dtype = model_[result].dtype});
+  std::vector<DType> resultTypes = Parameter<Recorded>::read(recorded).dtypes;
+  SourceNode &source = graph_.nodes[node.source];
+  for (const Constraint &constraint : op->constraints())
+    if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes)) {
+      require(constraint.limitsGpuOnly, *breach);
+      if (source.placement == Placement::Gpu) {
+        source.placement = Placement::Cpu;
+        source.reason = *breach;
+      }
+    }
+
+  arguments.push_back(std::move(recorded));
+  return op->definition->lowering(builder_, arguments);
+}
+
+void NodeLowerer::defineResults(const ModelNode &node, Results results) {
+  for (size_t position = 0; position < node.results.size(); ++position) {
+    ValueRef ref = node.results[position];
+    const ModelValue &recorded = model_[ref];
+    if (recorded.kind == PortKind::None)
+      continue;
+    if (recorded.kind != PortKind::Tensor && results.number) {
+      define(ref, *results.number);
+      continue;
+    }
+    require(recorded.kind == PortKind::Tensor && position < results.tensors.size(),
+            "its definition gives no value for '", recorded.name, "'");
+    Tensor tensor = results.tensors[position];
+    if (node.inPlace && position == 0)
+      tensor = convert(builder_, tensor, recorded.dtype);
+    crossCheck(tensor, recorded);
+    define(ref, tensor);
+  }
+}
+
+void NodeLowerer::refuse(const ModelNode &node, const std::string &reason) {
+  SourceNode &source = graph_.nodes[node.source];
+  if (source.placement != Placement::Unsupported) {
+    source.placement = Placement::Unsupported;
+    source.reason = reason;
+  }
+  for (ValueRef ref : node.results) {
+    const ModelValue &recorded = model_[ref];
+    if (recorded.kind == PortKind::Tensor)
+      define(ref, builder_.input(recorded.name, recorded.dtype, recorded.shape));
+    else if (recorded.kind != PortKind::None)
+      define(ref, Number{recorded.number, recorded.kind == PortKind::Boolean});
+  }
+}
+
+} // namespace pumice::ops

@@ -1,0 +1,125 @@
+#include "Lower/Verdicts.h"
+
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Ops/Registry.h"
+
+#include <algorithm>
+
+namespace pumice::ops {
+namespace {
+
+bool liesInModule(const SourceNode &node, const std::string &path) {
+  return node.module == path || node.module.starts_with(path + ".");
+}
+
+/// The nodes of the modules that `flag` names, each with the path that covers it.
+std::map<NodeId, std::string> nodesInModules(const std::vector<SourceNode> &nodes,
+                                             const std::vector<std::string> &paths,
+                                             std::string_view flag) {
+  std::map<NodeId, std::string> covered;
+  for (const std::string &path : paths) {
+    bool matched = false;
+    for (NodeId id = 0; id < nodes.size(); ++id)
+      if (liesInModule(nodes[id], path)) {
+        covered.emplace(id, path);
+        matched = true;
+      }
+    if (!matched)
+      fail(ErrorKind::Usage, flag, " ", path, ": no node of the model lies in that module; ",
+           "give a path as named_modules() prints it");
+  }
+  return covered;
+}
+
+void moveToCpu(SourceNode &node, const std::string &reason) {
+  if (node.placement != Placement::Gpu)
+    return;
+  node.placement = Placement::Cpu;
+  node.reason = reason;
+}
+
+/// "aten.add_.Tensor" as "aten.add.Tensor", since the two share a definition.
+std::string outOfPlace(std::string op) {
+  if (size_t mark = op.rfind("_."); mark != std::string::npos && mark > 0 && op[mark - 1] != '_')
+    op.erase(mark, 1);
+  return op;
+}
+
+void applyOpRequest(std::vector<SourceNode> &nodes, const std::string &name) {
+  bool isKnown = std::ranges::any_of(
+      operators(), [&](const auto &entry) { return namesOperator(name, entry.first); });
+  for (SourceNode &node : nodes)
+    if (namesOperator(name, node.op) || namesOperator(name, outOfPlace(node.op))) {
+      moveToCpu(node, concat("--cpu-op ", name, " asks for it"));
+      isKnown = true;
+    }
+  if (!isKnown)
+    fail(ErrorKind::Usage, "--cpu-op ", name, ": no operator has that name; write it like ",
+         "aten.cumsum or aten.cumsum.default, as `pumice ops` lists it");
+}
+
+bool touchesFloat64(const Value &value) {
+  bool touches = value.dtype == DType::F64;
+  forEachPart(value.bodies, [&](Scalar part) { touches = touches || part.type() == DType::F64; });
+  return touches;
+}
+
+} // namespace
+
+void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &options) {
+  for (const std::string &name : options.cpuOps)
+    applyOpRequest(nodes, name);
+  for (const auto &[id, path] : nodesInModules(nodes, options.cpuModules, "--cpu-module"))
+    moveToCpu(nodes[id], concat("--cpu-module ", path, " asks for it"));
+  if (options.cpuOnly)
+    for (SourceNode &node : nodes)
+      moveToCpu(node, "--cpu-only asks for it");
+}
+
+void settleVerdicts(Graph &graph, const LoweringOptions &options) {
+  std::vector<ValueId> computed = graph.liveValues();
+  std::erase_if(computed, [&](ValueId id) {
+    return graph[id].bodies.empty() || graph[id].sources.empty();
+  });
+  std::vector<bool> isConstant = graph.constantValues();
+  std::vector<bool> hasWork(graph.nodes.size());
+  for (ValueId id : computed) {
+    NodeId source = graph[id].sources.back();
+    hasWork[source] = true;
+    graph[id].onCpu = touchesFloat64(graph[id]);
+    if (graph[id].onCpu && !isConstant[id])
+      moveToCpu(graph.nodes[source], "it computes in f64, which only the CPU executor does");
+  }
+
+  auto precise = nodesInModules(graph.nodes, options.fp32Modules, "--fp32-module");
+  for (ValueId id : computed) {
+    Value &value = graph[id];
+    value.onCpu = value.onCpu || graph.nodes[value.sources.back()].placement == Placement::Cpu;
+    value.keepsPrecision = value.keepsPrecision || precise.contains(value.sources.back());
+  }
+
+  for (NodeId id = 0; id < graph.nodes.size(); ++id)
+    if (SourceNode &node = graph.nodes[id];
+        !hasWork[id] && node.placement != Placement::Unsupported) {
+      node.placement = Placement::Folded;
+      node.reason = "it leaves no tensor work";
+    }
+}
+
+} // namespace pumice::ops
+
+void pumice::refuseUnsupportedNodes(const Graph &graph) {
+  std::string list;
+  size_t count = 0;
+  for (const SourceNode &node : graph.nodes) {
+    if (node.placement != Placement::Unsupported)
+      continue;
+    ++count;
+    list += concat("\n  ", node.name, " (", node.op, "): ", node.reason);
+    if (!node.location.empty())
+      list += concat("\n    at ", node.location, node.code.empty() ? "" : ": ", node.code);
+  }
+  if (count > 0)
+    fail(ErrorKind::Unsupported, count, count == 1 ? " node is" : " nodes are",
+         " not supported; `pumice ops` lists what is:", list);
+}
