@@ -2,6 +2,7 @@
 
 #include "Common/Shapes.h"
 
+#include <algorithm>
 #include <array>
 
 namespace pumice::ops {

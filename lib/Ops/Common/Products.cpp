@@ -46,7 +46,8 @@ Tensor contractLabels(Builder &b, const Labelled &lhs, const Labelled &rhs, cons
     return dtype == DType::Bool ? left & right : left * right;
   };
   if (inner.empty())
-    return b.map(shape, dtype, [&](const Index &at) { return bias ? term(at, {}) + bias(at) : term(at, {}); });
+    return b.map(shape, dtype,
+                 [&](const Index &at) { return bias ? term(at, {}) + bias(at) : term(at, {}); });
   if (dtype == DType::Bool)
     return b.reduce(Combine::Max, shape, dtype, inner, term);
   return b.contract(shape, dtype, inner, loader(lhs), loader(rhs), bias);

@@ -76,7 +76,8 @@ Tensor reshape(Builder &b, const Tensor &self, const Shape &sizes) {
 Tensor flatten(Builder &b, const Tensor &self) { return reshape(b, self, {self.numel()}); }
 
 Tensor permute(Builder &b, const Tensor &self, const Ints &dims) {
-  require(dims.size() == self.rank() && axisMask(dims, self.rank()) == std::vector(dims.size(), true),
+  require(dims.size() == self.rank() &&
+              axisMask(dims, self.rank()) == std::vector(dims.size(), true),
           "[", join(dims), "] is not a permutation of ", self.rank(), " dimensions");
   Shape shape;
   for (int64_t dim : dims)

@@ -70,7 +70,8 @@ const Op kDiv = realBinary(overloadedSchemas({"div", "divide", "true_divide"}),
                            [](Scalar x, Scalar y) { return x / y; });
 
 Op divisionOp(const std::vector<std::string> &schemas, BinaryFunction function) {
-  return {schemas, {outputDTypes(0, kNumbers)},
+  return {schemas,
+          {outputDTypes(0, kNumbers)},
           [=](Builder &b, const Operand &self, const Operand &other) {
             return division(b, self, other, function);
           }};
@@ -79,9 +80,10 @@ const Op kFloorDivide = divisionOp({"floor_divide(Tensor self, Tensor other) -> 
                                     "floor_divide.Scalar(Tensor self, Scalar other) -> Tensor"},
                                    floorDivide);
 const Op kFmod = divisionOp(overloadedSchemas({"fmod"}), [](Scalar x, Scalar y) { return x % y; });
-const Op kRemainder = divisionOp(
-    overloadedSchemas({"remainder"}, {"remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor"}),
-    floorRemainder);
+const Op kRemainder =
+    divisionOp(overloadedSchemas({"remainder"},
+                                 {"remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor"}),
+               floorRemainder);
 
 /// By repeated squaring, which wraps as PyTorch's does. `bits` bounds the exponent's length.
 Scalar integerPower(Scalar base, Scalar exponent, int64_t bits) {
@@ -97,7 +99,8 @@ Scalar integerPower(Scalar base, Scalar exponent, int64_t bits) {
 
 Tensor power(Builder &b, const Operand &self, const Operand &exponent, DType dtype) {
   if (dtype == DType::Bool)
-    return pointwise(b, {self, exponent}, dtype, dtype, [](const Scalars &x) { return x[0] | ~x[1]; });
+    return pointwise(b, {self, exponent}, dtype, dtype,
+                     [](const Scalars &x) { return x[0] | ~x[1]; });
   return pointwise(b, {self, exponent}, arithmeticType(dtype), dtype, [&](const Scalars &x) {
     std::optional<double> constant = x[1].constant();
     if (isFloating(dtype))
@@ -112,9 +115,10 @@ std::vector<std::string> powerSchemas(std::string_view name) {
                         ".Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
                         ".Scalar(Scalar self, Tensor exponent) -> Tensor"});
 }
-const Op kPow(powerSchemas("pow"), {}, [](Builder &b, const Operand &self, const Operand &exponent) {
-  return power(b, self, exponent, resultType({self, exponent}));
-});
+const Op kPow(powerSchemas("pow"), {},
+              [](Builder &b, const Operand &self, const Operand &exponent) {
+                return power(b, self, exponent, resultType({self, exponent}));
+              });
 const Op kFloatPower(powerSchemas("float_power"), {outputDTypes(0, {DType::F64})},
                      [](Builder &b, const Operand &self, const Operand &exponent) {
                        return power(b, self, exponent, DType::F64);
@@ -124,14 +128,15 @@ const Op kSquare(unarySchemas({"square"}), {}, [](Builder &b, const Tensor &self
 });
 
 Op accumulatingOp(std::string_view name, BinaryFunction function, DTypeSet allowed) {
-  return {concat(name, "(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor"),
-          {outputDTypes(0, allowed)},
-          [=](Builder &b, const Tensor &self, const Tensor &first, const Tensor &second, Number value) {
-            DType dtype = resultType({self, first, second});
-            return pointwise(b, {self, first, second}, dtype, dtype, [&](const Scalars &x) {
-              return x[0] + function(scaledBy(value, x[1]), x[2]);
-            });
-          }};
+  return {
+      concat(name, "(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor"),
+      {outputDTypes(0, allowed)},
+      [=](Builder &b, const Tensor &self, const Tensor &first, const Tensor &second, Number value) {
+        DType dtype = resultType({self, first, second});
+        return pointwise(b, {self, first, second}, dtype, dtype, [&](const Scalars &x) {
+          return x[0] + function(scaledBy(value, x[1]), x[2]);
+        });
+      }};
 }
 const Op kAddcmul = accumulatingOp("addcmul", times, kNumbers);
 const Op kAddcdiv = accumulatingOp("addcdiv", [](Scalar x, Scalar y) { return x / y; }, kFloats);
@@ -141,25 +146,31 @@ const Op kLerp({"lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor",
                {dtypes("self", kFloats)},
                [](Builder &b, const Tensor &self, const Tensor &end, const Operand &weight) {
                  DType dtype = resultType({self, end, weight});
-                 return pointwise(b, {self, end, weight}, computeType(dtype), dtype, [](const Scalars &x) {
-                   Scalar span = x[1] - x[0];
-                   return select(isLess(abs(x[2]), 0.5), x[0] + x[2] * span, x[1] - span * (1 - x[2]));
-                 });
+                 return pointwise(b, {self, end, weight}, computeType(dtype), dtype,
+                                  [](const Scalars &x) {
+                                    Scalar span = x[1] - x[0];
+                                    return select(isLess(abs(x[2]), 0.5), x[0] + x[2] * span,
+                                                  x[1] - span * (1 - x[2]));
+                                  });
                });
 
-const Op kAddr(
-    "addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-    {ranks("self", 0, 2), ranks("vec1", 1, 1), ranks("vec2", 1, 1)},
-    [](Builder &b, const Tensor &self, const Tensor &column, const Tensor &row, Number beta, Number alpha) {
-      DType dtype = resultType({self, column, row});
-      return pointwise(b, {self, unsqueeze(b, column, 1), row}, dtype, dtype, [&](const Scalars &x) {
-        Scalar outer = times(scaledBy(alpha, x[1]), x[2]);
-        return select(holds(isEqual(beta.value, 0)), outer, plus(scaledBy(beta, x[0]), outer));
-      });
-    });
+const Op
+    kAddr("addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+          {ranks("self", 0, 2), ranks("vec1", 1, 1), ranks("vec2", 1, 1)},
+          [](Builder &b, const Tensor &self, const Tensor &column, const Tensor &row, Number beta,
+             Number alpha) {
+            DType dtype = resultType({self, column, row});
+            return pointwise(b, {self, unsqueeze(b, column, 1), row}, dtype, dtype,
+                             [&](const Scalars &x) {
+                               Scalar outer = times(scaledBy(alpha, x[1]), x[2]);
+                               return select(holds(isEqual(beta.value, 0)), outer,
+                                             plus(scaledBy(beta, x[0]), outer));
+                             });
+          });
 
 Tensor multiply(Builder &b, const Tensor &self, const Tensor &other, DType dtype) {
-  return pointwise(b, {self, other}, dtype, dtype, [](const Scalars &x) { return times(x[0], x[1]); });
+  return pointwise(b, {self, other}, dtype, dtype,
+                   [](const Scalars &x) { return times(x[0], x[1]); });
 }
 const Op kOuter(spell({"outer", "ger"}, {"(Tensor self, Tensor vec2) -> Tensor"}),
                 {ranks("self", 1, 1), ranks("vec2", 1, 1)},
@@ -167,21 +178,23 @@ const Op kOuter(spell({"outer", "ger"}, {"(Tensor self, Tensor vec2) -> Tensor"}
                   return multiply(b, unsqueeze(b, self, 1), row, resultType({self, row}));
                 });
 
-const Op kKron(binarySchemas({"kron"}), {}, [](Builder &b, const Tensor &self, const Tensor &other) {
-  size_t rank = std::max(self.rank(), other.rank());
-  Shape blocks = joined(Shape(rank - self.rank(), 1), self.shape());
-  Shape cells = joined(Shape(rank - other.rank(), 1), other.shape());
-  Shape left;
-  Shape right;
-  Shape shape;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    left = joined(left, {blocks[axis], 1});
-    right = joined(right, {1, cells[axis]});
-    shape.push_back(blocks[axis] * cells[axis]);
-  }
-  DType dtype = promoteTypes(self.dtype(), other.dtype());
-  return reshape(b, multiply(b, reshape(b, self, left), reshape(b, other, right), dtype), shape);
-});
+const Op
+    kKron(binarySchemas({"kron"}), {}, [](Builder &b, const Tensor &self, const Tensor &other) {
+      size_t rank = std::max(self.rank(), other.rank());
+      Shape blocks = joined(Shape(rank - self.rank(), 1), self.shape());
+      Shape cells = joined(Shape(rank - other.rank(), 1), other.shape());
+      Shape left;
+      Shape right;
+      Shape shape;
+      for (size_t axis = 0; axis < rank; ++axis) {
+        left = joined(left, {blocks[axis], 1});
+        right = joined(right, {1, cells[axis]});
+        shape.push_back(blocks[axis] * cells[axis]);
+      }
+      DType dtype = promoteTypes(self.dtype(), other.dtype());
+      return reshape(b, multiply(b, reshape(b, self, left), reshape(b, other, right), dtype),
+                     shape);
+    });
 
 } // namespace
 } // namespace pumice::ops

@@ -6,13 +6,14 @@ namespace pumice::ops {
 namespace {
 
 const Op kIdentity(
-    withCopies({"alias(Tensor self) -> Tensor", "detach(Tensor self) -> Tensor",
-                "lift_fresh(Tensor self) -> Tensor"},
-               {"clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
-                "contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> Tensor",
-                "positive(Tensor self) -> Tensor", "real(Tensor self) -> Tensor",
-                "conj(Tensor self) -> Tensor", "conj_physical(Tensor self) -> Tensor",
-                "resolve_conj(Tensor self) -> Tensor", "resolve_neg(Tensor self) -> Tensor"}),
+    withCopies(
+        {"alias(Tensor self) -> Tensor", "detach(Tensor self) -> Tensor",
+         "lift_fresh(Tensor self) -> Tensor"},
+        {"clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
+         "contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> Tensor",
+         "positive(Tensor self) -> Tensor", "real(Tensor self) -> Tensor",
+         "conj(Tensor self) -> Tensor", "conj_physical(Tensor self) -> Tensor",
+         "resolve_conj(Tensor self) -> Tensor", "resolve_neg(Tensor self) -> Tensor"}),
     {}, [](Builder &, const Tensor &self) { return self; });
 
 const Op kTo(
@@ -67,7 +68,8 @@ Tensor reinterpret(Builder &b, const Tensor &self, DType dtype) {
   DType wide = std::max(from, to) == 64 ? DType::I64 : DType::I32;
   auto bitsAt = [&](const Index &at) { return cast(bitsOf(self(at), self.dtype()), wide); };
   if (from == to)
-    return b.map(self.shape(), dtype, [&](const Index &at) { return elementFrom(bitsAt(at), dtype); });
+    return b.map(self.shape(), dtype,
+                 [&](const Index &at) { return elementFrom(bitsAt(at), dtype); });
 
   require(self.rank() > 0, "a tensor of rank 0 cannot change the width of its element");
   size_t last = self.rank() - 1;
@@ -87,7 +89,8 @@ Tensor reinterpret(Builder &b, const Tensor &self, DType dtype) {
     return elementFrom(word, dtype);
   });
 }
-const Op kViewAsDType(withCopies({"view.dtype(Tensor self, ScalarType dtype) -> Tensor"}), {}, reinterpret);
+const Op kViewAsDType(withCopies({"view.dtype(Tensor self, ScalarType dtype) -> Tensor"}), {},
+                      reinterpret);
 
 } // namespace
 } // namespace pumice::ops

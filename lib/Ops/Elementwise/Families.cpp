@@ -26,7 +26,8 @@ Op realUnary(Names names, UnaryFunction function) {
 }
 
 Op realBinary(const std::vector<std::string> &schemas, BinaryFunction function) {
-  return {schemas, {outputDTypes(0, kFloats)},
+  return {schemas,
+          {outputDTypes(0, kFloats)},
           [=](Builder &b, const Operand &self, const Operand &other) {
             DType dtype = floatingType(resultType({self, other}));
             return pointwise(b, {self, other}, computeType(dtype), dtype,
@@ -42,7 +43,8 @@ Op closedUnary(Names names, DTypeSet allowed, UnaryFunction function) {
 
 Op closedBinary(const std::vector<std::string> &schemas, DTypeSet allowed,
                 BinaryFunction function) {
-  return {schemas, {outputDTypes(0, allowed)},
+  return {schemas,
+          {outputDTypes(0, allowed)},
           [=](Builder &b, const Operand &self, const Operand &other) {
             DType dtype = resultType({self, other});
             return pointwise(b, {self, other}, arithmeticType(dtype), dtype,
@@ -50,7 +52,9 @@ Op closedBinary(const std::vector<std::string> &schemas, DTypeSet allowed,
           }};
 }
 
-Scalar nanLike(Scalar x) { return Scalar::real(std::numeric_limits<double>::quiet_NaN(), x.type()); }
+Scalar nanLike(Scalar x) {
+  return Scalar::real(std::numeric_limits<double>::quiet_NaN(), x.type());
+}
 
 Scalar powerOf(Scalar x, double exponent) {
   if (exponent == 0)

@@ -12,7 +12,8 @@ Tensor compare(Builder &b, const Operand &self, const Operand &other, BinaryFunc
 }
 
 Op comparison(Names names, BinaryFunction function) {
-  return {overloadedSchemas(names), {outputDTypes(0, kBool)},
+  return {overloadedSchemas(names),
+          {outputDTypes(0, kBool)},
           [=](Builder &b, const Operand &self, const Operand &other) {
             return compare(b, self, other, function);
           }};
@@ -22,20 +23,23 @@ const Op kNe = comparison({"ne", "not_equal"}, [](Scalar x, Scalar y) { return ~
 const Op kLt = comparison({"lt", "less"}, [](Scalar x, Scalar y) { return isLess(x, y); });
 const Op kLe = comparison({"le", "less_equal"}, [](Scalar x, Scalar y) { return isAtMost(x, y); });
 const Op kGt = comparison({"gt", "greater"}, [](Scalar x, Scalar y) { return isLess(y, x); });
-const Op kGe = comparison({"ge", "greater_equal"}, [](Scalar x, Scalar y) { return isAtMost(y, x); });
+const Op kGe =
+    comparison({"ge", "greater_equal"}, [](Scalar x, Scalar y) { return isAtMost(y, x); });
 
-const Op kIsClose(
-    "isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) -> Tensor",
-    {outputDTypes(0, kBool)},
-    [](Builder &b, const Tensor &self, const Tensor &other, Number rtol, Number atol, bool equalNan) {
-      DType dtype = floatingType(resultType({self, other}));
-      return pointwise(b, {self, other}, dtype, DType::Bool, [&](const Scalars &x) {
-        Scalar error = abs(x[0] - x[1]);
-        Scalar allowed = atol.as(dtype) + abs(rtol.as(dtype) * x[1]);
-        Scalar close = isEqual(x[0], x[1]) | (~isInfinite(error) & isAtMost(error, allowed));
-        return equalNan ? close | (isNan(x[0]) & isNan(x[1])) : close;
-      });
-    });
+const Op kIsClose("isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool "
+                  "equal_nan=False) -> Tensor",
+                  {outputDTypes(0, kBool)},
+                  [](Builder &b, const Tensor &self, const Tensor &other, Number rtol, Number atol,
+                     bool equalNan) {
+                    DType dtype = floatingType(resultType({self, other}));
+                    return pointwise(b, {self, other}, dtype, DType::Bool, [&](const Scalars &x) {
+                      Scalar error = abs(x[0] - x[1]);
+                      Scalar allowed = atol.as(dtype) + abs(rtol.as(dtype) * x[1]);
+                      Scalar close =
+                          isEqual(x[0], x[1]) | (~isInfinite(error) & isAtMost(error, allowed));
+                      return equalNan ? close | (isNan(x[0]) & isNan(x[1])) : close;
+                    });
+                  });
 
 /// A test of real numbers, which integers take as well.
 Op predicate(Names names, UnaryFunction function) {
@@ -47,14 +51,16 @@ Op predicate(Names names, UnaryFunction function) {
 }
 const Op kIsNan = predicate({"isnan"}, isNan);
 const Op kIsInf = predicate({"isinf"}, isInfinite);
-const Op kIsFinite = predicate({"isfinite"}, [](Scalar x) { return isLess(abs(x), infinityLike(x)); });
+const Op kIsFinite =
+    predicate({"isfinite"}, [](Scalar x) { return isLess(abs(x), infinityLike(x)); });
 const Op kIsPosInf = predicate({"isposinf"}, [](Scalar x) { return isEqual(x, infinityLike(x)); });
 const Op kIsNegInf = predicate({"isneginf"}, [](Scalar x) { return isEqual(x, -infinityLike(x)); });
 const Op kIsReal = predicate({"isreal"}, [](Scalar) { return Scalar::boolean(true); });
 const Op kSignBit = predicate({"signbit"}, [](Scalar x) { return isLess(bitcast(x), 0); });
 
 Op logical(std::string_view name, BinaryFunction function) {
-  return {binarySchemas({name}), {outputDTypes(0, kBool)},
+  return {binarySchemas({name}),
+          {outputDTypes(0, kBool)},
           [=](Builder &b, const Operand &self, const Operand &other) {
             return pointwise(b, {self, other}, DType::Bool, DType::Bool,
                              [=](const Scalars &x) { return function(x[0], x[1]); });
@@ -89,19 +95,23 @@ Op shift(std::string_view name, std::string_view pythonName, BinaryFunction func
     schemas.push_back(concat(name, signature));
   return closedBinary(schemas, kIntegers, function);
 }
-const Op kLeftShift = shift("bitwise_left_shift", "__lshift__", [](Scalar x, Scalar y) { return x << y; });
-const Op kRightShift = shift("bitwise_right_shift", "__rshift__", [](Scalar x, Scalar y) { return x >> y; });
+const Op kLeftShift =
+    shift("bitwise_left_shift", "__lshift__", [](Scalar x, Scalar y) { return x << y; });
+const Op kRightShift =
+    shift("bitwise_right_shift", "__rshift__", [](Scalar x, Scalar y) { return x >> y; });
 
-const Op kHeaviside = closedBinary({"heaviside(Tensor self, Tensor values) -> Tensor"},
-                                   kNumbers | kBool, [](Scalar x, Scalar atZero) {
-                                     if (x.type() == DType::Bool)
-                                       return x | atZero;
-                                     return select(isEqual(x, 0), atZero, cast(isLess(0, x), x.type()));
-                                   });
+const Op kHeaviside =
+    closedBinary({"heaviside(Tensor self, Tensor values) -> Tensor"}, kNumbers | kBool,
+                 [](Scalar x, Scalar atZero) {
+                   if (x.type() == DType::Bool)
+                     return x | atZero;
+                   return select(isEqual(x, 0), atZero, cast(isLess(0, x), x.type()));
+                 });
 
 Tensor choose(Builder &b, const Tensor &condition, const Operand &ifTrue, const Operand &ifFalse,
               DType dtype) {
-  Shape shape = broadcastShapes(b, condition.shape(), broadcastShapes(b, ifTrue.shape(), ifFalse.shape()));
+  Shape shape =
+      broadcastShapes(b, condition.shape(), broadcastShapes(b, ifTrue.shape(), ifFalse.shape()));
   Operand first = withoutFloat64(b, ifTrue, dtype);
   Operand second = withoutFloat64(b, ifFalse, dtype);
   return b.map(shape, dtype, [&](const Index &at) {

@@ -30,10 +30,12 @@ const Op kFrac = closedUnary({"frac"}, kFloats, [](Scalar x) { return x - trunc(
 
 const Op kRoundDecimals({"round.decimals(Tensor self, *, int decimals) -> Tensor",
                          "special_round(Tensor self, *, int decimals=0) -> Tensor"},
-                        {dtypes("self", kFloats)}, [](Builder &b, const Tensor &self, double decimals) {
+                        {dtypes("self", kFloats)},
+                        [](Builder &b, const Tensor &self, double decimals) {
                           double scale = std::pow(10.0, std::abs(decimals));
                           return mapElements(b, self, self.dtype(), [&](Scalar x) {
-                            return decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale;
+                            return decimals < 0 ? round(x / scale) * scale
+                                                : round(x * scale) / scale;
                           });
                         });
 

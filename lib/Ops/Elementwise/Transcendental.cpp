@@ -46,9 +46,8 @@ const Op kAtan2 =
     realBinary(binarySchemas({"atan2", "arctan2"}), [](Scalar y, Scalar x) { return atan2(y, x); });
 const Op kDeg2Rad = realUnary({"deg2rad"}, [](Scalar x) { return x * (pi / 180); });
 const Op kRad2Deg = realUnary({"rad2deg"}, [](Scalar x) { return x * (180 / pi); });
-const Op kAngle = realUnary({"angle"}, [](Scalar x) {
-  return select(isNan(x), x, cast(isLess(x, 0), x.type()) * pi);
-});
+const Op kAngle = realUnary(
+    {"angle"}, [](Scalar x) { return select(isNan(x), x, cast(isLess(x, 0), x.type()) * pi); });
 const Op kSinc = realUnary({"sinc", "special_sinc"}, [](Scalar x) {
   return select(isEqual(x, 0), 1, sin(x * pi) / (x * pi));
 });
@@ -82,7 +81,8 @@ const Op kHypot = realBinary(binarySchemas({"hypot"}), [](Scalar x, Scalar y) {
   Scalar ratio = select(isEqual(larger, 0), 0, min(abs(x), abs(y)) / larger);
   return select(isInfinite(x) | isInfinite(y), infinityLike(x), larger * sqrt(1 + ratio * ratio));
 });
-const Op kLdexp = realBinary(binarySchemas({"ldexp.Tensor"}), [](Scalar x, Scalar y) { return x * pow(2, y); });
+const Op kLdexp =
+    realBinary(binarySchemas({"ldexp.Tensor"}), [](Scalar x, Scalar y) { return x * pow(2, y); });
 
 /// The logarithm of the sum of two powers of the base whose natural logarithm is `unit`.
 Scalar logOfSum(Scalar x, Scalar y, double unit) {
@@ -91,8 +91,8 @@ Scalar logOfSum(Scalar x, Scalar y, double unit) {
 }
 const Op kLogAddExp =
     realBinary(binarySchemas({"logaddexp"}), [](Scalar x, Scalar y) { return logOfSum(x, y, 1); });
-const Op kLogAddExp2 =
-    realBinary(binarySchemas({"logaddexp2"}), [](Scalar x, Scalar y) { return logOfSum(x, y, ln2); });
+const Op kLogAddExp2 = realBinary(binarySchemas({"logaddexp2"}),
+                                  [](Scalar x, Scalar y) { return logOfSum(x, y, ln2); });
 
 std::vector<std::string> specialBinarySchemas(std::string_view name, Names others = {}) {
   std::vector<std::string> schemas =
@@ -102,11 +102,12 @@ std::vector<std::string> specialBinarySchemas(std::string_view name, Names other
   schemas.insert(schemas.end(), others.begin(), others.end());
   return schemas;
 }
-const Op kXLogY = realBinary(
-    specialBinarySchemas("special_xlogy", {"xlogy.Tensor(Tensor self, Tensor other) -> Tensor",
-                                           "xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor",
-                                           "xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor"}),
-    [](Scalar x, Scalar y) { return timesLogarithm(x, log(y), y); });
+const Op kXLogY =
+    realBinary(specialBinarySchemas("special_xlogy",
+                                    {"xlogy.Tensor(Tensor self, Tensor other) -> Tensor",
+                                     "xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor",
+                                     "xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor"}),
+               [](Scalar x, Scalar y) { return timesLogarithm(x, log(y), y); });
 const Op kXLog1pY = realBinary(specialBinarySchemas("special_xlog1py"),
                                [](Scalar x, Scalar y) { return timesLogarithm(x, log1p(y), y); });
 const Op kEntr = realUnary({"special_entr"}, [](Scalar x) {
@@ -124,7 +125,8 @@ const Op kLogit(spell({"logit", "special_logit"}, {"(Tensor self, float? eps=Non
 
 const Op kErf = realUnary({"erf", "special_erf"}, erf);
 const Op kErfc = realUnary({"erfc", "special_erfc"}, erfc);
-const Op kNdtr = realUnary({"special_ndtr"}, [](Scalar x) { return erfc(x * (-1 / std::numbers::sqrt2)) * 0.5; });
+const Op kNdtr = realUnary({"special_ndtr"},
+                           [](Scalar x) { return erfc(x * (-1 / std::numbers::sqrt2)) * 0.5; });
 
 } // namespace
 } // namespace pumice::ops

@@ -11,9 +11,10 @@ using MaybeDType = std::optional<DType>;
 /// Ends the schemas with the options that every factory takes.
 std::vector<std::string> withOptions(std::initializer_list<std::string_view> heads,
                                      bool hasMemoryFormat = false) {
-  return spell(heads, {concat(", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
-                              "bool? pin_memory=None",
-                              hasMemoryFormat ? ", MemoryFormat? memory_format=None" : "", ") -> Tensor")});
+  return spell(
+      heads, {concat(", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
+                     "bool? pin_memory=None",
+                     hasMemoryFormat ? ", MemoryFormat? memory_format=None" : "", ") -> Tensor")});
 }
 
 const Op kFull(withOptions({"full(SymInt[] size, Scalar fill_value"}), {},
@@ -25,7 +26,8 @@ const Op kFullLike(withOptions({"full_like(Tensor self, Scalar fill_value"}, tru
                      return full(b, self.shape(), dtype.value_or(self.dtype()), value);
                    });
 const Op kNewFull(withOptions({"new_full(Tensor self, SymInt[] size, Scalar fill_value"}), {},
-                  [](Builder &b, const Tensor &self, const Shape &sizes, Number value, MaybeDType dtype) {
+                  [](Builder &b, const Tensor &self, const Shape &sizes, Number value,
+                     MaybeDType dtype) {
                     return full(b, sizes, dtype.value_or(self.dtype()), value);
                   });
 const Op kScalarTensor(withOptions({"scalar_tensor(Scalar s"}), {},
@@ -40,8 +42,10 @@ Op filled(const std::vector<std::string> &schemas, int64_t value) {
           }};
 }
 const Op kOnes = filled(withOptions({"ones(SymInt[] size"}), 1);
-const Op kZeros = filled(withOptions({"zeros(SymInt[] size", "empty_strided(SymInt[] size, SymInt[] stride",
-                                      "empty_permuted(SymInt[] size, int[] physical_layout"}), 0);
+const Op kZeros =
+    filled(withOptions({"zeros(SymInt[] size", "empty_strided(SymInt[] size, SymInt[] stride",
+                        "empty_permuted(SymInt[] size, int[] physical_layout"}),
+           0);
 const Op kEmpty = filled(withOptions({"empty.memory_format(SymInt[] size"}, true), 0);
 
 Op filledLike(const std::vector<std::string> &schemas, int64_t value) {
@@ -50,9 +54,11 @@ Op filledLike(const std::vector<std::string> &schemas, int64_t value) {
           }};
 }
 const Op kOnesLike = filledLike(withOptions({"ones_like(Tensor self"}, true), 1);
-const Op kZerosLike = filledLike(withOptions({"zeros_like(Tensor self", "empty_like(Tensor self"}, true), 0);
-const Op kZero("zero(Tensor self) -> Tensor", {},
-               [](Builder &b, const Tensor &self) { return full(b, self.shape(), self.dtype(), {}); });
+const Op kZerosLike =
+    filledLike(withOptions({"zeros_like(Tensor self", "empty_like(Tensor self"}, true), 0);
+const Op kZero("zero(Tensor self) -> Tensor", {}, [](Builder &b, const Tensor &self) {
+  return full(b, self.shape(), self.dtype(), {});
+});
 
 Op filledAnew(const std::vector<std::string> &schemas, int64_t value) {
   return {schemas, {}, [=](Builder &b, const Tensor &self, const Shape &sizes, MaybeDType dtype) {
@@ -62,7 +68,8 @@ Op filledAnew(const std::vector<std::string> &schemas, int64_t value) {
 const Op kNewOnes = filledAnew(withOptions({"new_ones(Tensor self, SymInt[] size"}), 1);
 const Op kNewZeros = filledAnew(
     withOptions({"new_zeros(Tensor self, SymInt[] size", "new_empty(Tensor self, SymInt[] size",
-                 "new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride"}), 0);
+                 "new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride"}),
+    0);
 
 const Op kEye(withOptions({"eye.m(SymInt n, SymInt m", "eye(SymInt n"}), {},
               [](Builder &b, Expr rows, std::optional<Expr> columns, MaybeDType dtype) {
@@ -72,7 +79,9 @@ const Op kEye(withOptions({"eye.m(SymInt n, SymInt m", "eye(SymInt n"}), {},
                              [](const Index &at) { return holds(isEqual(at[0], at[1])); });
               });
 
-Expr wholePart(Expr number) { return number.isReal() ? Expr::apply(ExprKind::Trunc, {number}) : number; }
+Expr wholePart(Expr number) {
+  return number.isReal() ? Expr::apply(ExprKind::Trunc, {number}) : number;
+}
 
 Tensor arange(Builder &b, std::optional<Expr> from, Expr end, Expr step, MaybeDType requested) {
   Expr start = from.value_or(0);
@@ -84,9 +93,11 @@ Tensor arange(Builder &b, std::optional<Expr> from, Expr end, Expr step, MaybeDT
     step = wholePart(step);
     isReal = false;
   }
-  b.guard(either(both(isLess(0, step), isAtMost(start, end)), both(isLess(step, 0), isAtMost(end, start))),
+  b.guard(either(both(isLess(0, step), isAtMost(start, end)),
+                 both(isLess(step, 0), isAtMost(end, start))),
           "step must lead from start toward end");
-  Expr length = isReal ? Expr::apply(ExprKind::Ceil, {trueDiv(end - start, step)}) : ceilDiv(end - start, step);
+  Expr length = isReal ? Expr::apply(ExprKind::Ceil, {trueDiv(end - start, step)})
+                       : ceilDiv(end - start, step);
   return b.map({max(length, 0)}, dtype, [&](const Index &at) {
     if (!isFloating(dtype) || !(start.isReal() || step.isReal()))
       return Scalar::of(wholePart(start) + at[0] * wholePart(step), dtype);
@@ -119,11 +130,14 @@ Tensor spaced(Builder &b, const Operand &start, const Operand &end, Expr steps, 
 
 std::vector<std::string> spacedSchemas(std::string_view name, std::string_view rest) {
   auto head = [&](std::string_view ends) { return concat(name, ends, ", int steps", rest); };
-  return withOptions({head(".Tensor_Tensor(Tensor start, Tensor end"), head(".Tensor_Scalar(Tensor start, Scalar end"),
-                      head(".Scalar_Tensor(Scalar start, Tensor end"), head("(Scalar start, Scalar end")});
+  return withOptions({head(".Tensor_Tensor(Tensor start, Tensor end"),
+                      head(".Tensor_Scalar(Tensor start, Scalar end"),
+                      head(".Scalar_Tensor(Scalar start, Tensor end"),
+                      head("(Scalar start, Scalar end")});
 }
 const Op kLinspace(spacedSchemas("linspace", ""), {ranks("start", 0, 0), ranks("end", 0, 0)},
-                   [](Builder &b, const Operand &start, const Operand &end, Expr steps, MaybeDType dtype) {
+                   [](Builder &b, const Operand &start, const Operand &end, Expr steps,
+                      MaybeDType dtype) {
                      return spaced(b, start, end, steps, dtype.value_or(DType::F32), {});
                    });
 const Op kLogspace(spacedSchemas("logspace", ", float base=10.0"),
@@ -150,7 +164,8 @@ Op windowOp(std::string_view name, Scalar (*shape)(Scalar)) {
 }
 Scalar cosineOfTurns(Scalar turns) { return cos(turns * (2 * std::numbers::pi)); }
 const Op kHann = windowOp("hann_window", [](Scalar t) { return 0.5 - 0.5 * cosineOfTurns(t); });
-const Op kHamming = windowOp("hamming_window", [](Scalar t) { return 0.54 - 0.46 * cosineOfTurns(t); });
+const Op kHamming =
+    windowOp("hamming_window", [](Scalar t) { return 0.54 - 0.46 * cosineOfTurns(t); });
 const Op kBlackman = windowOp("blackman_window", [](Scalar t) {
   return 0.42 - 0.5 * cosineOfTurns(t) + 0.08 * cosineOfTurns(2 * t);
 });

@@ -62,17 +62,18 @@ Argument NodeLowerer::resolve(const ModelArgument &argument) const {
 void NodeLowerer::lower(const ModelNode &node) {
   builder_.setSource(node.source);
   size_t guardCount = graph_.guards.size();
+  std::string subject =
+      concat("node '", graph_.nodes[node.source].name, "' (", graph_.nodes[node.source].op, "): ");
   try {
     defineResults(node, apply(node));
   } catch (const Error &error) {
+    std::string_view message = error.what();
     if (error.kind() != ErrorKind::Unsupported)
-      fail(error.kind(), "node '", graph_.nodes[node.source].name, "' (", node.op,
-           "): ", error.what());
+      fail(error.kind(), message.starts_with("node '") ? "" : subject, message);
     graph_.guards.resize(guardCount);
     refuse(node, error.what());
   } catch (const std::out_of_range &) {
-    fail(ErrorKind::BadInput, "node '", graph_.nodes[node.source].name, "' (", node.op,
-         "): the ranks and lengths of its arguments do not fit together");
+    fail(ErrorKind::BadInput, subject, "the ranks and lengths of its arguments do not fit together");
   }
 }
 

@@ -78,9 +78,8 @@ void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &opt
 
 void settleVerdicts(Graph &graph, const LoweringOptions &options) {
   std::vector<ValueId> computed = graph.liveValues();
-  std::erase_if(computed, [&](ValueId id) {
-    return graph[id].bodies.empty() || graph[id].sources.empty();
-  });
+  std::erase_if(computed,
+                [&](ValueId id) { return graph[id].bodies.empty() || graph[id].sources.empty(); });
   std::vector<bool> isConstant = graph.constantValues();
   std::vector<bool> hasWork(graph.nodes.size());
   for (ValueId id : computed) {

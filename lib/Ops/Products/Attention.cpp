@@ -43,9 +43,10 @@ Tensor attention(Builder &b, const Tensor &query, Tensor key, Tensor value, cons
 }
 const Op kAttention(
     "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, "
-    "float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
-    {dtypes("query", kFloats), dtypes("attn_mask", kFloats | kBool), ranks("query", 2), ranks("key", 2),
-     ranks("value", 2)},
+    "float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> "
+    "Tensor",
+    {dtypes("query", kFloats), dtypes("attn_mask", kFloats | kBool), ranks("query", 2),
+     ranks("key", 2), ranks("value", 2)},
     attention);
 
 } // namespace

@@ -40,7 +40,8 @@ Equation parseEquation(std::string text, const Tensors &tensors) {
     inputs.erase(0, term.size() + 1);
     size_t hidden = tensor.rank() - std::min(labelsOf(term, 0).size(), tensor.rank());
     Labels labels = labelsOf(term, hidden);
-    require(labels.size() == tensor.rank(), "'", term, "' does not fit an operand of rank ", tensor.rank());
+    require(labels.size() == tensor.rank(), "'", term, "' does not fit an operand of rank ",
+            tensor.rank());
     ellipsisRank = std::max(ellipsisRank, hidden);
     for (int64_t label : labels)
       ++uses[label];
@@ -61,7 +62,8 @@ Labels neededLabels(const Labelled &lhs, const Labelled &rhs, const Equation &re
   for (const Labelled *operand : {&lhs, &rhs})
     for (int64_t label : operand->labels) {
       auto isIn = [&](const Labels &labels) { return std::ranges::count(labels, label) > 0; };
-      if (!isIn(needed) && (isIn(rest.result) || std::ranges::any_of(rest.operands, isIn, &Labelled::labels)))
+      if (!isIn(needed) &&
+          (isIn(rest.result) || std::ranges::any_of(rest.operands, isIn, &Labelled::labels)))
         needed.push_back(label);
     }
   return needed;
@@ -103,7 +105,8 @@ Tensor einsum(Builder &b, const std::string &text, const Tensors &tensors, const
     return sumOfOne(b, operands[0], equation.result);
   bool followsPath = path.size() == 2 * (operands.size() - 1);
   for (size_t step = 0; operands.size() > 1; step += 2) {
-    auto [first, second] = followsPath ? std::pair(path[step], path[step + 1]) : std::pair<int64_t, int64_t>(0, 1);
+    auto [first, second] =
+        followsPath ? std::pair(path[step], path[step + 1]) : std::pair<int64_t, int64_t>(0, 1);
     require(first != second, "path pairs an operand with itself");
     Labelled lhs = operands.at(std::min(first, second));
     Labelled rhs = operands.at(std::max(first, second));
@@ -115,7 +118,8 @@ Tensor einsum(Builder &b, const std::string &text, const Tensors &tensors, const
   }
   return operands[0].tensor;
 }
-const Op kEinsum("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor", {}, einsum);
+const Op kEinsum("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor", {},
+                 einsum);
 
 } // namespace
 } // namespace pumice::ops

@@ -11,22 +11,27 @@ Tensor multiplyMatrices(Builder &b, const Tensor &self, const Tensor &other) {
 const Op kMatmul(spell({"matmul", "linalg_matmul"}, {"(Tensor self, Tensor other) -> Tensor"}),
                  {ranks("self", 1), ranks("other", 1), dtypes("self", kNumbers)}, multiplyMatrices);
 const Op kMm("mm(Tensor self, Tensor mat2) -> Tensor",
-             {ranks("self", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)}, multiplyMatrices);
+             {ranks("self", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)},
+             multiplyMatrices);
 const Op kBmm("bmm(Tensor self, Tensor mat2) -> Tensor",
-              {ranks("self", 3, 3), ranks("mat2", 3, 3), dtypes("self", kNumbers)}, multiplyMatrices);
+              {ranks("self", 3, 3), ranks("mat2", 3, 3), dtypes("self", kNumbers)},
+              multiplyMatrices);
 const Op kMv("mv(Tensor self, Tensor vec) -> Tensor",
              {ranks("self", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)}, multiplyMatrices);
-const Op kDot({"vdot(Tensor self, Tensor other) -> Tensor", "dot(Tensor self, Tensor tensor) -> Tensor"},
-              {ranks("self", 1, 1), ranks("other", 1, 1), dtypes("self", kNumbers)}, multiplyMatrices);
+const Op
+    kDot({"vdot(Tensor self, Tensor other) -> Tensor", "dot(Tensor self, Tensor tensor) -> Tensor"},
+         {ranks("self", 1, 1), ranks("other", 1, 1), dtypes("self", kNumbers)}, multiplyMatrices);
 const Op kIntegerMm("_int_mm(Tensor self, Tensor mat2) -> Tensor",
-                    {ranks("self", 2, 2), ranks("mat2", 2, 2), dtypes("self", {DType::U8, DType::I8}),
-                     dtypes("mat2", {DType::I8})},
+                    {ranks("self", 2, 2), ranks("mat2", 2, 2),
+                     dtypes("self", {DType::U8, DType::I8}), dtypes("mat2", {DType::I8})},
                     [](Builder &b, const Tensor &self, const Tensor &other) {
                       return matmul(b, self, other, DType::I32);
                     });
 
-const Op kMultiDot({"linalg_multi_dot(Tensor[] tensors) -> Tensor", "chain_matmul(Tensor[] matrices) -> Tensor"},
-                   {ranks("tensors", 1, 2), dtypes("tensors", kNumbers)}, [](Builder &b, const Tensors &factors) {
+const Op kMultiDot({"linalg_multi_dot(Tensor[] tensors) -> Tensor",
+                    "chain_matmul(Tensor[] matrices) -> Tensor"},
+                   {ranks("tensors", 1, 2), dtypes("tensors", kNumbers)},
+                   [](Builder &b, const Tensors &factors) {
                      Tensor result = factors.at(0);
                      for (const Tensor &factor : std::span(factors).subspan(1))
                        result = multiplyMatrices(b, result, factor);
@@ -43,7 +48,8 @@ Tensor matrixPower(Builder &b, const Tensor &self, int64_t n) {
   Tensor even = matrixPower(b, multiplyMatrices(b, self, self), n / 2);
   return n % 2 == 0 ? even : multiplyMatrices(b, even, self);
 }
-const Op kMatrixPower(spell({"matrix_power", "linalg_matrix_power"}, {"(Tensor self, int n) -> Tensor"}),
+const Op kMatrixPower(spell({"matrix_power", "linalg_matrix_power"},
+                            {"(Tensor self, int n) -> Tensor"}),
                       {ranks("self", 2), dtypes("self", kNumbers)}, matrixPower);
 
 /// `beta * bias`. A beta of 0 hides even a NaN.
@@ -73,27 +79,36 @@ Tensor addToProduct(Builder &b, const Tensor &self, Number beta, Number alpha,
   });
 }
 
-Tensor addMatmul(Builder &b, const Tensor &self, const Tensor &lhs, const Tensor &rhs, Number beta, Number alpha) {
-  return addToProduct(b, self, beta, alpha,
-                      [&](DType dtype, const Addend &bias) { return matmul(b, lhs, rhs, dtype, bias); });
+Tensor addMatmul(Builder &b, const Tensor &self, const Tensor &lhs, const Tensor &rhs, Number beta,
+                 Number alpha) {
+  return addToProduct(b, self, beta, alpha, [&](DType dtype, const Addend &bias) {
+    return matmul(b, lhs, rhs, dtype, bias);
+  });
 }
-const Op kAddmm("addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                {ranks("mat1", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)}, addMatmul);
-const Op kAddmv("addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                {ranks("mat", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)}, addMatmul);
-const Op kBaddbmm("baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                  {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)}, addMatmul);
-const Op kAddbmm("addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                 {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
-                 [](Builder &b, const Tensor &self, const Tensor &lhs, const Tensor &rhs, Number beta, Number alpha) {
-                   return addToProduct(b, self, beta, alpha, [&](DType dtype, const Addend &bias) {
-                     return contractLabels(b, {lhs, {0, 1, 2}}, {rhs, {0, 2, 3}}, {1, 3}, dtype, bias);
-                   });
-                 });
+const Op kAddmm(
+    "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    {ranks("mat1", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)}, addMatmul);
+const Op
+    kAddmv("addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+           {ranks("mat", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)}, addMatmul);
+const Op kBaddbmm("baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar "
+                  "alpha=1) -> Tensor",
+                  {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
+                  addMatmul);
+const Op kAddbmm(
+    "addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
+    [](Builder &b, const Tensor &self, const Tensor &lhs, const Tensor &rhs, Number beta,
+       Number alpha) {
+      return addToProduct(b, self, beta, alpha, [&](DType dtype, const Addend &bias) {
+        return contractLabels(b, {lhs, {0, 1, 2}}, {rhs, {0, 2, 3}}, {1, 3}, dtype, bias);
+      });
+    });
 
-/// Contracts the axes `lhsDims` with `rhsDims`. The other axes of `lhs`, then those of `rhs`, remain.
-Tensor tensordot(Builder &b, const Tensor &lhs, const Tensor &rhs, const Ints &lhsDims, const Ints &rhsDims,
-                 const Addend &addend) {
+/// Contracts the axes `lhsDims` with `rhsDims`. The other axes of `lhs`, then those of `rhs`,
+/// remain.
+Tensor tensordot(Builder &b, const Tensor &lhs, const Tensor &rhs, const Ints &lhsDims,
+                 const Ints &rhsDims, const Addend &addend) {
   require(lhsDims.size() == rhsDims.size(), "the lists of dimensions differ in length");
   Labels result = firstAxes(lhs.rank() + rhs.rank());
   Labelled left{lhs, firstAxes(lhs.rank())};
@@ -105,11 +120,11 @@ Tensor tensordot(Builder &b, const Tensor &lhs, const Tensor &rhs, const Ints &l
   }
   return contractLabels(b, left, right, result, resultType({lhs, rhs}), addend);
 }
-const Op kTensordot("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
-                    {dtypes("self", kNumbers)},
-                    [](Builder &b, const Tensor &self, const Tensor &other, const Ints &first, const Ints &second) {
-                      return tensordot(b, self, other, first, second, {});
-                    });
+const Op
+    kTensordot("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
+               {dtypes("self", kNumbers)},
+               [](Builder &b, const Tensor &self, const Tensor &other, const Ints &first,
+                  const Ints &second) { return tensordot(b, self, other, first, second, {}); });
 
 Tensor linear(Builder &b, const Tensor &input, const Tensor &weight, const MaybeTensor &bias) {
   sameSize(b, input.shape().back(), weight.shape().back());
@@ -117,34 +132,41 @@ Tensor linear(Builder &b, const Tensor &input, const Tensor &weight, const Maybe
 }
 const Op kLinear("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
                  {ranks("input", 1), ranks("weight", 1, 2), dtypes("input", kNumbers)}, linear);
-const Op kInner("inner(Tensor self, Tensor other) -> Tensor", {}, [](Builder &b, const Tensor &self, const Tensor &other) {
-  return self.rank() == 0 || other.rank() == 0 ? tensordot(b, self, other, {}, {}, {}) : linear(b, self, other, {});
-});
+const Op kInner("inner(Tensor self, Tensor other) -> Tensor", {},
+                [](Builder &b, const Tensor &self, const Tensor &other) {
+                  return self.rank() == 0 || other.rank() == 0
+                             ? tensordot(b, self, other, {}, {}, {})
+                             : linear(b, self, other, {});
+                });
 
 const Op kBilinear(
     "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor",
     {ranks("input1", 1), ranks("input2", 1), ranks("weight", 3, 3), dtypes("input1", kNumbers)},
-    [](Builder &b, const Tensor &first, const Tensor &second, const Tensor &weight, const MaybeTensor &bias) {
+    [](Builder &b, const Tensor &first, const Tensor &second, const Tensor &weight,
+       const MaybeTensor &bias) {
       Tensor rows = tensordot(b, first, weight, {-1}, {1}, {});
       Labels result = firstAxes(first.rank());
       Labels columns = result;
       ++columns.back();
-      return contractLabels(b, {rows, firstAxes(rows.rank())}, {second, columns}, result, first.dtype(),
-                            biasOf(b, bias, first.dtype()));
+      return contractLabels(b, {rows, firstAxes(rows.rank())}, {second, columns}, result,
+                            first.dtype(), biasOf(b, bias, first.dtype()));
     });
 
-const Op kVecdot("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", {dtypes("x", kFloats)},
-                 [](Builder &b, const Tensor &x, const Tensor &y, int64_t dim) {
-                   Tensor terms = pointwise(b, {x, y}, x.dtype(), computeType(x.dtype()),
-                                            [](const Scalars &pair) { return pair[0] * pair[1]; });
-                   return Reduction(terms.shape(), {dim}, false).apply(b, Combine::Sum, x.dtype(), terms);
-                 });
+const Op kVecdot(
+    "linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", {dtypes("x", kFloats)},
+    [](Builder &b, const Tensor &x, const Tensor &y, int64_t dim) {
+      Tensor terms = pointwise(b, {x, y}, x.dtype(), computeType(x.dtype()),
+                               [](const Scalars &pair) { return pair[0] * pair[1]; });
+      return Reduction(terms.shape(), {dim}, false).apply(b, Combine::Sum, x.dtype(), terms);
+    });
 
 /// Without `dim`, the first axis of size 3.
-Tensor crossProduct(Builder &b, const Tensor &self, const Tensor &other, std::optional<int64_t> dim) {
+Tensor crossProduct(Builder &b, const Tensor &self, const Tensor &other,
+                    std::optional<int64_t> dim) {
   size_t axis = wrapAxis(dim.value_or(0), self.rank());
   for (; !dim && axis + 1 < self.rank() && self.size(axis) != Expr(3); ++axis)
-    b.guard(negation(isEqual(self.size(axis), 3)), "a size of 3 would change the axis of the cross product");
+    b.guard(negation(isEqual(self.size(axis), 3)),
+            "a size of 3 would change the axis of the cross product");
   sameSize(b, sameSize(b, self.size(axis), other.size(axis)), 3);
   Shape shape = broadcastShapes(b, self.shape(), other.shape());
   return b.map(shape, self.dtype(), [&](const Index &at) {

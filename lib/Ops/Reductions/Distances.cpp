@@ -6,52 +6,58 @@
 namespace pumice::ops {
 namespace {
 
-Tensor vectorNorm(Builder &b, const Tensor &self, std::optional<double> p, const Ints &dims, bool keepdim,
-                  std::optional<DType> requested) {
+Tensor vectorNorm(Builder &b, const Tensor &self, std::optional<double> p, const Ints &dims,
+                  bool keepdim, std::optional<DType> requested) {
   DType dtype = requested.value_or(self.dtype());
   return normOf(b, {self.shape(), dims, keepdim}, dtype, p.value_or(2), convert(b, self, dtype));
 }
 const Op kVectorNorm(
-    {"linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+    {"linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, "
+     "ScalarType? dtype=None) -> Tensor",
      "norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
      "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
      "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-     "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor"},
+     "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
+     "dtype) -> Tensor"},
     {dtypes("self", kFloats), outputDTypes(0, kFloats)}, vectorNorm);
 
 /// The largest or the smallest sum of a column (order 1) or of a row (infinite order).
 Tensor matrixNorm(Builder &b, const Tensor &self, double p, const Ints &dims, bool keepdim,
                   std::optional<DType> dtype) {
   require(dims.size() == 2, "dim has ", dims.size(), " items, not 2");
-  require(std::abs(p) == 1 || std::isinf(p), "a matrix norm of order ", p, " needs singular values");
+  require(std::abs(p) == 1 || std::isinf(p), "a matrix norm of order ", p,
+          " needs singular values");
   Tensor sums = vectorNorm(b, self, 1, {dims[std::isinf(p) ? 1 : 0]}, true, dtype);
   Reduction matrices(sums.shape(), dims, keepdim);
   if (matrices.count() == Expr(0))
     return full(b, matrices.shape(), sums.dtype(), {});
   return matrices.apply(b, p > 0 ? Combine::Max : Combine::Min, sums.dtype(), sums);
 }
-const Op kMatrixNorm("linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, "
-                     "ScalarType? dtype=None) -> Tensor",
-                     {dtypes("self", kFloats), ranks("self", 2)}, matrixNorm);
-const Op kLinalgNorm(
-    "linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-    {dtypes("self", kFloats)},
-    [](Builder &b, const Tensor &self, std::optional<double> p, Ints dims, bool keepdim, std::optional<DType> dtype) {
-      if (dims.empty())
-        dims = firstAxes(self.rank());
-      return p && dims.size() == 2 ? matrixNorm(b, self, *p, dims, keepdim, dtype)
-                                   : vectorNorm(b, self, p, dims, keepdim, dtype);
-    });
-const Op kNamedNorm(
-    {"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-     "linalg_matrix_norm.str_ord(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], bool keepdim=False, *, "
-     "ScalarType? dtype=None) -> Tensor"},
-    {dtypes("self", kFloats), ranks("self", 2)},
-    [](Builder &b, const Tensor &self, const std::string &name, const Ints &dims, bool keepdim,
-       std::optional<DType> dtype) {
-      require(name == "fro", "the norm '", name, "' needs singular values");
-      return vectorNorm(b, self, 2, dims, keepdim, dtype);
-    });
+const Op kMatrixNorm(
+    "linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, "
+    "ScalarType? dtype=None) -> Tensor",
+    {dtypes("self", kFloats), ranks("self", 2)}, matrixNorm);
+const Op kLinalgNorm("linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool "
+                     "keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+                     {dtypes("self", kFloats)},
+                     [](Builder &b, const Tensor &self, std::optional<double> p, Ints dims,
+                        bool keepdim, std::optional<DType> dtype) {
+                       if (dims.empty())
+                         dims = firstAxes(self.rank());
+                       return p && dims.size() == 2 ? matrixNorm(b, self, *p, dims, keepdim, dtype)
+                                                    : vectorNorm(b, self, p, dims, keepdim, dtype);
+                     });
+const Op kNamedNorm({"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool "
+                     "keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+                     "linalg_matrix_norm.str_ord(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], "
+                     "bool keepdim=False, *, "
+                     "ScalarType? dtype=None) -> Tensor"},
+                    {dtypes("self", kFloats), ranks("self", 2)},
+                    [](Builder &b, const Tensor &self, const std::string &name, const Ints &dims,
+                       bool keepdim, std::optional<DType> dtype) {
+                      require(name == "fro", "the norm '", name, "' needs singular values");
+                      return vectorNorm(b, self, 2, dims, keepdim, dtype);
+                    });
 
 /// Scales each slice along `dim` by a function of its norm. With no `dim`, the tensor is one slice.
 Tensors scaleSlices(Builder &b, const Tensor &self, std::optional<size_t> axis, double p,
@@ -61,16 +67,21 @@ Tensors scaleSlices(Builder &b, const Tensor &self, std::optional<size_t> axis, 
     std::erase(others, static_cast<int64_t>(*axis));
   DType wide = computeType(self.dtype());
   Reduction slices(self.shape(), others, true);
-  Tensor norms = others.empty() ? mapElements(b, self, wide, abs) : normOf(b, slices, wide, p, self);
-  return {b.map(self.shape(), self.dtype(), [&](const Index &at) {
-            return self(at) * factor(Operand(norms)(at, self.shape(), wide), at);
-          }), norms};
+  Tensor norms =
+      others.empty() ? mapElements(b, self, wide, abs) : normOf(b, slices, wide, p, self);
+  return {b.map(self.shape(), self.dtype(),
+                [&](const Index &at) {
+                  return self(at) * factor(Operand(norms)(at, self.shape(), wide), at);
+                }),
+          norms};
 }
 const Op kWeightNorm({"_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor",
                       "_weight_norm_interface(Tensor v, Tensor g, int dim=0) -> (Tensor, Tensor)"},
-                     {dtypes("v", kFloats)}, [](Builder &b, const Tensor &v, const Tensor &g, int64_t dim) {
+                     {dtypes("v", kFloats)},
+                     [](Builder &b, const Tensor &v, const Tensor &g, int64_t dim) {
                        Tensor gain = expand(b, g, v.shape());
-                       auto axis = dim == -1 ? std::nullopt : std::optional(wrapAxis(dim, v.rank()));
+                       auto axis =
+                           dim == -1 ? std::nullopt : std::optional(wrapAxis(dim, v.rank()));
                        return scaleSlices(b, v, axis, 2, [&](Scalar norm, const Index &at) {
                          return cast(gain(at), norm.type()) / norm;
                        });
@@ -78,37 +89,41 @@ const Op kWeightNorm({"_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor",
 const Op kRenorm("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor",
                  {dtypes("self", kFloats), ranks("self", 2)},
                  [](Builder &b, const Tensor &self, double p, int64_t dim, Number limit) {
-                   return scaleSlices(b, self, wrapAxis(dim, self.rank()), p, [&](Scalar norm, const Index &) {
-                     Scalar largest = limit.as(norm.type());
-                     return select(isLess(largest, norm), largest / (norm + 1e-7), 1);
-                   });
+                   return scaleSlices(
+                       b, self, wrapAxis(dim, self.rank()), p, [&](Scalar norm, const Index &) {
+                         Scalar largest = limit.as(norm.type());
+                         return select(isLess(largest, norm), largest / (norm + 1e-7), 1);
+                       });
                  });
 
 const Op kDist("dist(Tensor self, Tensor other, Scalar p=2) -> Tensor", {outputDTypes(0, kFloats)},
                [](Builder &b, const Tensor &self, const Tensor &other, double p) {
                  return distance(b, self, other, p, {}, {}, false);
                });
-const Op kPairwiseDistance(
-    "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) -> Tensor",
-    {outputDTypes(0, kFloats)}, [](Builder &b, const Tensor &x1, const Tensor &x2, double p, Number eps, bool keepdim) {
-      return distance(b, x1, x2, p, eps, {-1}, keepdim);
-    });
+const Op kPairwiseDistance("pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, "
+                           "bool keepdim=False) -> Tensor",
+                           {outputDTypes(0, kFloats)},
+                           [](Builder &b, const Tensor &x1, const Tensor &x2, double p, Number eps,
+                              bool keepdim) { return distance(b, x1, x2, p, eps, {-1}, keepdim); });
 const Op kCdist({"cdist(Tensor x1, Tensor x2, float p=2.0, int? compute_mode=None) -> Tensor",
                  "_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",
                  "_euclidean_dist(Tensor x1, Tensor x2) -> Tensor"},
                 {dtypes("x1", kFloats), dtypes("x2", kFloats), ranks("x1", 2), ranks("x2", 2)},
                 [](Builder &b, const Tensor &x1, const Tensor &x2, double p) {
                   bool hasNoFeatures = sameSize(b, x1.shape().back(), x2.shape().back()) == Expr(0);
-                  return distance(b, unsqueeze(b, x1, -2), unsqueeze(b, x2, -3), hasNoFeatures ? 1 : p, {}, {-1}, false);
+                  return distance(b, unsqueeze(b, x1, -2), unsqueeze(b, x2, -3),
+                                  hasNoFeatures ? 1 : p, {}, {-1}, false);
                 });
 
 /// The distances between all rows, then those above the diagonal, in row-major order.
 Tensor distancesBetweenRows(Builder &b, const Tensor &self, double p) {
   Expr rows = self.size(0);
-  Tensor all = distance(b, unsqueeze(b, self, 1), self, self.size(1) == Expr(0) ? 1 : p, {}, {-1}, false);
+  Tensor all =
+      distance(b, unsqueeze(b, self, 1), self, self.size(1) == Expr(0) ? 1 : p, {}, {-1}, false);
   return b.scatter(
       Combine::Replace, {floorDiv(rows * max(rows - 1, 0), 2)}, self.dtype(),
-      [&](const Index &) { return Scalar::real(0, self.dtype()); }, all.shape(), [&](const Index &at) {
+      [&](const Index &) { return Scalar::real(0, self.dtype()); }, all.shape(),
+      [&](const Index &at) {
         Expr before = at[0] * rows - floorDiv(at[0] * (at[0] + 1), 2);
         return Builder::Update{{before + at[1] - at[0] - 1}, all(at), holds(isLess(at[0], at[1]))};
       });
@@ -130,10 +145,12 @@ Tensor cosineSimilarity(Builder &b, const Tensor &x1, const Tensor &x2, int64_t 
   };
   Tensor first = unit(x1);
   Tensor second = unit(x2);
-  return rows.apply(b, Combine::Sum, dtype, [&](const Index &at) { return first(at) * second(at); });
+  return rows.apply(b, Combine::Sum, dtype,
+                    [&](const Index &at) { return first(at) * second(at); });
 }
-const Op kCosineSimilarity("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
-                           {outputDTypes(0, kFloats)}, cosineSimilarity);
+const Op kCosineSimilarity(
+    "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
+    {outputDTypes(0, kFloats)}, cosineSimilarity);
 
 } // namespace
 } // namespace pumice::ops

@@ -10,7 +10,8 @@ Tensor extreme(Builder &b, Combine combine, const Tensor &self, const Reduction 
 }
 
 /// The extreme values, and the first position of each.
-Tensors extremeAndPosition(Builder &b, Combine combine, const Tensor &self, const Reduction &reduction) {
+Tensors extremeAndPosition(Builder &b, Combine combine, const Tensor &self,
+                           const Reduction &reduction) {
   Tensor values = extreme(b, combine, self, reduction);
   Tensor positions = reduction.apply(b, Combine::Min, DType::I64, [&](const Index &at) {
     Scalar matches = isEqual(self(at), values(reduction.resultIndex(at))) | isNan(self(at));
@@ -23,31 +24,37 @@ Tensors extremeAndPosition(Builder &b, Combine combine, const Tensor &self, cons
 Op extremeOp(std::string_view name, Combine combine) {
   return {{concat("a", name, "(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor"),
            concat(name, "(Tensor self) -> Tensor")},
-          {}, [=](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
+          {},
+          [=](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
             return extreme(b, combine, self, {self.shape(), dims, keepdim});
           }};
 }
 const Op kAmax = extremeOp("max", Combine::Max);
 const Op kAmin = extremeOp("min", Combine::Min);
-const Op kAminmax("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)", {},
-                  [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
-                    Reduction reduction(self.shape(), dims, keepdim);
-                    return Tensors{extreme(b, Combine::Min, self, reduction),
-                                   extreme(b, Combine::Max, self, reduction)};
-                  });
+const Op kAminmax(
+    "aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)", {},
+    [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
+      Reduction reduction(self.shape(), dims, keepdim);
+      return Tensors{extreme(b, Combine::Min, self, reduction),
+                     extreme(b, Combine::Max, self, reduction)};
+    });
 
 Op extremeAlong(std::string_view name, Combine combine) {
-  return {concat(name, ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)"),
-          {outputDTypes(1, {DType::I64})}, [=](Builder &b, const Tensor &self, int64_t dim, bool keepdim) {
-            return extremeAndPosition(b, combine, self, {self.shape(), {dim}, keepdim});
-          }};
+  return {
+      concat(name,
+             ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)"),
+      {outputDTypes(1, {DType::I64})},
+      [=](Builder &b, const Tensor &self, int64_t dim, bool keepdim) {
+        return extremeAndPosition(b, combine, self, {self.shape(), {dim}, keepdim});
+      }};
 }
 const Op kMaxAlong = extremeAlong("max", Combine::Max);
 const Op kMinAlong = extremeAlong("min", Combine::Min);
 
 Op positionOfExtreme(std::string_view name, Combine combine) {
   return {concat(name, "(Tensor self, int? dim=None, bool keepdim=False) -> Tensor"),
-          {outputDTypes(0, {DType::I64})}, [=](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
+          {outputDTypes(0, {DType::I64})},
+          [=](Builder &b, const Tensor &self, const Ints &dims, bool keepdim) {
             return extremeAndPosition(b, combine, self, {self.shape(), dims, keepdim})[1];
           }};
 }
@@ -65,7 +72,8 @@ Op quantifier(std::string_view name, Combine combine) {
             auto truth = [&](const Index &at) { return cast(self(at), DType::Bool); };
             if (dims && dims->empty())
               return b.map(self.shape(), dtype, truth);
-            return Reduction(self.shape(), dims.value_or(Ints()), keepdim).apply(b, combine, dtype, truth);
+            return Reduction(self.shape(), dims.value_or(Ints()), keepdim)
+                .apply(b, combine, dtype, truth);
           }};
 }
 const Op kAny = quantifier("any", Combine::Max);

@@ -15,7 +15,8 @@ void guardShapes(Builder &b, const std::vector<MaybeTensor> &tensors, const Shap
   for (const MaybeTensor &tensor : tensors) {
     if (!tensor)
       continue;
-    require(tensor->rank() == shape.size(), "a parameter has the shape ", tensor->shape(), ", not ", shape);
+    require(tensor->rank() == shape.size(), "a parameter has the shape ", tensor->shape(), ", not ",
+            shape);
     for (size_t axis = 0; axis < shape.size(); ++axis)
       sameSize(b, tensor->size(axis), shape[axis]);
   }
@@ -45,7 +46,8 @@ Normalized normalize(Builder &b, const Tensor &input, const Reduction &rows, Num
 }
 
 /// The output, the mean and the scale, as the native operators give them.
-Tensors withStatistics(Builder &b, const Normalized &result, const Shape &shape, const Recorded &recorded) {
+Tensors withStatistics(Builder &b, const Normalized &result, const Shape &shape,
+                       const Recorded &recorded) {
   DType dtype = recorded.dtypes.size() > 1 ? recorded.dtypes[1] : result.output.dtype();
   return {result.output, reshape(b, convert(b, result.moments.mean, dtype), shape),
           reshape(b, convert(b, result.scale, dtype), shape)};
@@ -59,32 +61,35 @@ Ints axesBetween(size_t first, size_t last) {
 
 /// The first of the trailing axes that `normalizedShape` spans.
 size_t firstNormalizedAxis(Builder &b, const Tensor &input, const Shape &normalizedShape) {
-  require(!normalizedShape.empty() && normalizedShape.size() <= input.rank(), "normalized_shape is ",
-          normalizedShape, " for rank ", input.rank());
+  require(!normalizedShape.empty() && normalizedShape.size() <= input.rank(),
+          "normalized_shape is ", normalizedShape, " for rank ", input.rank());
   size_t first = input.rank() - normalizedShape.size();
   for (size_t axis = first; axis < input.rank(); ++axis)
     sameSize(b, input.size(axis), normalizedShape[axis - first]);
   return first;
 }
 
-Tensors layerNorm(Builder &b, const Tensor &input, const Shape &normalizedShape, const MaybeTensor &weight,
-                  const MaybeTensor &bias, Number eps, const Recorded &recorded) {
+Tensors layerNorm(Builder &b, const Tensor &input, const Shape &normalizedShape,
+                  const MaybeTensor &weight, const MaybeTensor &bias, Number eps,
+                  const Recorded &recorded) {
   size_t first = firstNormalizedAxis(b, input, normalizedShape);
   guardShapes(b, {weight, bias}, normalizedShape);
   Reduction rows(input.shape(), axesBetween(first, input.rank()), false);
   Normalized result = normalize(b, input, rows, eps, [&](Scalar x, const Index &at) {
     return affine(x, weight, bias, axesFrom(at, first));
   });
-  return withStatistics(b, result, joined(rows.shape(), Shape(normalizedShape.size(), 1)), recorded);
+  return withStatistics(b, result, joined(rows.shape(), Shape(normalizedShape.size(), 1)),
+                        recorded);
 }
-const Op kLayerNorm({"native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, "
-                     "float eps) -> (Tensor, Tensor, Tensor)",
-                     "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
-                     "float eps=1e-05, bool cudnn_enable=True) -> Tensor"},
-                    {dtypes("input", kFloats), ranks("input", 1)}, layerNorm);
+const Op kLayerNorm(
+    {"native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, "
+     "float eps) -> (Tensor, Tensor, Tensor)",
+     "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
+     "float eps=1e-05, bool cudnn_enable=True) -> Tensor"},
+    {dtypes("input", kFloats), ranks("input", 1)}, layerNorm);
 
-Tensors rmsNorm(Builder &b, const Tensor &input, const Shape &normalizedShape, const MaybeTensor &weight,
-                std::optional<Number> eps) {
+Tensors rmsNorm(Builder &b, const Tensor &input, const Shape &normalizedShape,
+                const MaybeTensor &weight, std::optional<Number> eps) {
   size_t first = firstNormalizedAxis(b, input, normalizedShape);
   guardShapes(b, {weight}, normalizedShape);
   DType wide = computeType(input.dtype());
@@ -95,19 +100,25 @@ Tensors rmsNorm(Builder &b, const Tensor &input, const Shape &normalizedShape, c
     return rsqrt(meanSquare(axesOf(at, 0, first)) + eps.value_or(roundoff).as(wide));
   };
   Tensor scales = b.map(joined(rows.shape(), Shape(normalizedShape.size(), 1)), wide, scale);
-  return {b.map(input.shape(), input.dtype(), [&](const Index &at) {
-            return affine(input(at) * scale(at), weight, {}, axesFrom(at, first));
-          }), scales};
+  return {b.map(input.shape(), input.dtype(),
+                [&](const Index &at) {
+                  return affine(input(at) * scale(at), weight, {}, axesFrom(at, first));
+                }),
+          scales};
 }
-const Op kRmsNorm({"rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor",
-                   "_fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)"},
+const Op kRmsNorm({"rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? "
+                   "eps=None) -> Tensor",
+                   "_fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? "
+                   "eps) -> (Tensor, Tensor)"},
                   {dtypes("input", kFloats), ranks("input", 1)}, rmsNorm);
 
 Tensors groupNorm(Builder &b, const Tensor &input, int64_t groups, const MaybeTensor &weight,
-                  const MaybeTensor &bias, Number eps, const Argument & /*cudnn*/, const Recorded &recorded) {
+                  const MaybeTensor &bias, Number eps, const Argument & /*cudnn*/,
+                  const Recorded &recorded) {
   guardShapes(b, {weight, bias}, {input.size(1)});
   Shape split = inferSizes(b, {groups, -1}, input.size(1));
-  Tensor grouped = reshape(b, input, joined(inserted(split, 0, input.size(0)), axesFrom(input.shape(), 2)));
+  Tensor grouped =
+      reshape(b, input, joined(inserted(split, 0, input.size(0)), axesFrom(input.shape(), 2)));
   Reduction rows(grouped.shape(), axesBetween(2, grouped.rank()), false);
   Normalized result = normalize(b, grouped, rows, eps, [&](Scalar x, const Index &at) {
     return affine(x, weight, bias, {at[1] * split[1] + at[2]});
@@ -115,20 +126,22 @@ Tensors groupNorm(Builder &b, const Tensor &input, int64_t groups, const MaybeTe
   result.output = reshape(b, result.output, input.shape());
   return withStatistics(b, result, rows.shape(), recorded);
 }
-const Op kGroupNorm("group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, "
-                    "float eps=1e-05, bool cudnn_enabled=True) -> Tensor",
-                    {dtypes("input", kFloats), ranks("input", 2)}, groupNorm);
+const Op
+    kGroupNorm("group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, "
+               "float eps=1e-05, bool cudnn_enabled=True) -> Tensor",
+               {dtypes("input", kFloats), ranks("input", 2)}, groupNorm);
 const Op kNativeGroupNorm(
     "native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, "
     "int group, float eps) -> (Tensor, Tensor, Tensor)",
     {dtypes("input", kFloats), ranks("input", 2)},
-    [](Builder &b, const Tensor &input, const MaybeTensor &weight, const MaybeTensor &bias, Expr, Expr, Expr,
-       int64_t groups, Number eps, const Recorded &recorded) {
+    [](Builder &b, const Tensor &input, const MaybeTensor &weight, const MaybeTensor &bias, Expr,
+       Expr, Expr, int64_t groups, Number eps, const Recorded &recorded) {
       return groupNorm(b, input, groups, weight, bias, eps, {}, recorded);
     });
 
 Tensor withRunningStatistics(Builder &b, const Tensor &input, const MaybeTensor &weight,
-                             const MaybeTensor &bias, const Tensor &mean, const Tensor &variance, Number eps) {
+                             const MaybeTensor &bias, const Tensor &mean, const Tensor &variance,
+                             Number eps) {
   DType wide = computeType(input.dtype());
   Tensor scale = b.map({input.size(1)}, wide, [&](const Index &at) {
     return affine(1 / sqrt(cast(variance(at), wide) + eps.as(wide)), weight, {}, at);
@@ -142,10 +155,12 @@ Tensor withRunningStatistics(Builder &b, const Tensor &input, const MaybeTensor 
 
 /// Normalizes each channel over the batch, or over each item of the batch alone.
 Op channelNorm(std::initializer_list<std::string_view> schemas, bool spansBatch) {
-  return {schemas, {dtypes("input", kFloats), ranks("input", 2)},
+  return {schemas,
+          {dtypes("input", kFloats), ranks("input", 2)},
           [=](Builder &b, const Tensor &input, const MaybeTensor &weight, const MaybeTensor &bias,
               const MaybeTensor &mean, const MaybeTensor &variance, std::optional<bool> measures,
-              const Argument & /*momentum*/, Number eps, const Argument & /*cudnn*/, const Recorded &recorded) {
+              const Argument & /*momentum*/, Number eps, const Argument & /*cudnn*/,
+              const Recorded &recorded) {
             guardShapes(b, {weight, bias, mean, variance}, {input.size(1)});
             if (!measures.value_or(false) && mean && variance) {
               Tensors results{withRunningStatistics(b, input, weight, bias, *mean, *variance, eps)};
@@ -153,7 +168,8 @@ Op channelNorm(std::initializer_list<std::string_view> schemas, bool spansBatch)
                 results.push_back(full(b, {0}, recorded.dtypes[results.size()], {}));
               return results;
             }
-            require(!mean && !variance, "it updates running statistics, as in training; call eval() before exporting");
+            require(!mean && !variance,
+                    "it updates running statistics, as in training; call eval() before exporting");
             Ints axes = axesBetween(2, input.rank());
             if (spansBatch)
               axes.push_back(0);
@@ -166,23 +182,27 @@ Op channelNorm(std::initializer_list<std::string_view> schemas, bool spansBatch)
           }};
 }
 const Op kBatchNorm = channelNorm(
-    {"batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+    {"batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
+     "running_var, "
      "bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
-     "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+     "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
+     "running_var, "
      "bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
      "_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, "
      "Tensor running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
      "_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, "
      "float momentum, float eps) -> (Tensor, Tensor, Tensor)",
-     "_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, "
+     "_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor "
+     "running_mean, "
      "Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
      "_batch_norm_no_update(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
      "Tensor? running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)"},
     true);
-const Op kInstanceNorm = channelNorm(
-    {"instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
-     "bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor"},
-    false);
+const Op kInstanceNorm =
+    channelNorm({"instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
+                 "Tensor? running_var, "
+                 "bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor"},
+                false);
 
 } // namespace
 } // namespace pumice::ops

@@ -14,7 +14,8 @@ Tensor logitsOf(Builder &b, const Tensor &self, DType dtype) {
 }
 
 Op softmaxOp(std::initializer_list<std::string_view> names, bool zeroMaskedRows) {
-  return {softmaxSchemas(names), {outputDTypes(0, kFloats)},
+  return {softmaxSchemas(names),
+          {outputDTypes(0, kFloats)},
           [=](Builder &b, const Tensor &self, int64_t dim, std::optional<DType> requested) {
             DType dtype = requested.value_or(self.dtype());
             return softmax(b, logitsOf(b, self, dtype), dim, dtype, zeroMaskedRows);
@@ -22,20 +23,23 @@ Op softmaxOp(std::initializer_list<std::string_view> names, bool zeroMaskedRows)
 }
 const Op kSoftmax = softmaxOp({"softmax.int", "special_softmax"}, false);
 const Op kSafeSoftmax = softmaxOp({"_safe_softmax"}, true);
-const Op kLogSoftmax({"log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
-                      "special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor"},
-                     {outputDTypes(0, kFloats)},
-                     [](Builder &b, const Tensor &self, int64_t dim, std::optional<DType> requested) {
-                       DType dtype = requested.value_or(self.dtype());
-                       return logSoftmax(b, logitsOf(b, self, dtype), dim, dtype);
-                     });
+const Op
+    kLogSoftmax({"log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+                 "special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor"},
+                {outputDTypes(0, kFloats)},
+                [](Builder &b, const Tensor &self, int64_t dim, std::optional<DType> requested) {
+                  DType dtype = requested.value_or(self.dtype());
+                  return logSoftmax(b, logitsOf(b, self, dtype), dim, dtype);
+                });
 
-const Op kCoreSoftmax("_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", {dtypes("self", kFloats)},
+const Op kCoreSoftmax("_softmax(Tensor self, int dim, bool half_to_float) -> Tensor",
+                      {dtypes("self", kFloats)},
                       [](Builder &b, const Tensor &self, int64_t dim, bool widens) {
                         return softmax(b, self, dim, widens ? DType::F32 : self.dtype(), false);
                       });
 const Op kCoreLogSoftmax("_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor",
-                         {dtypes("self", kFloats)}, [](Builder &b, const Tensor &self, int64_t dim, bool widens) {
+                         {dtypes("self", kFloats)},
+                         [](Builder &b, const Tensor &self, int64_t dim, bool widens) {
                            return logSoftmax(b, self, dim, widens ? DType::F32 : self.dtype());
                          });
 

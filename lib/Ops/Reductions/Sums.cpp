@@ -6,7 +6,8 @@ namespace {
 
 using MaybeType = std::optional<DType>;
 
-const Op kSum({"sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+const Op kSum({"sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
+               "dtype=None) -> Tensor",
                "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
               {}, sumOver);
 
@@ -18,54 +19,65 @@ const Op kSumToSize("sum_to_size(Tensor self, SymInt[] size) -> Tensor", {},
                       for (size_t axis = added; axis < self.rank(); ++axis)
                         if (sizes[axis - added] == Expr(1) && self.size(axis) != Expr(1))
                           dims.push_back(static_cast<int64_t>(axis));
-                      return reshape(b, dims.empty() ? self : sumOver(b, self, dims, true, {}), sizes);
+                      return reshape(b, dims.empty() ? self : sumOver(b, self, dims, true, {}),
+                                     sizes);
                     });
 
-const Op kProd({"prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-                "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
-               {}, [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
-                 DType dtype = requested.value_or(sumType(self.dtype()));
-                 return Reduction(self.shape(), dims, keepdim)
-                     .apply(b, dtype == DType::Bool ? Combine::Min : Combine::Product, dtype,
-                            convert(b, self, dtype));
-               });
+const Op kProd(
+    {"prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+     "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
+    {}, [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
+      DType dtype = requested.value_or(sumType(self.dtype()));
+      return Reduction(self.shape(), dims, keepdim)
+          .apply(b, dtype == DType::Bool ? Combine::Min : Combine::Product, dtype,
+                 convert(b, self, dtype));
+    });
 
-const Op kMean({"mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-                "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
-               {outputDTypes(0, kFloats)},
-               [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
-                 DType dtype = requested.value_or(self.dtype());
-                 return meanOf(b, Reduction(self.shape(), dims, keepdim), dtype, convert(b, self, dtype));
-               });
+const Op kMean(
+    {"mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+     "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
+    {outputDTypes(0, kFloats)},
+    [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
+      DType dtype = requested.value_or(self.dtype());
+      return meanOf(b, Reduction(self.shape(), dims, keepdim), dtype, convert(b, self, dtype));
+    });
 
 Tensor withoutNans(Builder &b, const Tensor &self) {
   return mapElements(b, self, self.dtype(), [](Scalar x) { return select(isNan(x), 0, x); });
 }
-const Op kNanSum(
-    "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor", {},
-    [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType dtype) {
-      return sumOver(b, withoutNans(b, self), dims, keepdim, dtype);
-    });
-const Op kNanMean(
-    "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-    {dtypes("self", kFloats), outputDTypes(0, kFloats)},
-    [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
-      DType dtype = requested.value_or(self.dtype());
-      Tensor sum = sumOver(b, withoutNans(b, self), dims, keepdim, computeType(dtype));
-      Tensor count = Reduction(self.shape(), dims, keepdim).apply(b, Combine::Sum, DType::I32, [&](const Index &at) {
-        return cast(~isNan(self(at)), DType::I32);
-      });
-      return pointwise(b, {sum, count}, sum.dtype(), dtype, [](const Scalars &x) { return x[0] / x[1]; });
-    });
+const Op kNanSum("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? "
+                 "dtype=None) -> Tensor",
+                 {},
+                 [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim,
+                    MaybeType dtype) {
+                   return sumOver(b, withoutNans(b, self), dims, keepdim, dtype);
+                 });
+const Op kNanMean("nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? "
+                  "dtype=None) -> Tensor",
+                  {dtypes("self", kFloats), outputDTypes(0, kFloats)},
+                  [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim,
+                     MaybeType requested) {
+                    DType dtype = requested.value_or(self.dtype());
+                    Tensor sum =
+                        sumOver(b, withoutNans(b, self), dims, keepdim, computeType(dtype));
+                    Tensor count = Reduction(self.shape(), dims, keepdim)
+                                       .apply(b, Combine::Sum, DType::I32, [&](const Index &at) {
+                                         return cast(~isNan(self(at)), DType::I32);
+                                       });
+                    return pointwise(b, {sum, count}, sum.dtype(), dtype,
+                                     [](const Scalars &x) { return x[0] / x[1]; });
+                  });
 
 const Op kCountNonzero({"count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor",
                         "count_nonzero(Tensor self, int? dim=None) -> Tensor"},
-                       {outputDTypes(0, {DType::I64})}, [](Builder &b, const Tensor &self, const Ints &dims) {
+                       {outputDTypes(0, {DType::I64})},
+                       [](Builder &b, const Tensor &self, const Ints &dims) {
                          return sumOver(b, convert(b, self, DType::Bool), dims, false, {});
                        });
 
 /// The variance or its root, and the mean.
-Tensors dispersion(Builder &b, const Tensor &self, const Reduction &reduction, Expr correction, bool takesRoot) {
+Tensors dispersion(Builder &b, const Tensor &self, const Reduction &reduction, Expr correction,
+                   bool takesRoot) {
   Moments moments = momentsOf(b, self, reduction);
   Scalar freedom = Scalar::of(max(reduction.count() - correction, 0), self.dtype());
   Tensor result = b.map(reduction.shape(), self.dtype(), [&](const Index &at) {
@@ -76,13 +88,18 @@ Tensors dispersion(Builder &b, const Tensor &self, const Reduction &reduction, E
 
 /// `unbiased` binds to `correction`, since True and False are the corrections 1 and 0.
 Op dispersionOver(std::string_view name, std::string_view results, bool takesRoot) {
-  return {spell({concat(name, ".correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> "),
-                 concat(name, ".dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> ")},
-                {results}),
-          {dtypes("self", kFloats)},
-          [=](Builder &b, const Tensor &self, const Ints &dims, std::optional<Expr> correction, bool keepdim) {
-            return dispersion(b, self, {self.shape(), dims, keepdim}, correction.value_or(1), takesRoot);
-          }};
+  return {
+      spell({concat(name, ".correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, "
+                          "bool keepdim=False) -> "),
+             concat(name,
+                    ".dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> ")},
+            {results}),
+      {dtypes("self", kFloats)},
+      [=](Builder &b, const Tensor &self, const Ints &dims, std::optional<Expr> correction,
+          bool keepdim) {
+        return dispersion(b, self, {self.shape(), dims, keepdim}, correction.value_or(1),
+                          takesRoot);
+      }};
 }
 const Op kVar = dispersionOver("var", "Tensor", false);
 const Op kStd = dispersionOver("std", "Tensor", true);
@@ -92,7 +109,8 @@ const Op kStdMean = dispersionOver("std_mean", "(Tensor, Tensor)", true);
 Op dispersionOfAll(std::string_view name, bool takesRoot) {
   return {spell({name}, {"(Tensor self, bool unbiased=True) -> Tensor",
                          "_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)"}),
-          {dtypes("self", kFloats)}, [=](Builder &b, const Tensor &self, Expr unbiased) {
+          {dtypes("self", kFloats)},
+          [=](Builder &b, const Tensor &self, Expr unbiased) {
             return dispersion(b, self, {self.shape(), {}, false}, unbiased, takesRoot);
           }};
 }
@@ -110,7 +128,8 @@ Tensor logSumExp(Builder &b, const Tensor &self, const Ints &dims, bool keepdim)
   });
   return b.map(sum.shape(), dtype, [&](const Index &at) { return log(sum(at)) + shift(at); });
 }
-const Op kLogSumExp(spell({"logsumexp", "special_logsumexp"}, {"(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}),
+const Op kLogSumExp(spell({"logsumexp", "special_logsumexp"},
+                          {"(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}),
                     {outputDTypes(0, kFloats)}, logSumExp);
 
 } // namespace

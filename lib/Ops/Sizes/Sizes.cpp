@@ -22,7 +22,8 @@ const Op kItem(spell({"item", "_local_scalar_dense"}, {"(Tensor self) -> Scalar"
                  return Number{b.read(onlyElement(b, self), range), self.dtype() == DType::Bool};
                });
 
-Results assertThat(Builder &b, const Operand &condition, const std::optional<std::string> &message) {
+Results assertThat(Builder &b, const Operand &condition,
+                   const std::optional<std::string> &message) {
   Expr value = condition.number().value_or(Number()).value;
   if (const MaybeTensor &tensor = condition.tensor())
     value = b.read(cast(onlyElement(b, *tensor), DType::Bool));
@@ -34,7 +35,8 @@ const Op kAssert({"_assert_scalar(Scalar self, str assert_msg) -> ()",
                   "_assert_async(Tensor self) -> ()"},
                  {}, assertThat);
 
-Results constrainRange(Builder &b, Expr size, std::optional<Expr> lowest, std::optional<Expr> highest) {
+Results constrainRange(Builder &b, Expr size, std::optional<Expr> lowest,
+                       std::optional<Expr> highest) {
   if (lowest)
     b.guard(isAtMost(*lowest, size), concat(size, " must be at least ", *lowest));
   if (highest)
@@ -52,16 +54,17 @@ const Op kConstrainSize(
 /// Strides, devices and layouts mean nothing to a program.
 Results assertMetadata(Builder &b, const Tensor &self, const std::optional<Shape> &sizes,
                        const Argument & /*stride*/, std::optional<DType> dtype) {
-  require(dtype.value_or(self.dtype()) == self.dtype(), "it asserts another dtype than ", self.dtype());
+  require(dtype.value_or(self.dtype()) == self.dtype(), "it asserts another dtype than ",
+          self.dtype());
   require(!sizes || sizes->size() == self.rank(), "it asserts another rank than ", self.rank());
   for (size_t axis = 0; sizes && axis < self.rank(); ++axis)
     sameSize(b, self.size(axis), (*sizes)[axis]);
   return {};
 }
-const Op kAssertMetadata(
-    "_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, "
-    "ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()",
-    {}, assertMetadata);
+const Op
+    kAssertMetadata("_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, "
+                    "ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()",
+                    {}, assertMetadata);
 
 } // namespace
 } // namespace pumice::ops

@@ -13,7 +13,8 @@ public:
   }
 
   Shape shapeIn(const Shape &matrices) const {
-    return gathered(matrices, max(min(matrices[row_] - firstRow(), matrices[column_] - firstColumn()), 0));
+    return gathered(matrices,
+                    max(min(matrices[row_] - firstRow(), matrices[column_] - firstColumn()), 0));
   }
   /// The least square matrices that hold a diagonal of this shape.
   Shape matricesAround(const Shape &diagonal) const {
@@ -51,9 +52,10 @@ Tensor takeDiagonal(Builder &b, const Tensor &self, Expr offset, int64_t dim1, i
   return view(b, self, diagonal.shapeIn(self.shape()),
               [&](const Index &at) { return diagonal.inMatrices(at); });
 }
-const Op kDiagonal(withCopies({"diagonal(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor"},
-                              {"linalg_diagonal(Tensor A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor"}),
-                   {ranks("self", 2)}, takeDiagonal);
+const Op kDiagonal(
+    withCopies({"diagonal(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor"},
+               {"linalg_diagonal(Tensor A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor"}),
+    {ranks("self", 2)}, takeDiagonal);
 
 Tensor embedDiagonal(Builder &b, const Tensor &self, Expr offset, int64_t dim1, int64_t dim2) {
   Diagonal diagonal(self.rank() + 1, offset, dim1, dim2);
@@ -75,20 +77,23 @@ const Op kDiagFlat("diagflat(Tensor self, int offset=0) -> Tensor", {},
 const Op kDiagonalScatter(
     "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
     {ranks("self", 2)},
-    [](Builder &b, const Tensor &self, const Tensor &source, Expr offset, int64_t dim1, int64_t dim2) {
+    [](Builder &b, const Tensor &self, const Tensor &source, Expr offset, int64_t dim1,
+       int64_t dim2) {
       Diagonal diagonal(self.rank(), offset, dim1, dim2);
       Tensor part = expand(b, convert(b, source, self.dtype()), diagonal.shapeIn(self.shape()));
       return b.map(self.shape(), self.dtype(),
                    [&](const Index &at) { return diagonal.loadOr(part, at, self(at)); });
     });
 
-const Op kTrace("trace(Tensor self) -> Tensor", {ranks("self", 2, 2)}, [](Builder &b, const Tensor &self) {
-  return sumOver(b, takeDiagonal(b, self, 0, 0, 1), {}, false, {});
-});
+const Op kTrace("trace(Tensor self) -> Tensor", {ranks("self", 2, 2)},
+                [](Builder &b, const Tensor &self) {
+                  return sumOver(b, takeDiagonal(b, self, 0, 0, 1), {}, false, {});
+                });
 
 /// `side` is 1 for the part above the diagonal, and -1 for that below it.
 Op triangle(std::string_view name, int64_t side) {
-  return {concat(name, "(Tensor self, SymInt diagonal=0) -> Tensor"), {ranks("self", 2)},
+  return {concat(name, "(Tensor self, SymInt diagonal=0) -> Tensor"),
+          {ranks("self", 2)},
           [=](Builder &b, const Tensor &self, Expr offset) {
             return b.map(self.shape(), self.dtype(), [&](const Index &at) {
               Expr above = at.back() - at[at.size() - 2] - offset;
@@ -114,7 +119,8 @@ Tensor blockDiagonal(Builder &b, const Tensors &tensors) {
     return element;
   });
 }
-const Op kBlockDiag("block_diag(Tensor[] tensors) -> Tensor", {ranks("tensors", 0, 2)}, blockDiagonal);
+const Op kBlockDiag("block_diag(Tensor[] tensors) -> Tensor", {ranks("tensors", 0, 2)},
+                    blockDiagonal);
 
 } // namespace
 } // namespace pumice::ops

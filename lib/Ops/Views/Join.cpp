@@ -14,12 +14,13 @@ const Op kVStack(spell({"vstack", "row_stack"}, {"(Tensor[] tensors) -> Tensor"}
                  [](Builder &b, const Tensors &parts) { return cat(b, atLeast(b, parts, 2), 0); });
 const Op kDStack("dstack(Tensor[] tensors) -> Tensor", {},
                  [](Builder &b, const Tensors &parts) { return cat(b, atLeast(b, parts, 3), 2); });
-const Op kColumnStack("column_stack(Tensor[] tensors) -> Tensor", {}, [](Builder &b, Tensors parts) {
-  for (Tensor &part : parts)
-    if (part.rank() < 2)
-      part = reshape(b, part, {part.numel(), 1});
-  return cat(b, parts, 1);
-});
+const Op kColumnStack("column_stack(Tensor[] tensors) -> Tensor", {},
+                      [](Builder &b, Tensors parts) {
+                        for (Tensor &part : parts)
+                          if (part.rank() < 2)
+                            part = reshape(b, part, {part.numel(), 1});
+                        return cat(b, parts, 1);
+                      });
 
 Expr extentOf(const Tensor &self, int64_t dim) { return self.size(wrapAxis(dim, self.rank())); }
 
@@ -47,15 +48,17 @@ Tensors splitEvenly(Builder &b, const Tensor &self, Expr size, int64_t dim, cons
           concat("the size ", extentOf(self, dim), " must split into ", parts.count(), " parts"));
   return splitBySizes(b, self, joined(Shape(parts.count() - 1, size), {rest}), dim);
 }
-const Op kSplit(withCopies({"split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"},
-                           {"unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"}),
-                {ranks("self", 1)}, splitEvenly);
-const Op kChunk(spell({"chunk", "unsafe_chunk"}, {"(Tensor self, int chunks, int dim=0) -> Tensor[]"}),
-                {ranks("self", 1)},
-                [](Builder &b, const Tensor &self, int64_t chunks, int64_t dim, const Recorded &parts) {
-                  require(chunks > 0, "chunks is ", chunks);
-                  return splitEvenly(b, self, ceilDiv(extentOf(self, dim), chunks), dim, parts);
-                });
+const Op kSplit(
+    withCopies({"split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"},
+               {"unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"}),
+    {ranks("self", 1)}, splitEvenly);
+const Op
+    kChunk(spell({"chunk", "unsafe_chunk"}, {"(Tensor self, int chunks, int dim=0) -> Tensor[]"}),
+           {ranks("self", 1)},
+           [](Builder &b, const Tensor &self, int64_t chunks, int64_t dim, const Recorded &parts) {
+             require(chunks > 0, "chunks is ", chunks);
+             return splitEvenly(b, self, ceilDiv(extentOf(self, dim), chunks), dim, parts);
+           });
 
 const Op kUnbind(withCopies({"unbind.int(Tensor self, int dim=0) -> Tensor[]"}), {ranks("self", 1)},
                  [](Builder &b, const Tensor &self, int64_t dim, const Recorded &parts) {
@@ -68,7 +71,8 @@ const Op kUnbind(withCopies({"unbind.int(Tensor self, int dim=0) -> Tensor[]"}),
 
 /// Where `cuts` is a number, that many parts of nearly equal size. Where it is a list, the parts
 /// between its positions.
-Tensors splitAt(Builder &b, const Tensor &self, const Argument &cuts, int64_t dim, const Recorded &parts) {
+Tensors splitAt(Builder &b, const Tensor &self, const Argument &cuts, int64_t dim,
+                const Recorded &parts) {
   Shape ends;
   Expr extent = extentOf(self, dim);
   const Tensor *given = cuts.tensor ? &*cuts.tensor : nullptr;
@@ -78,9 +82,11 @@ Tensors splitAt(Builder &b, const Tensor &self, const Argument &cuts, int64_t di
     for (size_t part = 1; part < parts.count(); ++part)
       ends.push_back(b.read((*given)({part - 1})));
   } else {
-    sameSize(b, given != nullptr ? b.read((*given)({})) : Parameter<Expr>::read(cuts), parts.count());
+    sameSize(b, given != nullptr ? b.read((*given)({})) : Parameter<Expr>::read(cuts),
+             parts.count());
     for (size_t part = 1; part < parts.count(); ++part)
-      ends.push_back(floorDiv(extent, parts.count()) * part + min(mod(extent, parts.count()), part));
+      ends.push_back(floorDiv(extent, parts.count()) * part +
+                     min(mod(extent, parts.count()), part));
   }
   Tensors slices;
   Expr start = 0;
@@ -88,13 +94,14 @@ Tensors splitAt(Builder &b, const Tensor &self, const Argument &cuts, int64_t di
     slices.push_back(slice(b, self, dim, std::exchange(start, end), end));
   return slices;
 }
-const Op kTensorSplit(spell({"tensor_split.tensor_indices_or_sections(Tensor self, Tensor tensor_indices_or_sections",
-                             "tensor_split.indices(Tensor self, SymInt[] indices",
-                             "tensor_split.sections(Tensor self, SymInt sections"},
-                            {", int dim=0) -> Tensor[]"}),
-                      {ranks("self", 1), ranks("tensor_indices_or_sections", 0, 1),
-                       dtypes("tensor_indices_or_sections", {DType::I64})},
-                      splitAt);
+const Op kTensorSplit(
+    spell({"tensor_split.tensor_indices_or_sections(Tensor self, Tensor tensor_indices_or_sections",
+           "tensor_split.indices(Tensor self, SymInt[] indices",
+           "tensor_split.sections(Tensor self, SymInt sections"},
+          {", int dim=0) -> Tensor[]"}),
+    {ranks("self", 1), ranks("tensor_indices_or_sections", 0, 1),
+     dtypes("tensor_indices_or_sections", {DType::I64})},
+    splitAt);
 
 Op splitAlong(std::string_view name, int64_t dim, size_t lowestRank) {
   return {spell({name}, {".array(Tensor self, int[] indices) -> Tensor[]",

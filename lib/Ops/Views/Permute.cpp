@@ -18,10 +18,13 @@ Tensor reverseAxes(Builder &b, const Tensor &self) {
   return permute(b, self, dims);
 }
 const Op kReverseAxes("numpy_T(Tensor self) -> Tensor", {}, reverseAxes);
-const Op kTransposeMatrix(withCopies({"t(Tensor self) -> Tensor"}, {"matrix_H(Tensor self) -> Tensor"}),
+const Op kTransposeMatrix(withCopies({"t(Tensor self) -> Tensor"},
+                                     {"matrix_H(Tensor self) -> Tensor"}),
                           {ranks("self", 0, 2)}, reverseAxes);
 const Op kTransposeMatrices(spell({"mT", "mH", "adjoint"}, {"(Tensor self) -> Tensor"}), {},
-                            [](Builder &b, const Tensor &self) { return transpose(b, self, -2, -1); });
+                            [](Builder &b, const Tensor &self) {
+                              return transpose(b, self, -2, -1);
+                            });
 
 Tensor moveAxes(Builder &b, const Tensor &self, const Ints &sources, const Ints &destinations) {
   require(sources.size() == destinations.size(), "source and destination differ in length");

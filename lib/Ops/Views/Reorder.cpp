@@ -73,14 +73,17 @@ Tensor repeatEach(Builder &b, const Tensor &self, Expr repeats, std::optional<in
   Tensor source = dim ? self : flatten(b, self);
   size_t axis = wrapAxis(dim.value_or(0), source.rank());
   b.guard(isAtMost(0, repeats), "the number of repeats must not be negative");
-  return view(b, source, replaced(source.shape(), axis, source.size(axis) * repeats),
-              [&](const Index &at) { return replaced(at, axis, floorDiv(at[axis], max(repeats, 1))); });
+  return view(
+      b, source, replaced(source.shape(), axis, source.size(axis) * repeats),
+      [&](const Index &at) { return replaced(at, axis, floorDiv(at[axis], max(repeats, 1))); });
 }
 const Op kRepeatEach("repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, "
-                     "SymInt? output_size=None) -> Tensor", {}, repeatEach);
+                     "SymInt? output_size=None) -> Tensor",
+                     {}, repeatEach);
 
 Op halfRoll(std::string_view name, int64_t direction) {
-  return {concat(name, "(Tensor self, int[1]? dim=None) -> Tensor"), {},
+  return {concat(name, "(Tensor self, int[1]? dim=None) -> Tensor"),
+          {},
           [=](Builder &b, const Tensor &self, Ints dims) {
             if (dims.empty())
               dims = firstAxes(self.rank());
@@ -112,11 +115,12 @@ Tensor shufflePixels(Builder &b, const Tensor &self, Expr factor) {
   Shape image{channels, self.size(c + 1) * factor, self.size(c + 2) * factor};
   return view(b, self, joined(axesOf(self.shape(), 0, c), image), [&](const Index &at) {
     Expr channel = (at[c] * factor + mod(at[c + 1], factor)) * factor + mod(at[c + 2], factor);
-    return joined(axesOf(at, 0, c), {channel, floorDiv(at[c + 1], factor), floorDiv(at[c + 2], factor)});
+    return joined(axesOf(at, 0, c),
+                  {channel, floorDiv(at[c + 1], factor), floorDiv(at[c + 2], factor)});
   });
 }
-const Op kPixelShuffle("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", {ranks("self", 3)},
-                       shufflePixels);
+const Op kPixelShuffle("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor",
+                       {ranks("self", 3)}, shufflePixels);
 
 Tensor unshufflePixels(Builder &b, const Tensor &self, Expr factor) {
   size_t c = self.rank() - 3;
@@ -125,7 +129,8 @@ Tensor unshufflePixels(Builder &b, const Tensor &self, Expr factor) {
               inferSizes(b, {-1, factor}, self.size(c + 2))[0]};
   return view(b, self, joined(axesOf(self.shape(), 0, c), image), [&](const Index &at) {
     Index cell = delinearize(at[c], Shape{self.size(c), factor, factor});
-    return joined(axesOf(at, 0, c), {cell[0], at[c + 1] * factor + cell[1], at[c + 2] * factor + cell[2]});
+    return joined(axesOf(at, 0, c),
+                  {cell[0], at[c + 1] * factor + cell[1], at[c + 2] * factor + cell[2]});
   });
 }
 const Op kPixelUnshuffle("pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor",

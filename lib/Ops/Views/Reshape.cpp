@@ -4,11 +4,12 @@
 namespace pumice::ops {
 namespace {
 
-const Op kReshape(withCopies({"view(Tensor self, SymInt[] size) -> Tensor",
-                              "_reshape_alias(Tensor self, SymInt[] size, SymInt[] stride) -> Tensor"},
-                             {"reshape(Tensor self, SymInt[] shape) -> Tensor",
-                              "_unsafe_view(Tensor self, SymInt[] size) -> Tensor"}),
-                  {}, reshape);
+const Op
+    kReshape(withCopies({"view(Tensor self, SymInt[] size) -> Tensor",
+                         "_reshape_alias(Tensor self, SymInt[] size, SymInt[] stride) -> Tensor"},
+                        {"reshape(Tensor self, SymInt[] shape) -> Tensor",
+                         "_unsafe_view(Tensor self, SymInt[] size) -> Tensor"}),
+             {}, reshape);
 const Op kReshapeAs(spell({"view_as", "reshape_as"}, {"(Tensor self, Tensor other) -> Tensor"}), {},
                     [](Builder &b, const Tensor &self, const Tensor &other) {
                       return reshape(b, self, other.shape());
@@ -19,28 +20,32 @@ Tensor flattenAxes(Builder &b, const Tensor &self, int64_t startDim, int64_t end
     return flatten(b, self);
   size_t first = wrapAxis(startDim, self.rank());
   size_t last = wrapAxis(endDim, self.rank()) + 1;
-  Shape front = joined(axesOf(self.shape(), 0, first), {product(axesOf(self.shape(), first, last))});
+  Shape front =
+      joined(axesOf(self.shape(), 0, first), {product(axesOf(self.shape(), first, last))});
   return reshape(b, self, joined(front, axesFrom(self.shape(), last)));
 }
 const Op kFlatten({"flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1) -> Tensor",
                    "ravel(Tensor self) -> Tensor"},
                   {}, flattenAxes);
 
-const Op kUnflatten("unflatten.int(Tensor self, int dim, SymInt[] sizes) -> Tensor", {ranks("self", 1)},
+const Op kUnflatten("unflatten.int(Tensor self, int dim, SymInt[] sizes) -> Tensor",
+                    {ranks("self", 1)},
                     [](Builder &b, const Tensor &self, int64_t dim, const Shape &sizes) {
                       size_t axis = wrapAxis(dim, self.rank());
-                      Shape front = joined(axesOf(self.shape(), 0, axis), inferSizes(b, sizes, self.size(axis)));
+                      Shape front = joined(axesOf(self.shape(), 0, axis),
+                                           inferSizes(b, sizes, self.size(axis)));
                       return reshape(b, self, joined(front, axesFrom(self.shape(), axis + 1)));
                     });
 
 /// The elements that it adds are unspecified.
-const Op kResize("resize(Tensor self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor", {},
-                 [](Builder &b, const Tensor &self, const Shape &sizes) {
-                   Tensor flat = flatten(b, self);
-                   return b.map(sizes, self.dtype(), [&](const Index &at) {
-                     return flat.loadOrZero({linearize(at, sizes)});
-                   });
-                 });
+const Op
+    kResize("resize(Tensor self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor", {},
+            [](Builder &b, const Tensor &self, const Shape &sizes) {
+              Tensor flat = flatten(b, self);
+              return b.map(sizes, self.dtype(), [&](const Index &at) {
+                return flat.loadOrZero({linearize(at, sizes)});
+              });
+            });
 
 const Op kUnsqueeze(withCopies({"unsqueeze(Tensor self, int dim) -> Tensor"}), {}, unsqueeze);
 
@@ -52,8 +57,9 @@ Tensor squeeze(Builder &b, const Tensor &self, const std::optional<Ints> &dims) 
     if (isNamed[axis] && size == Expr(1))
       continue;
     if (isNamed[axis])
-      b.guard(negation(isEqual(size, 1)),
-              concat("the size ", size, " must not be 1, since squeezing it would change the rank"));
+      b.guard(
+          negation(isEqual(size, 1)),
+          concat("the size ", size, " must not be 1, since squeezing it would change the rank"));
     shape.push_back(size);
   }
   return reshape(b, self, shape);
@@ -66,15 +72,17 @@ const Op kSqueeze(withCopies({"squeeze.dims(Tensor self, int[] dim) -> Tensor",
 Op atLeastOp(size_t rank) {
   return {spell({concat("atleast_", rank, "d")},
                 {".Sequence(Tensor[] tensors) -> Tensor[]", "(Tensor self) -> Tensor"}),
-          {}, [=](Builder &b, const Tensors &tensors) { return atLeast(b, tensors, rank); }};
+          {},
+          [=](Builder &b, const Tensors &tensors) { return atLeast(b, tensors, rank); }};
 }
 const Op kAtLeast1d = atLeastOp(1);
 const Op kAtLeast2d = atLeastOp(2);
 const Op kAtLeast3d = atLeastOp(3);
 
-const Op kExpand(withCopies({"expand(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor"},
-                            {"broadcast_to(Tensor self, SymInt[] size) -> Tensor"}),
-                 {}, expand);
+const Op
+    kExpand(withCopies({"expand(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor"},
+                       {"broadcast_to(Tensor self, SymInt[] size) -> Tensor"}),
+            {}, expand);
 const Op kExpandAs("expand_as(Tensor self, Tensor other) -> Tensor", {},
                    [](Builder &b, const Tensor &self, const Tensor &other) {
                      return expand(b, self, other.shape());

@@ -9,17 +9,19 @@ const Op kSlice(withCopies({"slice.Tensor(Tensor self, int dim=0, SymInt? start=
                 {ranks("self", 1)}, slice);
 const Op kSelect(withCopies({"select.int(Tensor self, int dim, SymInt index) -> Tensor"}),
                  {ranks("self", 1)}, selectAt);
-const Op kNarrow(withCopies({"narrow(Tensor self, int dim, SymInt start, SymInt length) -> Tensor"}),
-                 {ranks("self", 1)}, narrow);
-const Op kNarrowFromTensor(
-    "narrow.Tensor(Tensor self, int dim, Tensor start, SymInt length) -> Tensor",
-    {ranks("self", 1), ranks("start", 0, 0), dtypes("start", kIntegers)},
-    [](Builder &b, const Tensor &self, int64_t dim, const Tensor &start, Expr length) {
-      return narrow(b, self, dim, b.read(start({})), length);
-    });
+const Op
+    kNarrow(withCopies({"narrow(Tensor self, int dim, SymInt start, SymInt length) -> Tensor"}),
+            {ranks("self", 1)}, narrow);
+const Op
+    kNarrowFromTensor("narrow.Tensor(Tensor self, int dim, Tensor start, SymInt length) -> Tensor",
+                      {ranks("self", 1), ranks("start", 0, 0), dtypes("start", kIntegers)},
+                      [](Builder &b, const Tensor &self, int64_t dim, const Tensor &start,
+                         Expr length) { return narrow(b, self, dim, b.read(start({})), length); });
 
-Tensor overwrite(Builder &b, const Tensor &self, const Tensor &source, size_t axis, SliceRange range) {
-  Tensor part = expand(b, convert(b, source, self.dtype()), replaced(self.shape(), axis, range.length));
+Tensor overwrite(Builder &b, const Tensor &self, const Tensor &source, size_t axis,
+                 SliceRange range) {
+  Tensor part =
+      expand(b, convert(b, source, self.dtype()), replaced(self.shape(), axis, range.length));
   if (part.shape() == self.shape() && range.start == Expr(0))
     return part;
   return b.map(self.shape(), self.dtype(), [&](const Index &at) {
@@ -49,7 +51,8 @@ const Op kSelectScatter(
 /// A view of a dense, row-major tensor, given by sizes, strides and an offset.
 class StridedWindow {
 public:
-  StridedWindow(Builder &b, const Tensor &base, Shape sizes, Shape strides, std::optional<Expr> offset)
+  StridedWindow(Builder &b, const Tensor &base, Shape sizes, Shape strides,
+                std::optional<Expr> offset)
       : base_(base.shape()), sizes_(std::move(sizes)), strides_(std::move(strides)),
         offset_(offset.value_or(0)) {
     require(sizes_.size() == strides_.size(), "size and stride differ in length");
@@ -59,8 +62,9 @@ public:
               "a size or a stride must not be negative");
       last += (sizes_[axis] - 1) * strides_[axis];
     }
-    b.guard(either(isEqual(product(sizes_), 0), both(isAtMost(0, offset_), isLess(last, base.numel()))),
-            "the view must lie within its operand");
+    b.guard(
+        either(isEqual(product(sizes_), 0), both(isAtMost(0, offset_), isLess(last, base.numel()))),
+        "the view must lie within its operand");
   }
 
   Index operator()(const Index &at) const {
@@ -79,8 +83,9 @@ private:
 
 const Op kAsStrided(withCopies({"as_strided(Tensor self, SymInt[] size, SymInt[] stride, "
                                 "SymInt? storage_offset=None) -> Tensor"}),
-                    {}, [](Builder &b, const Tensor &self, const Shape &sizes, const Shape &strides,
-                           std::optional<Expr> offset) {
+                    {},
+                    [](Builder &b, const Tensor &self, const Shape &sizes, const Shape &strides,
+                       std::optional<Expr> offset) {
                       StridedWindow window(b, self, sizes, strides, offset);
                       return product(sizes) == Expr(0) ? full(b, sizes, self.dtype(), {})
                                                        : view(b, self, sizes, window);
@@ -88,8 +93,9 @@ const Op kAsStrided(withCopies({"as_strided(Tensor self, SymInt[] size, SymInt[]
 const Op kAsStridedScatter(
     "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, "
     "SymInt? storage_offset=None) -> Tensor",
-    {}, [](Builder &b, const Tensor &self, const Tensor &source, const Shape &sizes,
-           const Shape &strides, std::optional<Expr> offset) {
+    {},
+    [](Builder &b, const Tensor &self, const Tensor &source, const Shape &sizes,
+       const Shape &strides, std::optional<Expr> offset) {
       StridedWindow window(b, self, sizes, strides, offset);
       Tensor part = expand(b, convert(b, source, self.dtype()), sizes);
       return b.scatter(Combine::Replace, self.shape(), self.dtype(), self, sizes,
@@ -100,15 +106,16 @@ Tensor slidingWindows(Builder &b, const Tensor &self, int64_t dim, Expr size, Ex
   size_t axis = wrapAxis(dim, self.rank());
   if (self.rank() == 0)
     return narrow(b, flatten(b, self), 0, 0, size);
-  b.guard(both(isLess(0, step), isWithin(size, self.size(axis) + 1)),
-          concat("step must be positive, and a window of ", size, " must fit in ", self.size(axis)));
+  b.guard(
+      both(isLess(0, step), isWithin(size, self.size(axis) + 1)),
+      concat("step must be positive, and a window of ", size, " must fit in ", self.size(axis)));
   Shape shape = replaced(self.shape(), axis, floorDiv(max(self.size(axis) - size, 0), step) + 1);
   return view(b, self, joined(shape, {size}), [&](const Index &at) {
     return replaced(erased(at, self.rank()), axis, at[axis] * step + at.back());
   });
 }
-const Op kUnfold(withCopies({"unfold(Tensor self, int dimension, int size, int step) -> Tensor"}), {},
-                 slidingWindows);
+const Op kUnfold(withCopies({"unfold(Tensor self, int dimension, int size, int step) -> Tensor"}),
+                 {}, slidingWindows);
 
 } // namespace
 } // namespace pumice::ops
