@@ -11,9 +11,9 @@ public:
   void declare(Parameters &parameters) override {
     parameters.add(name_, {.names = "NAME",
                            .help = "An operator, such as clamp, aten.clamp or aten.clamp.Tensor"});
-    parameters.add(format_, {.names = "--format",
-                             .help = "How to list them",
-                             .choices = {"text", "json", "markdown"}});
+    parameters.add(
+        format_,
+        {.names = "--format", .help = "How to list them", .choices = {"text", "json", "markdown"}});
   }
 
   int run() override {
@@ -27,9 +27,10 @@ private:
   std::string format_ = "text";
 };
 
-const Registration<Ops> registration({.name = "ops",
-                                      .summary = "List the supported operators and their constraints",
-                                      .examples = "pumice ops\npumice ops aten.clamp"});
+const Registration<Ops>
+    registration({.name = "ops",
+                  .summary = "List the supported operators and their constraints",
+                  .examples = "pumice ops\npumice ops aten.clamp"});
 
 } // namespace
 } // namespace pumice::cli

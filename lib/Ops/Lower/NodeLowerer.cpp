@@ -73,7 +73,8 @@ void NodeLowerer::lower(const ModelNode &node) {
     graph_.guards.resize(guardCount);
     refuse(node, error.what());
   } catch (const std::out_of_range &) {
-    fail(ErrorKind::BadInput, subject, "the ranks and lengths of its arguments do not fit together");
+    fail(ErrorKind::BadInput, subject,
+         "the ranks and lengths of its arguments do not fit together");
   }
 }
 

@@ -33,14 +33,15 @@ std::vector<const Operator *> operatorsNamed(const std::string &pattern) {
   }
   std::string qualified = pattern.starts_with("aten.") ? pattern : "aten." + pattern;
   if (named.empty())
-    fail(ErrorKind::Unsupported, "Pumice has no definition of ", pattern,
-         didYouMean(qualified, names), "; `pumice ops` lists every operator");
+    fail(ErrorKind::Unsupported, "Pumice has no definition of ", pattern, ".",
+         didYouMean(qualified, names), " `pumice ops` lists every operator.");
   return named;
 }
 
 nlohmann::ordered_json toJson(const Constraint &constraint) {
   using enum Constraint::Kind;
-  nlohmann::ordered_json json{{"text", toString(constraint)}, {"gpu_only", constraint.limitsGpuOnly}};
+  nlohmann::ordered_json json{{"text", toString(constraint)},
+                              {"gpu_only", constraint.limitsGpuOnly}};
   if (constraint.kind == OutputDType)
     json["result"] = constraint.output;
   else
@@ -84,7 +85,8 @@ std::string listAsJson(const std::string &pattern) {
     auto constraints = nlohmann::ordered_json::array();
     for (const Constraint &constraint : op->constraints())
       constraints.push_back(toJson(constraint));
-    list.push_back({{"name", op->schema.name}, {"schema", op->schema.text}, {"constraints", constraints}});
+    list.push_back(
+        {{"name", op->schema.name}, {"schema", op->schema.text}, {"constraints", constraints}});
   }
   return list.dump(2) + "\n";
 }

@@ -69,18 +69,6 @@ const Op kRepeat({"repeat(Tensor self, SymInt[] repeats) -> Tensor",
                   "tile(Tensor self, SymInt[] dims) -> Tensor"},
                  {}, tile);
 
-Tensor repeatEach(Builder &b, const Tensor &self, Expr repeats, std::optional<int64_t> dim) {
-  Tensor source = dim ? self : flatten(b, self);
-  size_t axis = wrapAxis(dim.value_or(0), source.rank());
-  b.guard(isAtMost(0, repeats), "the number of repeats must not be negative");
-  return view(
-      b, source, replaced(source.shape(), axis, source.size(axis) * repeats),
-      [&](const Index &at) { return replaced(at, axis, floorDiv(at[axis], max(repeats, 1))); });
-}
-const Op kRepeatEach("repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, "
-                     "SymInt? output_size=None) -> Tensor",
-                     {}, repeatEach);
-
 Op halfRoll(std::string_view name, int64_t direction) {
   return {concat(name, "(Tensor self, int[1]? dim=None) -> Tensor"),
           {},
@@ -95,46 +83,6 @@ Op halfRoll(std::string_view name, int64_t direction) {
 }
 const Op kFftShift = halfRoll("fft_fftshift", 1);
 const Op kInverseFftShift = halfRoll("fft_ifftshift", -1);
-
-Tensor shuffleChannels(Builder &b, const Tensor &self, Expr groups) {
-  b.guard(both(isLess(0, groups), isEqual(mod(self.size(1), max(groups, 1)), 0)),
-          "groups must divide the number of channels");
-  Expr width = floorDiv(self.size(1), groups);
-  return view(b, self, self.shape(), [&](const Index &at) {
-    return replaced(at, 1, mod(at[1], groups) * width + floorDiv(at[1], groups));
-  });
-}
-const Op kChannelShuffle(spell({"channel_shuffle", "native_channel_shuffle"},
-                               {"(Tensor self, SymInt groups) -> Tensor"}),
-                         {ranks("self", 3)}, shuffleChannels);
-
-Tensor shufflePixels(Builder &b, const Tensor &self, Expr factor) {
-  size_t c = self.rank() - 3;
-  b.guard(isLess(0, factor), "upscale_factor must be positive");
-  Expr channels = inferSizes(b, {-1, factor, factor}, self.size(c))[0];
-  Shape image{channels, self.size(c + 1) * factor, self.size(c + 2) * factor};
-  return view(b, self, joined(axesOf(self.shape(), 0, c), image), [&](const Index &at) {
-    Expr channel = (at[c] * factor + mod(at[c + 1], factor)) * factor + mod(at[c + 2], factor);
-    return joined(axesOf(at, 0, c),
-                  {channel, floorDiv(at[c + 1], factor), floorDiv(at[c + 2], factor)});
-  });
-}
-const Op kPixelShuffle("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor",
-                       {ranks("self", 3)}, shufflePixels);
-
-Tensor unshufflePixels(Builder &b, const Tensor &self, Expr factor) {
-  size_t c = self.rank() - 3;
-  b.guard(isLess(0, factor), "downscale_factor must be positive");
-  Shape image{self.size(c) * factor * factor, inferSizes(b, {-1, factor}, self.size(c + 1))[0],
-              inferSizes(b, {-1, factor}, self.size(c + 2))[0]};
-  return view(b, self, joined(axesOf(self.shape(), 0, c), image), [&](const Index &at) {
-    Index cell = delinearize(at[c], Shape{self.size(c), factor, factor});
-    return joined(axesOf(at, 0, c),
-                  {cell[0], at[c + 1] * factor + cell[1], at[c + 2] * factor + cell[2]});
-  });
-}
-const Op kPixelUnshuffle("pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor",
-                         {ranks("self", 3)}, unshufflePixels);
 
 } // namespace
 } // namespace pumice::ops
