@@ -168,6 +168,19 @@ bool symbolic::provablyAtMost(Expr a, Expr b) {
 
 bool provablyDivisible(Expr expr, int64_t divisor) { return mod(expr, divisor) == 0; }
 
+int64_t typicalValue(Expr expr) {
+  constexpr int64_t kTypicalSize = 128;
+  Expr value = rewrite(expr, [&](Expr part) -> std::optional<Expr> {
+    if (part.kind() != ExprKind::Symbol)
+      return std::nullopt;
+    Interval range = part.range();
+    // A small bound suggests a batch, which is usually far from full.
+    int64_t guess = range.upper <= kTypicalSize / 2 ? 2 : kTypicalSize;
+    return part.isReal() ? Expr::real(1) : std::clamp(guess, range.lower, range.upper);
+  });
+  return value.constant().value_or(kTypicalSize);
+}
+
 std::optional<int64_t> upperBound(Expr expr) {
   if (!expr.range().hasUpper())
     return std::nullopt;

@@ -11,6 +11,9 @@ bool provablyDivisible(Expr expr, int64_t divisor);
 /// The largest value that `expr` can take, or nothing if it has no bound.
 std::optional<int64_t> upperBound(Expr expr);
 
+/// The value of a uniform expression at middling sizes. For choices that affect only speed.
+int64_t typicalValue(Expr expr);
+
 /// Uniform expressions that bound `expr` over all values of its variables and indirect indices.
 std::optional<Expr> lowestOverVariables(Expr expr);
 std::optional<Expr> highestOverVariables(Expr expr);

@@ -1,0 +1,50 @@
+// Small questions about values, and the edits that passes share.
+#pragma once
+
+#include "pumice/IR/Graph.h"
+
+namespace pumice {
+
+/// Whether the host evaluates the value's bodies.
+inline bool runsOnHost(const Value &value) {
+  return value.onCpu || value.primitive == Primitive::Read;
+}
+
+/// The extents of the variables that the value's bodies use, by id.
+Shape extentsOf(const Value &value);
+
+bool contains(Scalar body, ScalarOp op);
+size_t partCount(std::span<const Scalar> bodies);
+
+/// `body`, with its checks raising no error where `applies` is false.
+Scalar checkedOnlyIf(Scalar body, Expr applies);
+
+/// What a load of a map gives, in terms of the map's own operands.
+Scalar inlinedLoad(const Graph &graph, Scalar load);
+
+/// Replaces, in the bodies of `user`, each load of the map `producer` by its body.
+void inlineInto(Graph &graph, ValueId user, ValueId producer);
+
+/// Makes `user` load `replacement`, of the same shape, wherever it loaded `original`.
+void redirectLoads(Value &user, ValueId original, ValueId replacement);
+
+/// Records that `value` also does the work of `absorbed`. The last source stays last.
+void absorbSources(Value &value, const Value &absorbed);
+
+/// A map with the name, sources and placement of `like`, for a pass to fill in.
+Value mapLike(const Value &like, DType dtype, Shape shape, Scalar body);
+
+/// Appends a map that holds `part` of the bodies of `owner`, with an axis for each variable that
+/// the part uses, and returns the load that stands for the part.
+Scalar materialize(Graph &graph, ValueId owner, Scalar part);
+
+/// Appends a copy of `original`.
+ValueId addCopy(Graph &graph, ValueId original);
+
+/// For each id, the live values that load it.
+std::vector<std::vector<ValueId>> usersOf(const Graph &graph);
+
+/// For each id, whether the model returns it or keeps it as state.
+std::vector<bool> resultValues(const Graph &graph);
+
+} // namespace pumice

@@ -1,0 +1,38 @@
+// Rewrites of the graph of primitives, in the order in which they run.
+#pragma once
+
+#include "pumice/IR/Graph.h"
+#include "pumice/Target/Target.h"
+
+namespace pumice {
+
+/// Turns views into index arithmetic in their users' loads, and merges equal values. Constants that
+/// are larger than what they are made from are treated as views, so folding never enlarges a
+/// weight.
+void simplify(Graph &graph);
+
+/// Turns product, softmax, product into an Attention, however the model spelled them.
+/// Runs after `simplify`.
+void recognizeAttention(Graph &graph, const Target &target);
+
+/// Folds a constant scale and shift of a product's result, as left by batch norm, into its weights.
+void foldScales(Graph &graph);
+
+/// Joins three or more products of one activation with different weights into one.
+void mergeProducts(Graph &graph);
+
+/// Splits a long reduction with few results in two, so that it can fill a GPU.
+void splitLongReductions(Graph &graph);
+
+/// Adds the copies at the edges of the GPU: one of each value that the host needs, and a
+/// channels-last one of an input that a convolution reads. Decides where state lives.
+void insertTransfers(Graph &graph);
+
+/// Computes maps inside their users wherever that is cheaper than storing them.
+/// Runs after `insertTransfers`.
+void inlineMaps(Graph &graph);
+
+/// All of the above.
+void optimize(Graph &graph, const Target &target);
+
+} // namespace pumice

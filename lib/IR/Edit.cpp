@@ -1,0 +1,149 @@
+#include "pumice/IR/Edit.h"
+
+#include "pumice/IR/Builder.h"
+#include "pumice/IR/Rewrite.h"
+
+#include <algorithm>
+
+namespace pumice {
+namespace {
+
+/// Whether `inner` is out of range whenever `outer` is, so that it can supply the zeros itself.
+bool fallsOutsideToo(const Graph &graph, Scalar inner, Scalar outer) {
+  std::vector<Expr> tested;
+  for (size_t axis = 0; axis < inner->index.size(); ++axis)
+    tested.push_back(isWithin(inner->index[axis], graph[inner->tensor].shape[axis]));
+  for (size_t axis = 0; axis < outer->index.size(); ++axis) {
+    Expr inside = isWithin(outer->index[axis], graph[outer->tensor].shape[axis]);
+    if (!provably(inside) && std::ranges::find(tested, inside) == tested.end())
+      return false;
+  }
+  return true;
+}
+
+} // namespace
+
+Shape extentsOf(const Value &value) {
+  Shape extents = value.shape;
+  extents.insert(extents.end(), value.inner.begin(), value.inner.end());
+  return extents;
+}
+
+bool contains(Scalar body, ScalarOp op) {
+  bool found = false;
+  forEachPart(body, [&](Scalar part) { found |= part.op() == op; });
+  return found;
+}
+
+size_t partCount(std::span<const Scalar> bodies) {
+  size_t count = 0;
+  forEachPart(bodies, [&](Scalar) { ++count; });
+  return count;
+}
+
+Scalar checkedOnlyIf(Scalar body, Expr applies) {
+  if (provably(applies))
+    return body;
+  return Rewriter([&](Scalar part) {
+    if (part.op() != ScalarOp::Check)
+      return part;
+    return Scalar::check(part.operand(0), part.operand(1) | ~holds(applies), part->message);
+  })(body);
+}
+
+Scalar inlinedLoad(const Graph &graph, Scalar load) {
+  const Value &producer = graph[load->tensor];
+  Scalar body = substitute(producer.bodies[0], load->index);
+  if (contains(producer.bodies[0], ScalarOp::Check))
+    body = checkedOnlyIf(body, isInside(load->index, producer.shape));
+  if (!load->zeroOutside)
+    return body;
+  if (body.op() == ScalarOp::Load && fallsOutsideToo(graph, body, load))
+    return Scalar::load(body->tensor, body->stored, body->index, true);
+  return select(holds(isInside(load->index, producer.shape)), body, 0);
+}
+
+void inlineInto(Graph &graph, ValueId user, ValueId producer) {
+  Rewriter inliner([&](Scalar part) {
+    return part.op() == ScalarOp::Load && part->tensor == producer ? inlinedLoad(graph, part)
+                                                                   : part;
+  });
+  for (Scalar &body : graph[user].bodies)
+    body = inliner(body);
+  absorbSources(graph[user], graph[producer]);
+}
+
+void redirectLoads(Value &user, ValueId original, ValueId replacement) {
+  Rewriter redirect([&](Scalar part) {
+    if (part.op() != ScalarOp::Load || part->tensor != original)
+      return part;
+    return Scalar::load(replacement, part->stored, part->index, part->zeroOutside);
+  });
+  for (Scalar &body : user.bodies)
+    body = redirect(body);
+}
+
+void absorbSources(Value &value, const Value &absorbed) {
+  if (absorbed.sources.empty())
+    return;
+  NodeId last = value.sources.empty() ? absorbed.sources.back() : value.sources.back();
+  value.sources.insert(value.sources.end(), absorbed.sources.begin(), absorbed.sources.end());
+  std::ranges::sort(value.sources);
+  value.sources.erase(std::ranges::unique(value.sources).begin(), value.sources.end());
+  std::erase(value.sources, last);
+  value.sources.push_back(last);
+}
+
+Value mapLike(const Value &like, DType dtype, Shape shape, Scalar body) {
+  return {.primitive = Primitive::Map,
+          .name = like.name,
+          .dtype = dtype,
+          .shape = std::move(shape),
+          .bodies = {body},
+          .sources = like.sources,
+          .onCpu = like.onCpu,
+          .keepsPrecision = like.keepsPrecision};
+}
+
+Scalar materialize(Graph &graph, ValueId owner, Scalar part) {
+  Shape extents = extentsOf(graph[owner]), shape;
+  Index variables = variablesFor(extents), renamed(extents.size()), at;
+  for (size_t id = 0; id < extents.size(); ++id) {
+    if (!part.uses(id))
+      continue;
+    renamed[id] = Expr::variable(shape.size(), extents[id]);
+    shape.push_back(extents[id]);
+    at.push_back(variables[id]);
+  }
+  bool narrow = part.op() == ScalarOp::Load || part.op() == ScalarOp::Narrow;
+  Value map = mapLike(graph[owner], narrow ? part->stored : part.type(), std::move(shape),
+                      substitute(part, std::move(renamed)));
+  return graph.load(graph.add(std::move(map)), std::move(at));
+}
+
+ValueId addCopy(Graph &graph, ValueId original) {
+  const Value &value = graph[original];
+  return graph.add(
+      mapLike(value, value.dtype, value.shape, graph.load(original, value.outerVariables())));
+}
+
+std::vector<std::vector<ValueId>> usersOf(const Graph &graph) {
+  std::vector<std::vector<ValueId>> users(graph.values.size());
+  for (ValueId id : graph.liveValues())
+    for (Scalar load : loadsOf(graph[id].bodies))
+      if (users[load->tensor].empty() || users[load->tensor].back() != id)
+        users[load->tensor].push_back(id);
+  return users;
+}
+
+std::vector<bool> resultValues(const Graph &graph) {
+  std::vector<bool> results(graph.values.size());
+  for (const Port &output : graph.outputs)
+    if (output.kind == PortKind::Tensor)
+      results[output.tensor] = true;
+  for (const StateUpdate &update : graph.updates)
+    results[update.value] = true;
+  return results;
+}
+
+} // namespace pumice

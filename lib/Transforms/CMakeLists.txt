@@ -1,0 +1,1 @@
+pumice_stage(Transforms LINK pumiceIR)

@@ -1,0 +1,171 @@
+// Works from the outputs back, so that each map is judged by the loads that its users will really
+// make once everything after it has been inlined.
+#include "pumice/IR/Edit.h"
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
+#include "pumice/Transforms/Passes.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+namespace pumice {
+namespace {
+
+/// Repeated work for each element that still costs less than storing and loading it.
+constexpr double kRepeatedWorkAllowance = 48;
+/// Keeps shaders small enough for every driver's compiler.
+constexpr size_t kMostParts = 192;
+constexpr size_t kMostIndexParts = 256;
+
+double sizeOf(const Shape &shape) {
+  double size = 1;
+  for (Expr extent : shape)
+    size *= static_cast<double>(std::max<int64_t>(typicalValue(extent), 1));
+  return size;
+}
+
+int costOf(ScalarOp op) {
+  if (op == ScalarOp::Constant || op == ScalarOp::Symbolic)
+    return 0;
+  if (op == ScalarOp::Load)
+    return 3;
+  return op >= ScalarOp::Sqrt || op == ScalarOp::Div || op == ScalarOp::Rem ? 8 : 1;
+}
+
+/// Work that does not depend on the last axis is shared between the lanes of a vector.
+double costOf(const Value &map) {
+  double cost = 0;
+  forEachPart(map.bodies, [&](Scalar part) {
+    cost += costOf(part.op()) * (map.rank() > 0 && part.uses(map.rank() - 1) ? 1 : 0.25);
+  });
+  return cost;
+}
+
+size_t indexParts(std::span<const Scalar> bodies) {
+  size_t most = 0;
+  for (Scalar load : loadsOf(bodies)) {
+    size_t count = 0;
+    for (Expr position : load->index)
+      forEachPart(position, [&](Expr) { ++count; });
+    most = std::max(most, count);
+  }
+  return most;
+}
+
+/// How often the kernel of `user` evaluates its body numbered `body`.
+double evaluations(const Value &user, size_t body) {
+  double outer = sizeOf(user.shape), inner = sizeOf(user.inner);
+  switch (user.primitive) {
+  case Primitive::Contraction:
+    return body == 2 ? outer : outer * inner;
+  case Primitive::Attention:
+    return outer / sizeOf({user.shape.back()}) * sizeOf({user.inner[0]});
+  case Primitive::Scatter:
+    return body == 0 ? outer : inner;
+  case Primitive::Scan:
+    return 2 * outer;
+  case Primitive::Sort:
+    return 64 * outer;
+  default:
+    return outer * inner;
+  }
+}
+
+bool isMatrixOperand(const Value &user, size_t body) {
+  return (user.primitive == Primitive::Contraction && body < 2) ||
+         (user.primitive == Primitive::Attention && body < 3);
+}
+
+class Inliner {
+public:
+  explicit Inliner(Graph &graph)
+      : graph_(graph), order_(graph.liveValues()), constant_(graph.constantValues()),
+        results_(resultValues(graph)), users_(graph.values.size()), hosted_(graph.values.size()) {}
+
+  void run() {
+    for (ValueId id : order_)
+      hosted_[id] = hasHost(id);
+    for (ValueId id : std::views::reverse(order_)) {
+      if (shouldInline(id)) {
+        for (ValueId user : users_[id]) {
+          inlineInto(graph_, user, id);
+          for (Scalar load : loadsOf(graph_[id].bodies))
+            users_[load->tensor].insert(user);
+        }
+      } else {
+        for (Scalar load : loadsOf(graph_[id].bodies))
+          users_[load->tensor].insert(id);
+      }
+    }
+  }
+
+private:
+  /// Whether the map can run at the end of another kernel, where storing it costs no dispatch.
+  bool hasHost(ValueId id) const {
+    const Value &map = graph_[id];
+    if (map.primitive != Primitive::Map)
+      return false;
+    return std::ranges::any_of(loadsOf(map.bodies), [&](Scalar load) {
+      const Value &operand = graph_[load->tensor];
+      bool anchor = operand.primitive == Primitive::Contraction ||
+                    operand.primitive == Primitive::Attention || hosted_[load->tensor];
+      return !constant_[load->tensor] && (operand.primitive == Primitive::Reduce ||
+                                          (anchor && product(operand.shape) == product(map.shape)));
+    });
+  }
+
+  /// Widening an integer tensor, which stays small in memory if its users do the widening.
+  bool dequantizes(const Value &map) const {
+    std::vector<Scalar> loads = loadsOf(map.bodies);
+    std::erase_if(loads, [&](Scalar load) { return constant_[load->tensor]; });
+    return loads.size() == 1 && isInteger(loads[0]->stored) && byteSize(loads[0]->stored) == 1 &&
+           isFloating(map.dtype) && partCount(map.bodies) <= 12 &&
+           product(graph_[loads[0]->tensor].shape) == product(map.shape);
+  }
+
+  bool shouldInline(ValueId id) const {
+    const Value &map = graph_[id];
+    if (map.primitive != Primitive::Map || results_[id] || constant_[id] || users_[id].empty())
+      return false;
+    size_t parts = partCount(map.bodies), indices = indexParts(map.bodies);
+    double evaluated = 0;
+    bool feedsProduct = false;
+    for (ValueId userId : users_[id]) {
+      const Value &user = graph_[userId];
+      size_t copies = 0;
+      for (size_t body = 0; body < user.bodies.size(); ++body) {
+        auto loads = std::ranges::count(loadsOf(user.bodies[body]), id,
+                                        [](Scalar load) { return load->tensor; });
+        copies += loads;
+        evaluated += static_cast<double>(loads) * evaluations(user, body);
+        feedsProduct |= loads > 0 && isMatrixOperand(user, body);
+      }
+      if (runsOnHost(user) != map.onCpu || partCount(user.bodies) + copies * parts > kMostParts ||
+          indices * indexParts(user.bodies) > kMostIndexParts * 8)
+        return false;
+    }
+    if (dequantizes(map))
+      return true;
+    if (feedsProduct)
+      return false;
+    double repeats = evaluated / sizeOf(map.shape) - 1;
+    if (repeats < 0.01)
+      return true;
+    return !hosted_[id] && repeats * costOf(map) <= kRepeatedWorkAllowance;
+  }
+
+  Graph &graph_;
+  std::vector<ValueId> order_;
+  std::vector<bool> constant_;
+  std::vector<bool> results_;
+  /// Among the values decided so far, those that stay and load the id.
+  std::vector<std::set<ValueId>> users_;
+  std::vector<bool> hosted_;
+};
+
+} // namespace
+
+void inlineMaps(Graph &graph) { Inliner(graph).run(); }
+
+} // namespace pumice

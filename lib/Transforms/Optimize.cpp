@@ -1,0 +1,16 @@
+#include "pumice/Transforms/Passes.h"
+
+namespace pumice {
+
+void optimize(Graph &graph, const Target &target) {
+  simplify(graph);
+  recognizeAttention(graph, target);
+  foldScales(graph);
+  mergeProducts(graph);
+  splitLongReductions(graph);
+  simplify(graph);
+  insertTransfers(graph);
+  inlineMaps(graph);
+}
+
+} // namespace pumice
