@@ -1,0 +1,235 @@
+// Losses other than cross entropy.
+#include "Common/Lowering.h"
+#include "Elementwise/Families.h"
+
+#include <numbers>
+
+namespace pumice::ops {
+namespace {
+
+/// PyTorch's numbering of a loss's `reduction`.
+enum class LossReduction : uint8_t { None, Mean, Sum };
+
+/// `terms` are in the compute type of `dtype`.
+Tensor finishLoss(Builder &b, const Tensor &terms, int64_t reduction, DType dtype) {
+  require(0 <= reduction && reduction <= 2, "reduction is ", reduction);
+  Reduction all(terms.shape(), {}, false);
+  if (static_cast<LossReduction>(reduction) == LossReduction::None)
+    return convert(b, terms, dtype);
+  if (static_cast<LossReduction>(reduction) == LossReduction::Mean)
+    return meanOf(b, all, dtype, terms);
+  return all.apply(b, Combine::Sum, dtype, terms);
+}
+
+Tensor lossOf(Builder &b, const Operands &operands, int64_t reduction,
+              const std::function<Scalar(const Scalars &)> &term) {
+  DType dtype = floatingType(resultType(operands));
+  return finishLoss(b, pointwise(b, operands, computeType(dtype), computeType(dtype), term),
+                    reduction, dtype);
+}
+
+Op plainLoss(std::string_view name, BinaryFunction term) {
+  return {concat(name, "(Tensor self, Tensor target, int reduction=Mean) -> Tensor"),
+          {outputDTypes(0, kFloats)},
+          [=](Builder &b, const Tensor &self, const Tensor &target, int64_t reduction) {
+            return lossOf(b, {self, target}, reduction,
+                          [=](const Scalars &x) { return term(x[0], x[1]); });
+          }};
+}
+const Op kL1Loss = plainLoss("l1_loss", [](Scalar x, Scalar y) { return abs(x - y); });
+const Op kMseLoss = plainLoss("mse_loss", [](Scalar x, Scalar y) { return (x - y) * (x - y); });
+const Op kSoftMarginLoss =
+    plainLoss("soft_margin_loss", [](Scalar x, Scalar y) { return softplus(-x * y); });
+
+/// A loss of the absolute error and a threshold.
+Op robustLoss(std::string_view schema, BinaryFunction term) {
+  return {schema,
+          {outputDTypes(0, kFloats)},
+          [=](Builder &b, const Tensor &self, const Tensor &target, int64_t reduction,
+              Number threshold) {
+            return lossOf(b, {self, target, threshold}, reduction,
+                          [=](const Scalars &x) { return term(abs(x[0] - x[1]), x[2]); });
+          }};
+}
+const Op kSmoothL1Loss = robustLoss(
+    "smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor",
+    [](Scalar error, Scalar beta) {
+      return select(isLess(error, beta), 0.5 * error * error / beta, error - 0.5 * beta);
+    });
+const Op kHuberLoss = robustLoss(
+    "huber_loss(Tensor self, Tensor target, int reduction=Mean, float delta=1.0) -> Tensor",
+    [](Scalar error, Scalar delta) {
+      return select(isLess(error, delta), 0.5 * error * error, delta * (error - 0.5 * delta));
+    });
+
+Operand weightOrOne(const MaybeTensor &weight) { return weight ? Operand(*weight) : Number{1}; }
+
+const Op kBinaryCrossEntropy(
+    "binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean) -> "
+    "Tensor",
+    {dtypes("self", kFloats)},
+    [](Builder &b, const Tensor &self, const Tensor &target, const MaybeTensor &weight,
+       int64_t reduction) {
+      return lossOf(b, {self, target, weightOrOne(weight)}, reduction, [&](const Scalars &x) {
+        Scalar p =
+            b.check(x[0], isAtMost(0, x[0]) & isAtMost(x[0], 1), "an input is outside [0, 1]");
+        return ((x[1] - 1) * max(log1p(-p), -100) - x[1] * max(log(p), -100)) * x[2];
+      });
+    });
+const Op kBinaryCrossEntropyWithLogits(
+    "binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, "
+    "Tensor? pos_weight=None, int reduction=Mean) -> Tensor",
+    {dtypes("self", kFloats)},
+    [](Builder &b, const Tensor &self, const Tensor &target, const MaybeTensor &weight,
+       const MaybeTensor &positiveWeight, int64_t reduction) {
+      return lossOf(b, {self, target, weightOrOne(weight), weightOrOne(positiveWeight)}, reduction,
+                    [](const Scalars &x) {
+                      return ((1 - x[1]) * x[0] + ((x[3] - 1) * x[1] + 1) * softplus(-x[0])) * x[2];
+                    });
+    });
+
+const Op kKlDiv(
+    "kl_div(Tensor self, Tensor target, int reduction=Mean, *, bool log_target=False) -> Tensor",
+    {dtypes("self", kFloats), dtypes("target", kFloats)},
+    [](Builder &b, const Tensor &self, const Tensor &target, int64_t reduction, bool isLog) {
+      return lossOf(b, {self, target}, reduction, [=](const Scalars &x) {
+        return isLog ? exp(x[1]) * (x[1] - x[0])
+                     : timesLogarithm(x[1], log(x[1]), x[1]) - x[1] * x[0];
+      });
+    });
+
+const Op kPoissonLoss("poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, "
+                      "float eps, int reduction) -> Tensor",
+                      {outputDTypes(0, kFloats)},
+                      [](Builder &b, const Tensor &input, const Tensor &target, bool isLog,
+                         bool addsStirling, Number eps, int64_t reduction) {
+                        return lossOf(b, {input, target, eps}, reduction, [=](const Scalars &x) {
+                          Scalar count = x[1];
+                          Scalar loss =
+                              isLog ? exp(x[0]) - count * x[0] : x[0] - count * log(x[0] + x[2]);
+                          Scalar stirling =
+                              count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);
+                          return addsStirling ? loss + select(isAtMost(count, 1), 0, stirling)
+                                              : loss;
+                        });
+                      });
+
+const Op kMarginRankingLoss("margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, "
+                            "float margin=0.0, int reduction=Mean) -> Tensor",
+                            {outputDTypes(0, kFloats)},
+                            [](Builder &b, const Tensor &first, const Tensor &second,
+                               const Tensor &target, Number margin, int64_t reduction) {
+                              return lossOf(b, {first, second, target, margin}, reduction,
+                                            [](const Scalars &x) {
+                                              return max(x[3] - x[2] * (x[0] - x[1]), 0);
+                                            });
+                            });
+const Op kHingeEmbeddingLoss("hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, "
+                             "int reduction=Mean) -> Tensor",
+                             {dtypes("self", kFloats)},
+                             [](Builder &b, const Tensor &self, const Tensor &target, Number margin,
+                                int64_t reduction) {
+                               return lossOf(b, {self, convert(b, target, self.dtype()), margin},
+                                             reduction, [](const Scalars &x) {
+                                               return select(isEqual(x[1], 1), 0,
+                                                             max(x[2] - x[0], 0)) +
+                                                      select(isEqual(x[1], -1), 0, x[0]);
+                                             });
+                             });
+
+Tensor cosineEmbeddingLoss(Builder &b, const Tensor &first, const Tensor &second,
+                           const Tensor &target, Number margin, int64_t reduction) {
+  DType dtype = floatingType(resultType({first, second}));
+  auto dot = [&](const Tensor &x, const Tensor &y) {
+    Tensor terms = pointwise(b, {x, y}, dtype, computeType(dtype),
+                             [](const Scalars &pair) { return pair[0] * pair[1]; });
+    return sumOver(b, terms, {-1}, false, {});
+  };
+  Operands operands{dot(first, second), dot(first, first), dot(second, second), target, margin};
+  Tensor terms =
+      pointwise(b, operands, computeType(dtype), computeType(dtype), [](const Scalars &x) {
+        Scalar cosine = x[0] / sqrt((x[1] + 1e-12) * (x[2] + 1e-12));
+        return select(isEqual(x[3], 1), 1 - cosine,
+                      select(isEqual(x[3], -1), max(cosine - x[4], 0), 0));
+      });
+  return finishLoss(b, terms, reduction, dtype);
+}
+const Op kCosineEmbeddingLoss("cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, "
+                              "float margin=0.0, int reduction=Mean) -> Tensor",
+                              {ranks("input1", 1, 2), ranks("input2", 1, 2), ranks("target", 0, 1)},
+                              cosineEmbeddingLoss);
+
+const Op kTripletMarginLoss(
+    "triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float "
+    "p=2.0, "
+    "float eps=1e-06, bool swap=False, int reduction=Mean) -> Tensor",
+    {outputDTypes(0, kFloats)},
+    [](Builder &b, const Tensor &anchor, const Tensor &positive, const Tensor &negative,
+       Number margin, double p, Number eps, bool swaps, int64_t reduction) {
+      auto between = [&](const Tensor &x, const Tensor &y) {
+        return distance(b, x, y, p, eps, {-1}, false);
+      };
+      Tensor far = between(anchor, negative);
+      return lossOf(
+          b, {margin, between(anchor, positive), far, swaps ? between(positive, negative) : far},
+          reduction, [](const Scalars &x) { return max(x[0] + x[1] - min(x[2], x[3]), 0); });
+    });
+
+Tensor multiMarginLoss(Builder &b, const Tensor &self, const Tensor &target, double p,
+                       Number margin, const MaybeTensor &weight, int64_t reduction) {
+  Tensor scores = atLeast(b, {self}, 2)[0];
+  Tensor labels = reshape(b, target, {scores.size(0)});
+  DType wide = computeType(self.dtype());
+  Tensor terms = meanOf(b, {scores.shape(), {1}, false}, wide, [&](const Index &at) {
+    Expr label = b.checkedIndex(labels({at[0]}), scores.size(1), false);
+    Scalar term = powerOf(max(margin.as(wide) - scores({at[0], label}) + scores(at), 0), p);
+    return select(holds(isEqual(at[1], label)), 0,
+                  weight ? term * flatten(b, *weight)({label}) : term);
+  });
+  return finishLoss(b, reshape(b, terms, target.shape()), reduction, self.dtype());
+}
+const Op
+    kMultiMarginLoss("multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, "
+                     "Tensor? weight=None, int reduction=Mean) -> Tensor",
+                     {dtypes("self", kFloats), ranks("self", 0, 2), dtypes("target", {DType::I64}),
+                      ranks("target", 0, 1)},
+                     multiMarginLoss);
+
+/// Each row of `target` lists classes, up to its first negative item.
+Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &target,
+                             int64_t reduction) {
+  Tensor scores = atLeast(b, {self}, 2)[0];
+  Tensor labels = reshape(b, target, scores.shape());
+  Expr classes = scores.size(1);
+  DType wide = computeType(self.dtype());
+  Tensor isListed = b.scan(Combine::Min, labels.shape(), DType::Bool, 1,
+                           [&](const Index &at) { return isAtMost(0, labels(at)); });
+  Tensor isTarget =
+      b.reduce(Combine::Max, scores.shape(), DType::Bool, {classes},
+               [&](const Index &at, const Index &item) {
+                 return isListed({at[0], item[0]}) &
+                        isEqual(labels({at[0], item[0]}), Scalar::of(at[1], DType::I64));
+               });
+  Tensor terms = b.reduce(Combine::Sum, {scores.size(0)}, wide, {classes, classes},
+                          [&](const Index &row, const Index &pair) {
+                            Index item{row[0], pair[0]};
+                            Index other{row[0], pair[1]};
+                            Expr label = b.checkedIndex(select(isListed(item), labels(item), 0),
+                                                        classes, false);
+                            Scalar term = max(1 - scores({row[0], label}) + scores(other), 0) /
+                                          Scalar::of(classes, wide);
+                            return select(isListed(item) & ~isTarget(other), term, 0);
+                          });
+  return {finishLoss(b, reshape(b, terms, self.rank() < 2 ? Shape() : terms.shape()), reduction,
+                     self.dtype()),
+          reshape(b, convert(b, isTarget, self.dtype()), target.shape())};
+}
+const Op kMultilabelMarginLoss(
+    {"multilabel_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor",
+     "multilabel_margin_loss_forward(Tensor self, Tensor target, int reduction) -> (Tensor output, "
+     "Tensor is_target)"},
+    {dtypes("self", kFloats), ranks("self", 0, 2), dtypes("target", {DType::I64})},
+    multilabelMarginLoss);
+
+} // namespace
+} // namespace pumice::ops
