@@ -1,4 +1,4 @@
-// Losses other than cross entropy.
+// Losses.
 #include "Common/Lowering.h"
 #include "Elementwise/Families.h"
 
@@ -8,15 +8,17 @@ namespace pumice::ops {
 namespace {
 
 /// PyTorch's numbering of a loss's `reduction`.
-enum class LossReduction : uint8_t { None, Mean, Sum };
+constexpr int64_t kUnreduced = 0;
+constexpr int64_t kAveraged = 1;
+constexpr int64_t kSummed = 2;
 
 /// `terms` are in the compute type of `dtype`.
 Tensor finishLoss(Builder &b, const Tensor &terms, int64_t reduction, DType dtype) {
-  require(0 <= reduction && reduction <= 2, "reduction is ", reduction);
+  require(kUnreduced <= reduction && reduction <= kSummed, "reduction is ", reduction);
   Reduction all(terms.shape(), {}, false);
-  if (static_cast<LossReduction>(reduction) == LossReduction::None)
+  if (reduction == kUnreduced)
     return convert(b, terms, dtype);
-  if (static_cast<LossReduction>(reduction) == LossReduction::Mean)
+  if (reduction == kAveraged)
     return meanOf(b, all, dtype, terms);
   return all.apply(b, Combine::Sum, dtype, terms);
 }
@@ -230,6 +232,79 @@ const Op kMultilabelMarginLoss(
      "Tensor is_target)"},
     {dtypes("self", kFloats), ranks("self", 0, 2), dtypes("target", {DType::I64})},
     multilabelMarginLoss);
+
+/// The likelihood loss of each item's class, mixed with that of all classes by `smoothing`.
+/// Gives the total weight too.
+Tensors classLoss(Builder &b, const Tensor &logShares, const Tensor &target,
+                  const MaybeTensor &weight, int64_t reduction, Expr ignored, double smoothing) {
+  size_t axis = logShares.rank() > 1 ? 1 : 0;
+  Expr classes = logShares.size(axis);
+  DType wide = computeType(logShares.dtype());
+  Tensor labels = reshape(b, convert(b, target, DType::I64), erased(logShares.shape(), axis));
+  auto weightOf = [&](Expr label) { return weightOrOne(weight)({label}, {classes}, wide); };
+  auto counts = [&](const Index &at) {
+    return ~isEqual(labels(at), Scalar::of(ignored, DType::I64));
+  };
+  auto labelAt = [&](const Index &at) {
+    return b.checkedIndex(select(counts(at), labels(at), 0), classes, false);
+  };
+  Reduction items(logShares.shape(), {static_cast<int64_t>(axis)}, false);
+  Tensor uniform =
+      meanOf(b, items, wide, [&](const Index &at) { return logShares(at) * weightOf(at[axis]); });
+  Tensor terms = b.map(labels.shape(), wide, [&](const Index &at) {
+    Scalar own = logShares(inserted(at, axis, labelAt(at))) * weightOf(labelAt(at));
+    return select(counts(at),
+                  smoothing == 0 ? -own : (smoothing - 1) * own - smoothing * uniform(at), 0);
+  });
+  Tensor total =
+      Reduction(labels.shape(), {}, false).apply(b, Combine::Sum, wide, [&](const Index &at) {
+        return select(counts(at), weightOf(labelAt(at)), 0);
+      });
+  Tensor totalWeight = convert(b, total, logShares.dtype());
+  if (reduction == kUnreduced && labels.rank() > 0)
+    totalWeight = full(b, {}, logShares.dtype(), {});
+  if (reduction != kAveraged)
+    return {finishLoss(b, terms, reduction, logShares.dtype()), totalWeight};
+  Tensor sum = finishLoss(b, terms, kSummed, wide);
+  return {b.map({}, logShares.dtype(), [&](const Index &) { return sum({}) / total({}); }),
+          totalWeight};
+}
+const Op kNllLoss({"nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, "
+                   "SymInt ignore_index=-100) -> Tensor",
+                   "nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int "
+                   "reduction=Mean, SymInt ignore_index=-100) -> Tensor",
+                   "nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int "
+                   "reduction=Mean, SymInt ignore_index=-100) -> Tensor",
+                   "nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, "
+                   "SymInt ignore_index) -> (Tensor output, Tensor total_weight)"},
+                  {dtypes("self", kFloats), ranks("self", 1), dtypes("target", kIntegers),
+                   ranks("weight", 1, 1)},
+                  [](Builder &b, const Tensor &self, const Tensor &target,
+                     const MaybeTensor &weight, int64_t reduction, Expr ignored) {
+                    return classLoss(b, self, target, weight, reduction, ignored, 0);
+                  });
+
+/// `target` holds either classes or the probability of each class.
+Tensor crossEntropy(Builder &b, const Tensor &self, const Tensor &target, const MaybeTensor &weight,
+                    int64_t reduction, Expr ignored, double smoothing) {
+  size_t axis = self.rank() > 1 ? 1 : 0;
+  DType wide = computeType(self.dtype());
+  Tensor logShares = logSoftmax(b, self, static_cast<int64_t>(axis), wide);
+  if (!isFloating(target.dtype()))
+    return convert(b, classLoss(b, logShares, target, weight, reduction, ignored, smoothing)[0],
+                   self.dtype());
+  Tensor shares = expand(b, convert(b, target, wide), self.shape());
+  Reduction items(self.shape(), {static_cast<int64_t>(axis)}, false);
+  Tensor terms = items.apply(b, Combine::Sum, wide, [&](const Index &at) {
+    Scalar share = shares(at) * (1 - smoothing) + smoothing / Scalar::of(items.count(), wide);
+    return -logShares(at) * share * weightOrOne(weight)({at[axis]}, items.inner(), wide);
+  });
+  return finishLoss(b, terms, reduction, promoteTypes(self.dtype(), target.dtype()));
+}
+const Op kCrossEntropy(
+    "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, "
+    "SymInt ignore_index=-100, float label_smoothing=0.0) -> Tensor",
+    {dtypes("self", kFloats), ranks("self", 1), ranks("weight", 1, 1)}, crossEntropy);
 
 } // namespace
 } // namespace pumice::ops
