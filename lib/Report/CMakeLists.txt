@@ -1,1 +1,3 @@
-pumice_stage(Report LINK pumiceIR $<TARGET_NAME_IF_EXISTS:pumiceImport> pumicePartition nlohmann_json::nlohmann_json)
+find_package(SPIRV-Tools CONFIG REQUIRED GLOBAL)
+pumice_stage(Report LINK pumiceImport pumicePartition nlohmann_json::nlohmann_json SPIRV-Tools)
+pumice_embed(pumiceReport explorerFiles explorer/*)

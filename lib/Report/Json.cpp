@@ -1,7 +1,8 @@
 // The report as JSON. `docs/explain.md` lists the fields, and none may ever be removed.
-#include "pumice/Report/Report.h"
+#include "Json.h"
 
-#include "pumice/Support/Text.h"
+#include "pumice/Report/Formats.h"
+#include "pumice/Support/Error.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
@@ -25,7 +26,7 @@ template <class Range, class Function> ReportJson arrayOf(const Range &items, Fu
 
 class JsonWriter {
 public:
-  JsonWriter(const Report &report, bool withCode) : report_(report), withCode_(withCode) {}
+  explicit JsonWriter(const Report &report) : report_(report) {}
 
   ReportJson whole() const {
     const DeviceWork &device = report_.device;
@@ -48,6 +49,8 @@ public:
     json["partitions"] = listOf(report_.partitions);
     json["nodes"] = listOf(report_.nodes);
     json["kernels"] = listOf(device.kernels);
+    for (size_t kernel = 0; kernel < report_.kernelTimes.size(); ++kernel)
+      json["kernels"][kernel]["microseconds"] = orNull(report_.kernelTimes[kernel]);
     json["tensors"] = listOf(device.tensors);
     json["refused_fusions"] = listOf(device.refusedFusions);
     return json;
@@ -96,17 +99,13 @@ private:
     return json;
   }
 
-  ReportJson of(const DeviceKernel &kernel) const {
+  static ReportJson of(const DeviceKernel &kernel) {
     ReportJson json;
     json["name"] = kernel.name;
     json["kind"] = kernel.kind;
     json["nodes"] = kernel.nodes;
     json["reads"] = kernel.reads;
     json["writes"] = kernel.writes;
-    if (!report_.kernelTimes.empty())
-      json["microseconds"] = orNull(report_.kernelTimes[&kernel - report_.device.kernels.data()]);
-    if (withCode_)
-      json["glsl"] = kernel.glsl;
     return json;
   }
 
@@ -132,17 +131,38 @@ private:
   }
 
   const Report &report_;
-  bool withCode_;
 };
+
+/// Names and source lines come from the model, and need not be valid UTF-8.
+std::string jsonText(const ReportJson &json, int indent = 1) {
+  return json.dump(indent, ' ', false, ReportJson::error_handler_t::replace) + "\n";
+}
 
 } // namespace
 
-std::string toJson(const Report &report, bool withCode) {
-  // Names and source lines come from the model, and need not be valid UTF-8.
-  return JsonWriter(report, withCode)
-             .whole()
-             .dump(withCode ? -1 : 1, ' ', false, ReportJson::error_handler_t::replace) +
-         "\n";
+std::string toJson(const Report &report) { return jsonText(JsonWriter(report).whole()); }
+
+std::string toJson(const Report &report, const ShaderListing &listing) {
+  ReportJson json = JsonWriter(report).whole();
+  json["shaders"] = arrayOf(listing.shaders, [](const auto &shader) {
+    return ReportJson{{"glsl", shader.first}, {"spirv", shader.second}};
+  });
+  for (size_t kernel = 0; kernel < listing.shaderOfKernel.size(); ++kernel)
+    json["kernels"][kernel]["shader"] = listing.shaderOfKernel[kernel];
+  return jsonText(json, -1);
+}
+
+std::string toJson(const Comparison &comparison) {
+  ReportJson json;
+  json["first_target"] = comparison.firstTarget;
+  json["second_target"] = comparison.secondTarget;
+  json["differences"] = arrayOf(comparison.differences, [](const Difference &difference) {
+    return ReportJson{{"kind", difference.kind},
+                      {"name", difference.name},
+                      {"first", difference.first},
+                      {"second", difference.second}};
+  });
+  return jsonText(json);
 }
 
 } // namespace pumice

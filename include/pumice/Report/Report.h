@@ -1,4 +1,4 @@
-// Every decision of one lowering, and the forms in which it is shown.
+// Every decision of one lowering.
 #pragma once
 
 #include "pumice/Import/Model.h"
@@ -55,6 +55,9 @@ struct Report {
   std::vector<std::optional<double>> kernelTimes;
 
   bool isPlanned() const { return programBytes.has_value(); }
+  std::optional<double> timeOf(size_t kernel) const {
+    return kernelTimes.empty() ? std::nullopt : kernelTimes[kernel];
+  }
   size_t count(Placement placement) const;
 };
 
@@ -72,8 +75,5 @@ std::vector<ReasonGroup> groupByReason(const Report &report, Placement placement
 
 /// What the user could change, the most useful first.
 std::vector<std::string> adviceFor(const Report &report);
-
-/// `withCode` adds each kernel's GLSL and disassembled SPIR-V.
-std::string toJson(const Report &report, bool withCode = false);
 
 } // namespace pumice

@@ -1,0 +1,147 @@
+// Says everything about the selected item, with links to its neighbours.
+
+const MOST_LINKS = 40;
+
+function link(kind, index) {
+  const name = kind === "partition" ? `partition ${index}` : report[`${kind}s`][index].name;
+  const follow = () => {
+    selection.set(kind, index);
+    // The link is gone now, and with it the focus.
+    (byId(`${kind}s`) ?? byId("memory")).focus();
+  };
+  return button("link", follow, name);
+}
+
+function links(kind, indices) {
+  const shown = indices.slice(0, MOST_LINKS).flatMap((index, i) => [i ? ", " : "", link(kind, index)]);
+  return indices.length > MOST_LINKS ? [shown, ` and ${indices.length - MOST_LINKS} more`] : shown;
+}
+
+function lines(items) {
+  return items.map((item) => element("div", "", item));
+}
+
+function code(text) {
+  return text ? element("code", "", text) : "";
+}
+
+function valuesText(values) {
+  return lines(values.map((value) => code(`${value.name} : ${value.type}`)));
+}
+
+function storageText(tensor) {
+  const layout = tensor.layout ? ` (${tensor.layout})` : "";
+  return `${tensor.storage}${layout}${tensor.reason ? ` because ${tensor.reason}` : ""}`;
+}
+
+function refusals(names) {
+  const concerns = (fusion) => names.includes(fusion.producer) || names.includes(fusion.consumer);
+  return lines(
+    report.refused_fusions
+      .filter(concerns)
+      .map(({ producer, consumer, reason }) => `${producer}${consumer && ` into ${consumer}`}: ${reason}`),
+  );
+}
+
+function reasonGroups(placement) {
+  const indices = [...report.nodes.keys()].filter((i) => report.nodes[i].placement === placement);
+  const groups = Map.groupBy(indices, (index) => report.nodes[index].reason);
+  return lines([...groups].map(([reason, nodes]) => [`${reason}: `, links("node", nodes)]));
+}
+
+const describers = {
+  model() {
+    const range = ({ name, min, max }) =>
+      `${name}${min === null ? "" : ` from ${min}`} ${max === null ? "with no upper bound" : `to ${max}`}`;
+    return {
+      title: "Summary",
+      Unsupported: reasonGroups("unsupported"),
+      "On the CPU": reasonGroups("cpu"),
+      "What to change": lines(report.advice),
+      Inputs: valuesText(report.inputs),
+      Outputs: valuesText(report.outputs),
+      Sizes: report.sizes.map(range).join(", "),
+      Keys: note("Select any row to see it in every pane. Tab moves between panes, the arrows move " +
+        "within one, Enter goes from a node to its kernel, and Escape comes back here."),
+    };
+  },
+
+  node(index) {
+    const node = report.nodes[index];
+    const storage = (tensor) => [link("tensor", tensor), ": ", storageText(report.tensors[tensor])];
+    return {
+      title: `Node ${node.name}`,
+      Verdict: [badge(node.placement), node.reason && ` because ${node.reason}`],
+      Operator: code(`${node.op}(${node.operands.join(", ")})`),
+      Results: valuesText(node.results),
+      Module: node.module,
+      Source: node.location && [code(node.code), " ", note(node.location)],
+      Kernels: links("kernel", node.kernels),
+      Storage: lines(node.tensors.map(storage)),
+      "Not fused": refusals([node.name]),
+      "Comes from": links("node", node.producers),
+      "Used by": links("node", node.users),
+    };
+  },
+
+  kernel(index) {
+    const kernel = report.kernels[index];
+    return {
+      title: `Kernel ${index}: ${kernel.name}`,
+      Kind: kernel.kind,
+      Time: kernel.microseconds == null ? "" : `${roughly(kernel.microseconds)} µs`,
+      Computes: links("node", kernel.nodes),
+      Reads: links("tensor", kernel.reads),
+      Writes: links("tensor", kernel.writes),
+      "Not fused": refusals(kernel.nodes.map((node) => report.nodes[node].name)),
+    };
+  },
+
+  tensor(index) {
+    const tensor = report.tensors[index];
+    const shape = tensor.shape.join(", ");
+    const bounds = tensor.max_shape.map((size) => size ?? "unbounded").join(", ");
+    return {
+      title: `Tensor ${tensor.name}`,
+      Type: code(`${tensor.dtype}[${shape}]${shape === bounds ? "" : ` up to [${bounds}]`}`),
+      Role: tensor.role,
+      Storage: storageText(tensor),
+      Size: tensor.bytes === null ? "set at each call" : bytesText(tensor.bytes),
+      Offset: tensor.offset === null ? "" : bytesText(tensor.offset),
+      "Result of": links("node", [...selection.nodes]),
+      Kernels: links("kernel", tensor.kernels),
+      "Not fused": refusals([tensor.name]),
+    };
+  },
+
+  partition(index) {
+    const partition = report.partitions[index];
+    return {
+      title: `Partition ${index}`,
+      "Runs on": badge(partition.placement),
+      Receives: partition.crossing.length ? [crossingText(partition), valuesText(partition.crossing)] : "",
+      Nodes: links("node", partition.nodes),
+    };
+  },
+
+  module(entry) {
+    return {
+      title: entry.location === undefined ? `Module ${entry.path}` : "Source line",
+      Source: entry.location ? [code(entry.name), " ", note(entry.location)] : "",
+      Module: entry.path,
+      Nodes: links("node", entry.nodes),
+      Kernels: links("kernel", [...selection.kernels]),
+    };
+  },
+};
+
+function showDetails() {
+  const { title, ...fields } = describers[selection.kind ?? "model"](selection.item);
+  const back = selection.kind ? button("link note", () => selection.set(null), "back to the summary") : "";
+  byId("details-title").replaceChildren(title, back);
+  byId("details").replaceChildren(
+    ...Object.entries(fields)
+      .filter(([, value]) => value.length !== 0)
+      .flatMap(([label, value]) => [element("dt", "", label), element("dd", "", value)]),
+  );
+}
