@@ -1,1 +1,1 @@
-pumice_stage(Driver LINK $<TARGET_NAME_IF_EXISTS:pumiceOps> pumiceEmit pumiceReport)
+pumice_stage(Driver LINK pumiceOps pumiceEmit pumiceReport)

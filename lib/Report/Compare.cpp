@@ -24,8 +24,9 @@ std::vector<Decision> decisionsOf(const Report &report) {
     decisions.push_back(
         {"node", node.source.name, toString(node.source.placement), node.source.reason});
   for (const DeviceKernel &kernel : report.device.kernels)
-    decisions.push_back(
-        {"kernel", kernel.nodes.empty() ? kernel.name : namesOf(report, kernel.nodes), kernel.kind});
+    decisions.push_back({"kernel",
+                         kernel.nodes.empty() ? kernel.name : namesOf(report, kernel.nodes),
+                         kernel.kind});
   for (const DeviceTensor &tensor : report.device.tensors)
     decisions.push_back({"tensor", concat(tensor.name, " (", tensor.role, ")"),
                          concat(tensor.dtype, " ", storageText(tensor)), tensor.reason});
@@ -71,7 +72,8 @@ Comparison compareReports(const Report &first, const Report &second) {
 std::string toText(const Comparison &comparison, bool colour) {
   TextWriter out(colour);
   size_t count = comparison.differences.size();
-  out.line(count == 0 ? "No decision differs" : counted(count, "decision differs", "decisions differ"),
+  out.line(count == 0 ? "No decision differs"
+                      : counted(count, "decision differs", "decisions differ"),
            " between ", comparison.firstTarget, " and ", comparison.secondTarget, ".");
   size_t width = std::max(comparison.firstTarget.size(), comparison.secondTarget.size()) + 2;
   for (const Difference &difference : comparison.differences) {

@@ -1,11 +1,13 @@
 // The report as JSON. `docs/explain.md` lists the fields, and none may ever be removed.
 #include "Json.h"
+#include "Profile.h"
 
 #include "pumice/Report/Formats.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
+#include <llvm/Support/MemoryBuffer.h>
 #include <nlohmann/json.hpp>
 
 namespace pumice {
@@ -150,6 +152,26 @@ std::string toJson(const Report &report, const ShaderListing &listing) {
   for (size_t kernel = 0; kernel < listing.shaderOfKernel.size(); ++kernel)
     json["kernels"][kernel]["shader"] = listing.shaderOfKernel[kernel];
   return jsonText(json, -1);
+}
+
+void addProfile(Report &report, const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    fail(ErrorKind::BadInput, "cannot read '", path, "': ", file.getError().message());
+  std::vector<KernelTime> times;
+  try {
+    ReportJson json = ReportJson::parse((*file)->getBufferStart(), (*file)->getBufferEnd());
+    for (const ReportJson &entry : json.at("profile"))
+      times.push_back({entry.at("nodes").get<std::vector<std::string>>(),
+                       entry.at("microseconds").get<double>()});
+  } catch (const ReportJson::exception &) {
+    fail(ErrorKind::BadInput, "'", path,
+         "' is not a profile. Write one with `pumice bench PROGRAM --profile --json`.");
+  }
+  if (!assignTimes(report, times))
+    fail(ErrorKind::BadInput, "'", path,
+         "' is a profile of other kernels. Give `explain` the model and the flags that the "
+         "profiled program was lowered with.");
 }
 
 std::string toJson(const Comparison &comparison) {

@@ -25,7 +25,8 @@ std::string firstFew(const std::vector<T> &items, Describe describe, size_t show
 std::string valueText(const ReportValue &value) { return concat(value.name, " ", value.type); }
 
 std::string sizeText(const ReportSize &size) {
-  std::string lower = size.range.lower == Interval::kNoLower ? "" : concat(" from ", size.range.lower);
+  std::string lower =
+      size.range.lower == Interval::kNoLower ? "" : concat(" from ", size.range.lower);
   return concat(size.name, lower,
                 size.range.hasUpper() ? concat(" to ", size.range.upper) : " with no upper bound");
 }
@@ -71,7 +72,8 @@ void writeFacts(TextWriter &out, const Report &report) {
   const std::vector<DeviceKernel> &kernels = report.device.kernels;
   size_t conversions = std::ranges::count(kernels, true, &DeviceKernel::isConversion);
   fact("Dispatches", kernels.size(),
-       conversions == 0 ? "" : concat(", with ", counted(conversions, "conversion"), " of storage"));
+       conversions == 0 ? ""
+                        : concat(", with ", counted(conversions, "conversion"), " of storage"));
   if (!kernels.empty())
     fact("Activations", activationText(report));
   fact("Program", bytesText(report.programBytes.value_or(0)));
@@ -87,7 +89,9 @@ void writeGroups(TextWriter &out, const Report &report, Placement placement, con
         .line(": ", group.reason);
     const std::string &location = report.nodes[group.nodes[0]].source.location;
     out.line("    ", firstFew(group.nodes, [&](NodeId id) { return report.nodes[id].source.name; }),
-             location.empty() ? "" : concat(group.nodes.size() > 1 ? "; the first" : "", " at ", location));
+             location.empty()
+                 ? ""
+                 : concat(group.nodes.size() > 1 ? "; the first" : "", " at ", location));
   }
   if (groups.size() > kShown)
     out.line("  and ", counted(groups.size() - kShown, "more reason"));
@@ -129,8 +133,9 @@ void writeKernels(TextWriter &out, const Report &report) {
   for (size_t index = 0; index < report.device.kernels.size(); ++index) {
     const DeviceKernel &kernel = report.device.kernels[index];
     std::optional<double> time = report.timeOf(index);
-    out.line("  ", index, " ", kernel.name, " (", kernel.kind, ")", kernel.nodes.empty() ? "" : ": ",
-             namesOf(report, kernel.nodes), time ? concat("; ", roughly(*time), " us") : "");
+    out.line("  ", index, " ", kernel.name, " (", kernel.kind, ")",
+             kernel.nodes.empty() ? "" : ": ", namesOf(report, kernel.nodes),
+             time ? concat("; ", roughly(*time), " us") : "");
   }
 }
 

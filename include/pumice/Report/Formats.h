@@ -18,8 +18,8 @@ std::string toDot(const Report &report);
 /// A page that needs no other file.
 std::string toHtml(const Report &report);
 
-/// Sets the kernels' times from the output of `bench --profile --json`. Errors name `origin`.
-void addProfile(Report &report, std::string_view json, std::string_view origin);
+/// Sets the kernels' times from a file that holds the output of `bench --profile --json`.
+void addProfile(Report &report, const std::string &path);
 
 /// A decision that two lowerings of one model made differently.
 struct Difference {

@@ -1,0 +1,83 @@
+#include "LoweringFlags.h"
+
+#include "pumice/Support/Error.h"
+#include "pumice/Target/Profiles.h"
+
+#include <filesystem>
+#include <llvm/Support/Process.h>
+
+namespace pumice::cli {
+
+void LoweringFlags::declare(Parameters &parameters) {
+  parameters.add(model_, {.names = "MODEL",
+                          .help = "A .pt2 archive from torch.export.save, or a graph in text form",
+                          .required = true});
+  parameters.add(target_, {"--target",
+                           concat("The devices to run on: ", join(builtInTargetNames()),
+                                  ", native (this machine's), or a file from `pumice devices "
+                                  "--json`"),
+                           "NAME|FILE.json"});
+  parameters.add(precision_, {.names = "--precision",
+                              .help = "fp16 stores float32 tensors as halves and sums in float32. "
+                                      "Inputs and outputs keep their dtypes",
+                              .choices = {"fp32", "fp16"}});
+  parameters.add(lowering_.fp32Modules,
+                 {"--fp32-module", "Keeps a module in float32 under fp16. Repeatable", "PATH"});
+  parameters.add(storage_, {.names = "--storage",
+                            .help = "auto follows the target. texture means wherever one is sure "
+                                    "to fit",
+                            .choices = {"auto", "buffer", "texture"}});
+  parameters.add(bounds_, {"--bound", "Gives or tightens a dimension's upper bound. Repeatable",
+                           "INPUT:AXIS=N"});
+  parameters.add(
+      lowering_.cpuOps,
+      {"--cpu-op", "Keeps an operator, such as aten.cumsum, on the CPU. Repeatable", "OP"});
+  parameters.add(lowering_.cpuModules,
+                 {"--cpu-module", "Keeps a module on the CPU. Repeatable", "PATH"});
+  parameters.add(lowering_.cpuOnly,
+                 {"--cpu-only", "Keeps every node on the CPU, so the program needs no Vulkan"});
+  parameters.add(requireGpu_,
+                 {"--require-gpu", "Fails, with the reasons, if any node would run on the CPU"});
+}
+
+std::string LoweringFlags::modelName() const { return std::filesystem::path(model_).filename(); }
+
+Model LoweringFlags::import() const {
+  ImportOptions options;
+  for (const std::string &bound : bounds_)
+    options.bounds.push_back(parseInputBound(bound));
+  return importModel(model_, options);
+}
+
+CompileOptions LoweringFlags::options(Progress &progress) const {
+  bool halves = precision_ == "fp16";
+  if (!halves && !lowering_.fp32Modules.empty())
+    fail(ErrorKind::Usage, "--fp32-module has no effect without --precision fp16");
+  StoragePolicy forced = storage_ == "buffer" ? StoragePolicy::Buffer : StoragePolicy::Texture;
+  return {.target = findTarget(target_),
+          .precision = halves ? Precision::Fp16 : Precision::Fp32,
+          .storage = storage_ == "auto" ? StoragePolicy::Auto : forced,
+          .lowering = lowering_,
+          .requireGpu = requireGpu_,
+          .onStage = [&progress](const std::string &stage) { progress.update(stage); }};
+}
+
+void LoweringFlags::checkOutput(const std::string &path) const {
+  if (isSameFile(path, model_))
+    fail(ErrorKind::Usage, "writing '", path, "' would replace the model. Choose another name.");
+}
+
+bool wantsColour() {
+  return llvm::sys::Process::StandardOutHasColors() &&
+         llvm::sys::Process::GetEnv("NO_COLOR").value_or("").empty();
+}
+
+bool isSameFile(const std::string &a, const std::string &b) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  fs::path first = fs::weakly_canonical(fs::absolute(a, ignored), ignored);
+  return first == fs::weakly_canonical(fs::absolute(b, ignored), ignored) &&
+         !fs::is_other(first, ignored);
+}
+
+} // namespace pumice::cli
