@@ -86,9 +86,9 @@ def main() -> int:
         mode = ["-i"] if options.fix else ["--dry-run", "--Werror"]
         results["clang-format"] = passes("clang-format", *mode, *cpp)
     if python:
-        results["ruff"] = passes("ruff", "check", *(["--fix"] if options.fix else []), *python)
         mode = [] if options.fix else ["--check"]
         results["ruff format"] = passes("ruff", "format", *mode, *python)
+        results["ruff"] = passes("ruff", "check", *(["--fix"] if options.fix else []), *python)
     if typed := [file for file in python if not file.is_relative_to(ROOT / "test")]:
         results["mypy"] = passes("mypy", "--cache-dir", CACHE / "mypy", *typed)
     if sources:

@@ -1,0 +1,107 @@
+"""Writes the results into docs/benchmarks.md, between its markers, and draws the chart."""
+
+import html
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.common import Row
+
+RESULTS = Path(__file__).resolve().parent / "results"
+DOCS = RESULTS.parents[1] / "docs"
+# Each peer's label and its colour in the chart.
+PEERS = {
+    "pumice": ("Pumice", "#d9480f"),
+    "eager": ("PyTorch eager", "#ced4da"),
+    "cuda-graphs": ("CUDA Graphs", "#868e96"),
+    "compile": ("torch.compile + CUDA Graphs", "#343a40"),
+    "ncnn": ("ncnn Vulkan", "#1c7ed6"),
+    "llama.cpp": ("llama.cpp Vulkan", ""),
+    "executorch": ("ExecuTorch Vulkan", ""),
+}
+CELLS: dict[str, Callable[[Row], str]] = {
+    "latency": lambda row: f"{row['ms']:.3f} ({row['error']:.0e})",
+    "language": lambda row: f"{row['prompt']:,.0f} / {row['generation']:,.0f}",
+    "lowering": lambda row: f"{row['seconds']:.2f} s, {row['peak_mb']:,.0f} MB",
+}
+
+
+def distinct(rows: list[Row], key: str) -> list[str]:
+    return list(dict.fromkeys(row[key] for row in rows if key in row))
+
+
+def table(suite: str, results: Row) -> str:
+    rows = results["rows"]
+    peers = distinct(rows, "peer")
+    lines = [["Model", *(PEERS[peer][0] for peer in peers)], ["---", *["--:"] * len(peers)]]
+    for model in distinct(rows, "model"):
+        own = {row["peer"]: row for row in rows if row["model"] == model}
+        cells = {
+            peer: "fails" if "failure" in row else CELLS[suite](row) for peer, row in own.items()
+        }
+        weights = [f" ({row['weights_mb']:.0f} MB)" for row in own.values() if "weights_mb" in row]
+        lines.append([f"`{model}`{''.join(weights[:1])}", *(cells.get(peer, "") for peer in peers)])
+    facts = [*distinct(rows, "device"), results["processor"], *distinct(rows, "version")]
+    text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{text}\nMeasured on {results['date']} with: {'; '.join(facts)}.\n"
+
+
+def chart(rows: list[Row]) -> str:
+    """One group of bars for each model, scaled to its slowest runner."""
+    rows = [row for row in rows if "ms" in row]
+    left, span, bar = 130, 520, 13
+    shapes = []
+
+    def label(x: float, y: float, text: str, anchor: str = "start") -> None:
+        shapes.append(
+            f'<text x="{x:.0f}" y="{y + 10}" text-anchor="{anchor}">{html.escape(text)}</text>'
+        )
+
+    def box(x: float, y: float, width: float, peer: str) -> None:
+        colour = PEERS[peer][1]
+        shapes.append(f'<rect x="{x}" y="{y}" width="{width:.1f}" height="11" fill="{colour}"/>')
+
+    label(10, 8, f"Milliseconds a call on {distinct(rows, 'device')[0]}. Shorter is faster.")
+    x = 10
+    for peer in distinct(rows, "peer"):
+        box(x, 30, 11, peer)
+        label(x + 15, 30, PEERS[peer][0])
+        x += 35 + 6 * len(PEERS[peer][0])
+    y = 58
+    for model in distinct(rows, "model"):
+        own = [row for row in rows if row["model"] == model]
+        label(left - 8, y, model, anchor="end")
+        for row in own:
+            width = span * row["ms"] / max(other["ms"] for other in own)
+            box(left, y, width, row["peer"])
+            label(left + width + 4, y, f"{row['ms']:.2f}")
+            y += bar
+        y += bar
+    size = f'width="720" height="{y}"'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">'
+    )
+    return "\n".join([head, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
+
+
+def filled_page() -> str:
+    def fill(marker: re.Match[str]) -> str:
+        suite = marker[1]
+        path = RESULTS / f"{suite}.json"
+        results = json.loads(path.read_text()) if path.exists() else None
+        text = table(suite, results) if results else "Not measured yet.\n"
+        if results and suite == "latency":
+            text += "\n![The same times as bars](latency.svg)\n"
+        return f"<!-- {suite} -->\n{text}<!-- end -->"
+
+    page = (DOCS / "benchmarks.md").read_text()
+    return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", fill, page, flags=re.DOTALL)
+
+
+def write_docs() -> None:
+    (DOCS / "benchmarks.md").write_text(filled_page())
+    if (RESULTS / "latency.json").exists():
+        rows = json.loads((RESULTS / "latency.json").read_text())["rows"]
+        if any("ms" in row for row in rows):
+            (DOCS / "latency.svg").write_text(chart(rows))

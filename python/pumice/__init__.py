@@ -1,0 +1,32 @@
+"""Compiles `torch.export` models ahead of time, and runs them on any Vulkan GPU.
+
+program = pumice.lower(exported_program, target="android", precision="fp16")
+program.save("model.pumice")
+answer = pumice.load("model.pumice")(x)
+"""
+
+from ._command import UnsupportedError, UsageError
+from ._explain import Explanation, explain
+from ._lower import Options, lower
+from ._native import Error
+from ._native import version as __version__
+from ._program import Port, Program, load
+from ._verify import Call, Comparison, Verification, verify
+
+__all__ = [
+    "Call",
+    "Comparison",
+    "Error",
+    "Explanation",
+    "Options",
+    "Port",
+    "Program",
+    "UnsupportedError",
+    "UsageError",
+    "Verification",
+    "__version__",
+    "explain",
+    "load",
+    "lower",
+    "verify",
+]

@@ -1,0 +1,120 @@
+"""Compiling a model."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
+
+from . import _command
+from ._program import Program, StrPath
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+Model: TypeAlias = "ExportedProgram | StrPath"
+
+
+class Options(TypedDict, total=False):
+    """The flags of `pumice lower`, which `pumice lower --help` describes."""
+
+    target: StrPath
+    precision: Literal["fp32", "fp16"]
+    storage: Literal["auto", "buffer", "texture"]
+    bounds: Mapping[str, int]
+    """Upper bounds, as {"ids:1": 512}."""
+    cpu_ops: Sequence[str]
+    cpu_modules: Sequence[str]
+    cpu_only: bool
+    require_gpu: bool
+    fp32_modules: Sequence[str]
+    quantize: Literal["int8", "int4"] | None
+    group_size: int | None
+
+
+def flags_of(options: Options) -> list[str]:
+    flags = []
+    for name, value in dict[str, Any](options).items():
+        if name not in Options.__annotations__:
+            raise TypeError(f"unknown option {name!r}; give {', '.join(Options.__annotations__)}")
+        flag = "--" + name.replace("_", "-").removesuffix("s")
+        if isinstance(value, Mapping):
+            flags += [f"{flag}={key}={bound}" for key, bound in value.items()]
+        elif isinstance(value, list | tuple | set):
+            flags += [f"{flag}={item}" for item in value]
+        elif value is True:
+            flags.append(flag)
+        elif value is not False and value is not None:
+            flags.append(f"{flag}={value}")
+    return flags
+
+
+class Source:
+    """A model as an archive on disk, with its lowering flags, for the `pumice` command."""
+
+    def __init__(self, model: Model, options: Options) -> None:
+        self.flags = flags_of(options)
+        self._folder = tempfile.TemporaryDirectory(prefix="pumice")
+        self.scratch = Path(self._folder.name)
+        # An archive on disk is taken as it is, since loading it into PyTorch could run code.
+        self._exported: Any = None
+        self._decomposed: dict[Any, Any] = {}
+        if isinstance(model, str | os.PathLike):
+            self.archive = Path(model).absolute()
+            return
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(model, torch.export.ExportedProgram):
+            kind = type(model).__name__
+            raise TypeError(f"expected the result of torch.export.export or a path, not a {kind}")
+        self._exported = model
+        self.archive = self.scratch / "model.pt2"
+        torch.export.save(model, self.archive)
+
+    def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+        return _command.attempt(name, self.archive, *arguments, *self.flags)
+
+    def explain(self, format: str) -> str:
+        done = self.command("explain", f"--format={format}")
+        # A model that cannot be lowered is explained all the same.
+        if not done.stdout:
+            raise _command.error_of(done)
+        return done.stdout
+
+    def decompose_unsupported(self, report: dict[str, Any]) -> bool:
+        """Applies PyTorch's decompositions of the ops that Pumice lacks, if it has any."""
+        lacking = {node["op"] for node in report["nodes"] if node["placement"] == "unsupported"}
+        if self._exported is None or not lacking:
+            return False
+        import torch
+        from torch._decomp import decomposition_table
+
+        known = {**decomposition_table, **torch.export.default_decompositions()}
+        wanted = {op: rule for op, rule in known.items() if str(op) in lacking}
+        if wanted.keys() <= self._decomposed.keys():
+            return False
+        self._decomposed |= wanted
+        torch.export.save(self._exported.run_decompositions(dict(self._decomposed)), self.archive)
+        return True
+
+    def lower(self) -> Program:
+        folder = tempfile.TemporaryDirectory(prefix="pumice")
+        path, report = Path(folder.name) / "model.pumice", self.scratch / "report.json"
+        while (done := self.command("lower", "-o", path, "--report", report)).returncode != 0:
+            error = _command.error_of(done)
+            if not isinstance(error, _command.UnsupportedError):
+                raise error
+            if not self.decompose_unsupported(json.loads(self.explain("json"))):
+                raise error
+        return Program(path, report=json.loads(report.read_bytes()), folder=folder)
+
+
+def lower(model: Model, **options: Unpack[Options]) -> Program:
+    """Compiles an exported program, or the path of a `.pt2` archive.
+
+    Where an exported program has an op that Pumice lacks and PyTorch can decompose, that op alone
+    is decomposed. Raises `UnsupportedError` with the reasons if the model still cannot be lowered.
+    """
+    return Source(model, options).lower()

@@ -1,0 +1,67 @@
+"""NumPy arrays and torch tensors to and from the runtime's bytes. Nothing here imports torch."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    """NumPy has no bfloat16, so that becomes float32."""
+    if not is_torch(value):
+        return np.asarray(value)
+    is_bfloat16 = value.dtype == sys.modules["torch"].bfloat16
+    return (value.float() if is_bfloat16 else value).numpy(force=True)
+
+
+def encode_tensor(value: Any, wanted: str) -> tuple[str, list[int], np.ndarray]:
+    """Gives dtype, shape and bytes. A wrong dtype is left for the runtime to refuse."""
+    array = to_numpy(value)
+    if not is_torch(value) and not isinstance(value, np.ndarray | np.generic):
+        array = _typed_like(array, wanted)
+    dtype = str(value.dtype).removeprefix("torch.") if is_torch(value) else array.dtype.name
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    if dtype == "bfloat16" or (dtype, wanted) == ("float32", "bfloat16"):
+        dtype, array = "bfloat16", _round_to_bfloat16(array.astype(np.float32, copy=False))
+    return dtype, list(array.shape), array.reshape(-1).view(np.uint8)
+
+
+def decode_tensor(tensor: tuple[str, list[int], bytearray], as_torch: bool) -> Any:
+    dtype, shape, data = tensor
+    if dtype == "bfloat16":
+        array = (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    else:
+        array = np.frombuffer(data, dtype)
+    array = array.reshape(shape)
+    if not as_torch:
+        return array
+    torch = sys.modules["torch"]
+    return torch.from_numpy(array).to(getattr(torch, dtype))
+
+
+def assign(destination: Any, value: Any) -> None:
+    """Gives the caller's array the new value of an input that the model changes."""
+    if is_torch(destination):
+        destination.detach().copy_(value)
+    elif isinstance(destination, np.ndarray):
+        destination[...] = to_numpy(value)
+
+
+def _typed_like(array: np.ndarray, wanted: str) -> np.ndarray:
+    """Python's lists and numbers have no dtype, so they take the input's if it can hold them."""
+    dtype = np.dtype("float32" if wanted == "bfloat16" else wanted)
+    if array.dtype.kind not in "biuf":
+        return array
+    converted = array.astype(dtype)
+    return converted if dtype.kind == "f" or np.array_equal(converted, array) else array
+
+
+def _round_to_bfloat16(array: np.ndarray) -> np.ndarray:
+    bits = array.view(np.uint32).astype(np.uint64)
+    nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, nearest_even).astype(np.uint16)

@@ -1,0 +1,63 @@
+#include "pumice/Support/Error.h"
+#include "pumice/Target/Profiles.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+using namespace pumice;
+using Catch::Matchers::ContainsSubstring;
+
+TEST_CASE("The generic profile is what a target assumes by default", "[target]") {
+  CHECK(toJson(findTarget("generic")) == toJson(Target{}));
+}
+
+TEST_CASE("Every built-in profile reads back from its own text", "[target]") {
+  REQUIRE(builtInTargetNames().size() >= 7);
+  for (const std::string &name : builtInTargetNames()) {
+    const Target target = findTarget(name);
+    CHECK(target.name == name);
+    CHECK(toJson(parseTarget(toJson(target), "copy.json")) == toJson(target));
+  }
+}
+
+TEST_CASE("A target file changes only what it names", "[target]") {
+  const Target target = parseTarget(
+      "\xEF\xBB\xBF"
+      R"({"base": "nvidia", "maxImageDimension2D": 64, "tuning": {"a problem": "a tile"}})",
+      "some/folder/small.json");
+  CHECK(target.name == "small");
+  CHECK(target.maxImageDimension2D == 64);
+  CHECK(target.maxComputeSharedMemorySize == 49152);
+  CHECK(target.has("cooperativeMatrix"));
+  CHECK(target.matrixShapes.at(0).k == 16);
+  CHECK(target.tuning.at("a problem") == "a tile");
+}
+
+TEST_CASE("A faulty target file is refused with the fault named", "[target]") {
+  const std::pair<std::string, std::string> faults[] = {
+      {R"({"maxImageDimention2D": 64})",
+       "unknown key 'maxImageDimention2D'. Did you mean 'maxImageDimension2D'?"},
+      {R"({"colour": 1})", "unknown key 'colour'. The keys are"},
+      {R"({"features": ["shaderFloat61"]})", "Did you mean 'shaderFloat16'?"},
+      {R"({"maxStorageBufferRange": "big"})", "'maxStorageBufferRange' holds \"big\""},
+      {R"({"maxImageDimension3D": -1})", "'maxImageDimension3D' holds -1"},
+      {R"({"maxImageDimension3D": 1.5})", "a whole number"},
+      {R"({"maxMemoryAllocationSize": 18446744073709551615})", "a whole number"},
+      {R"({"maxComputeWorkGroupSize": [1, 1]})", "a list of three numbers"},
+      {R"({"subgroupSize": 24})", "a power of two"},
+      {R"({"base": "t.json"})", "'base' holds"},
+      {R"({"version": 2})", "version 2"},
+      {R"({"name": )", "is not a target file"},
+      {"[]", "one JSON object"},
+      {std::string(100000, '['), "nests too deeply"},
+  };
+  for (const auto &[text, message] : faults)
+    CHECK_THROWS_WITH(parseTarget(text, "t.json"),
+                      ContainsSubstring("t.json") && ContainsSubstring(message));
+}
+
+TEST_CASE("An unknown target's message lists the known ones", "[target]") {
+  CHECK_THROWS_WITH(findTarget("andriod"),
+                    ContainsSubstring("Did you mean 'android'?") && ContainsSubstring("native"));
+  CHECK_THROWS_WITH(findTarget("absent.json"), ContainsSubstring("cannot read the target file"));
+}
