@@ -9,6 +9,4 @@ namespace pumice {
 /// linear in one symbol narrows that symbol throughout the model; any other gets a guard.
 void restrictSize(Model &model, Expr size, Interval range);
 
-void applyBound(Model &model, const InputBound &bound);
-
 } // namespace pumice

@@ -1,7 +1,7 @@
 #include "pumice/Import/Import.h"
 
 #include "Archive/Program.h"
-#include "Bounds.h"
+#include "pumice/Import/TextForm.h"
 #include "pumice/Support/Error.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -12,7 +12,7 @@ static SharedBytes mapFile(const std::string &path) {
   auto opened =
       llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!opened)
-    fail(ErrorKind::BadInput, "it cannot be read: ", opened.getError().message());
+    fail(ErrorKind::BadInput, path, ": it cannot be read: ", opened.getError().message());
   std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*opened);
   return {buffer, std::as_bytes(std::span(buffer->getBufferStart(), buffer->getBufferSize())),
           buffer->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap};
@@ -44,17 +44,20 @@ static std::string_view otherFormat(std::string_view bytes) {
   return "neither a .pt2 archive nor a model in text form";
 }
 
-Model importModel(const std::string &path, const ImportOptions &options) {
-  Model model;
+static Model readArchive(const SharedBytes &file, const std::string &path) {
   try {
-    SharedBytes file = mapFile(path);
     if (!file.text().starts_with("PK"))
       fail(ErrorKind::BadInput, "it is ", otherFormat(file.text()), kHowToExport);
     Package package(file);
-    model = readProgram(package);
+    return readProgram(package);
   } catch (const Error &error) {
     fail(error.kind(), path, ": ", error.what());
   }
+}
+
+Model importModel(const std::string &path, const ImportOptions &options) {
+  SharedBytes file = mapFile(path);
+  Model model = isModelText(file.text()) ? parseModel(file.text(), path) : readArchive(file, path);
   for (const InputBound &bound : options.bounds)
     applyBound(model, bound);
   return model;

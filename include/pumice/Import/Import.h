@@ -14,6 +14,9 @@ struct InputBound {
 /// Reads `INPUT:AXIS=N`.
 InputBound parseInputBound(std::string_view text);
 
+/// Narrows the size throughout the model. A bound that cannot apply is a usage error.
+void applyBound(Model &model, const InputBound &bound);
+
 struct ImportOptions {
   std::vector<InputBound> bounds;
 };

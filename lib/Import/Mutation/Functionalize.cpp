@@ -3,9 +3,11 @@
 #include "Mutation/Inverses.h"
 #include "Mutation/Layouts.h"
 #include "Mutation/RunningStatistics.h"
+#include "pumice/Import/NumberOps.h"
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace pumice {
 namespace {
@@ -27,7 +29,7 @@ public:
     if (destination && (model_[*destination].kind != PortKind::Tensor ||
                         model_[node.results[0]].kind != PortKind::Tensor))
       fail(ErrorKind::BadInput, model_.sources[node.source].name, " writes to a number");
-    if (replaceLayoutQuery(node) || addressStorage(node, destination))
+    if (answerLayoutQuery(node) || addressStorage(node, destination))
       return;
     std::vector<ModelNode> updates = takeStatisticsUpdates(out_, node);
     appendTraced(std::move(node), destination);
@@ -52,7 +54,12 @@ public:
   }
 
   ModelArgument read(const ModelArgument &argument) {
-    return replaceValues(argument, [&](ValueRef ref) { return read(ref); });
+    return replaceValues(argument, [&](ValueRef ref) {
+      if (unanswered_.contains(ref))
+        fail(ErrorKind::Unsupported, "the result ", model_[ref].name,
+             " cannot be given: ", kUnknownStrides);
+      return read(ref);
+    });
   }
 
   bool wasWritten(ValueRef root) { return tensor(root).version != 0; }
@@ -149,20 +156,36 @@ private:
       refresh(ref, present);
   }
 
-  /// Pumice lays tensors out its own way, so a question about strides gets the traced answer.
-  bool replaceLayoutQuery(const ModelNode &node) {
+  /// Pumice lays tensors out its own way, so a question about strides gets the traced answer. Where
+  /// that depends on data there is none, which matters only if more than assertions use it.
+  /// Returns whether the node needs nothing more.
+  bool answerLayoutQuery(ModelNode &node) {
+    bool usesUnanswered = false;
+    for (NamedArgument &argument : node.arguments)
+      argument.value = replaceValues(argument.value, [&](ValueRef ref) {
+        usesUnanswered |= unanswered_.contains(ref);
+        return unanswered_.contains(ref) ? ModelArgument() : ref;
+      });
     std::string_view name = atenName(node.op);
-    if ((name != "sym_stride" && name != "sym_storage_offset" && name != "sym_is_contiguous") ||
-        node.results.size() != 1)
-      return false;
-    const ModelValue &answer = model_[node.results[0]];
-    out_.nodes().push_back({answer.kind == PortKind::Boolean ? "_operator.truth" : "_operator.pos",
-                            {{"a", ModelNumber{answer.number, answer.kind}}},
-                            node.results,
-                            node.source});
-    if (answer.number->hasDataSymbol)
-      out_.nodes().back().obstacle = kUnknownStrides;
-    return true;
+    bool isQuery =
+        node.results.size() == 1 &&
+        (name == "sym_stride" || name == "sym_storage_offset" || name == "sym_is_contiguous");
+    if (isQuery && !model_[node.results[0]].number->hasDataSymbol) {
+      const ModelValue &answer = model_[node.results[0]];
+      out_.nodes().push_back(
+          {answer.kind == PortKind::Boolean ? "_operator.truth" : "_operator.pos",
+           {{"a", ModelNumber{answer.number, answer.kind}}},
+           node.results,
+           node.source});
+      return true;
+    }
+    if (isQuery || (usesUnanswered && (isNumberOp(node.op) || name == "_assert_scalar"))) {
+      unanswered_.insert(node.results.begin(), node.results.end());
+      return true;
+    }
+    if (usesUnanswered)
+      node.obstacle = kUnknownStrides;
+    return false;
   }
 
   /// Appends a node that may take a view of a traced tensor.
@@ -267,6 +290,7 @@ private:
   NodeWriter out_;
   std::unordered_map<ValueRef, Tracked> tracked_;
   std::unordered_map<ValueRef, ValueRef> destinations_;
+  std::unordered_set<ValueRef> unanswered_;
 };
 
 } // namespace

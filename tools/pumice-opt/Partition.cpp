@@ -1,0 +1,26 @@
+#include "Pass.h"
+
+#include "pumice/Partition/Partition.h"
+#include "pumice/Support/Text.h"
+
+namespace pumice::opt {
+
+static void listRegions(Session &session) {
+  auto names = [&](const std::vector<ValueId> &ids) {
+    std::string text;
+    for (ValueId id : ids)
+      text += " %" + session.graph[id].name;
+    return text;
+  };
+  for (const Region &region : partition(session.graph)) {
+    session.findings += concat(region.onCpu ? "cpu:" : "gpu:", names(region.values), "\n");
+    if (!region.crossing.empty())
+      session.findings +=
+          concat("  receives", names(region.crossing), " (", region.crossingBytes, " bytes)\n");
+  }
+}
+
+static const PassRegistration registration({"partition", "List the GPU and CPU regions",
+                                            listRegions});
+
+} // namespace pumice::opt
