@@ -2,6 +2,7 @@
 #include "Command.h"
 
 #include "pumice/Support/Error.h"
+#include "pumice/Support/Suggest.h"
 
 #include <CLI/CLI.hpp>
 #include <llvm/ADT/StringRef.h>
@@ -28,15 +29,6 @@ CLI::Option *addOption(CLI::App &app, const Parameter &parameter,
   return option->required(parameter.required);
 }
 
-/// " Did you mean 'x'?", or nothing if no candidate is close.
-std::string suggestion(llvm::StringRef word, const std::vector<std::string> &candidates) {
-  auto distance = [&](const std::string &candidate) { return word.edit_distance(candidate); };
-  auto best = std::ranges::min_element(candidates, {}, distance);
-  if (best == candidates.end() || distance(*best) > std::max<size_t>(2, word.size() / 3))
-    return "";
-  return concat(" Did you mean '", *best, "'?");
-}
-
 [[noreturn]] void refuseWord(const CLI::App &app, const std::string &word) {
   std::string help = app.get_parent() ? "pumice " + app.get_name() : "pumice";
   std::vector<std::string> known;
@@ -52,7 +44,7 @@ std::string suggestion(llvm::StringRef word, const std::vector<std::string> &can
       known.emplace_back(info.name);
   }
   fail(ErrorKind::Usage, problem, " '", word, "'.",
-       suggestion(word.substr(0, word.find('=')), known), " See `", help, " --help`.");
+       didYouMean(word.substr(0, word.find('=')), known), " See `", help, " --help`.");
 }
 
 std::string examplesSection(std::string_view examples) {

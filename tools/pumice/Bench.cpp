@@ -1,0 +1,226 @@
+#include "Call.h"
+#include "Progress.h"
+#include "RuntimeFlags.h"
+#include "SampleInputs.h"
+
+#include "pumice/Support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+#include <cstdio>
+
+namespace pumice::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr double kWarmUpMs = 250;
+constexpr double kMeasureMs = 1000;
+constexpr size_t kFewestCalls = 5;
+
+class Stopwatch {
+public:
+  double ms() const {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
+        .count();
+  }
+
+private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+double quantile(std::vector<double> samples, double fraction) {
+  std::ranges::sort(samples);
+  double position = fraction * static_cast<double>(samples.size() - 1);
+  auto below = static_cast<size_t>(position);
+  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
+                   position - static_cast<double>(below));
+}
+
+double median(std::vector<double> samples) { return quantile(std::move(samples), 0.5); }
+
+/// From inputs in host memory to outputs in host memory.
+double timeCall(const runtime::Program &program, runtime::Instance &instance, const Call &call) {
+  Stopwatch stopwatch;
+  call.run(instance);
+  for (size_t index = 0; index < program.outputCount(); ++index)
+    instance.output(index);
+  return stopwatch.ms();
+}
+
+void printProfile(const Json &result) {
+  std::printf("\nEach dispatch alone, by GPU timestamps:\n%10s %6s %9s %8s  %s\n", "us", "share",
+              "GFLOP/s", "GB/s", "kernel (nodes)");
+  for (const Json &row : result["profile"])
+    std::printf("%10.1f %5.1f%% %9.1f %8.1f  %s (%s)\n", row["ms"].get<double>() * 1e3,
+                row["ms"].get<double>() / result["dispatch_ms"].get<double>() * 100,
+                row["flops_per_second"].get<double>() * 1e-9,
+                row["bytes_per_second"].get<double>() * 1e-9,
+                row["kernel"].get<std::string>().c_str(),
+                join(row["nodes"].get<std::vector<std::string>>()).c_str());
+  std::printf("%10.1f in %zu dispatches\n", result["dispatch_ms"].get<double>() * 1e3,
+              result["profile"].size());
+}
+
+void printResult(const Json &result) {
+  auto number = [&](const char *key) { return result[key].get<double>(); };
+  std::vector<std::string> inputs;
+  for (const auto &[name, shape] : result["inputs"].items())
+    inputs.push_back(concat(name, "[", join(shape.get<std::vector<int64_t>>()), "]"));
+  std::printf("device  %s\ninputs  %s\n", result["device"].get<std::string>().c_str(),
+              join(inputs).c_str());
+  std::printf("load    %.1f ms, then %.3f ms for the first call\n", number("load_ms"),
+              number("first_call_ms"));
+  std::printf("median  %.3f ms over %.0f calls (fastest %.3f, 90th percentile %.3f)\n",
+              number("median_ms"), number("iterations"), number("min_ms"), number("p90_ms"));
+  std::printf("host    %.3f ms, %.1f%% of the call\n", number("host_ms"),
+              number("host_share") * 100);
+  if (result.contains("profile"))
+    printProfile(result);
+}
+
+class Bench : public Command {
+public:
+  void declare(Parameters &parameters) override {
+    flags_.declare(parameters);
+    parameters.add(callPath_,
+                   {.names = "CALL", .help = "Inputs, as for `run`. Without it they are made up"});
+    parameters.add(iterations_,
+                   {.names = "--iterations",
+                    .help = "Calls to time after warming up; by default, a second's worth",
+                    .value = "N"},
+                   1, INT32_MAX);
+    parameters.add(profile_, {.names = "--profile", .help = "Also time each dispatch on the GPU"});
+    parameters.add(json_, {.names = "--json", .help = "Print JSON"});
+  }
+
+  int run() override {
+    measure();
+    if (json_)
+      std::puts(result_.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+    else
+      printResult(result_);
+    return 0;
+  }
+
+private:
+  void measure() {
+    Progress progress("Timing " + flags_.path());
+    Stopwatch loading;
+    runtime::Program program = flags_.load();
+    std::optional<runtime::Instance> instance(std::in_place, program, flags_.instanceOptions());
+    result_["load_ms"] = loading.ms();
+    result_["device"] = program.device() ? program.device()->name : "CPU";
+
+    std::unique_ptr<Call> call = makeFirstCall(program, *instance);
+    std::vector<double> whole;
+    std::vector<double> host;
+    repeat(program, *instance, *call, [&](double ms) {
+      whole.push_back(ms);
+      host.push_back(ms - (instance->deviceSeconds() * 1e3));
+    });
+    result_.update({{"iterations", whole.size()},
+                    {"median_ms", median(whole)},
+                    {"min_ms", quantile(whole, 0)},
+                    {"p90_ms", quantile(whole, 0.9)},
+                    {"host_ms", median(host)},
+                    {"host_share", median(host) / median(whole)}});
+    instance.reset();
+    if (profile_)
+      profile(program, *call);
+  }
+
+  std::unique_ptr<Call> makeFirstCall(const runtime::Program &program,
+                                      runtime::Instance &instance) {
+    auto attempt = [&](Arrays arrays, const std::string &origin) {
+      result_["inputs"] = Json::object();
+      for (const auto &[name, array] : arrays)
+        result_["inputs"][name] = array.shape;
+      auto call = std::make_unique<Call>(program, std::move(arrays), origin);
+      result_["first_call_ms"] = timeCall(program, instance, *call);
+      return call;
+    };
+    if (callPath_)
+      return attempt(readArrays(*callPath_), *callPath_);
+    // Integers of 1 suit divisors and masks, but are no index into an axis of size 1.
+    const char *origin = "made-up inputs (give a CALL.npz instead)";
+    try {
+      return attempt(sampleInputs(flags_.path(), 1), origin);
+    } catch (const runtime::Error &) {
+      instance.resetState();
+      return attempt(sampleInputs(flags_.path(), 0), origin);
+    }
+  }
+
+  /// Warms up, then gives `record` the time of each call.
+  void repeat(const runtime::Program &program, runtime::Instance &instance, const Call &call,
+              const std::function<void(double)> &record) const {
+    auto once = [&] {
+      try {
+        return timeCall(program, instance, call);
+      } catch (const runtime::Error &error) {
+        // The first call worked, so this is state that has filled up, such as a cache.
+        if (error.status() != PUMICE_ERROR_EXECUTION)
+          throw;
+        instance.resetState();
+        return timeCall(program, instance, call);
+      }
+    };
+    for (Stopwatch warming; warming.ms() < kWarmUpMs;)
+      once();
+    Stopwatch measuring;
+    for (size_t count = 0; iterations_ ? std::cmp_less(count, *iterations_)
+                                       : count < kFewestCalls || measuring.ms() < kMeasureMs;
+         ++count)
+      record(once());
+  }
+
+  void profile(const runtime::Program &program, const Call &call) {
+    pumice_instance_options options = flags_.instanceOptions();
+    options.profile = 1;
+    runtime::Instance instance(program, options);
+    // State can change which dispatches run, so a row is a kernel at a position in the call.
+    std::map<std::pair<size_t, const char *>, std::vector<double>> seconds;
+    repeat(program, instance, call, [&](double) {
+      for (size_t index = 0; index < instance.timingCount(); ++index)
+        seconds[{index, instance.timing(index).kernel}].push_back(instance.timing(index).seconds);
+    });
+
+    Json rows = Json::array();
+    double total = 0;
+    for (size_t index = 0; index < instance.timingCount(); ++index) {
+      const pumice_dispatch_timing &timing = instance.timing(index);
+      double time = median(seconds[{index, timing.kernel}]);
+      auto rate = [&](uint64_t work) { return time > 0 ? static_cast<double>(work) / time : 0; };
+      total += time;
+      rows.push_back(
+          {{"kernel", timing.kernel},
+           {"nodes", std::vector<std::string>(timing.nodes, timing.nodes + timing.node_count)},
+           {"ms", time * 1e3},
+           {"flops", timing.flops},
+           {"bytes", timing.bytes},
+           {"flops_per_second", rate(timing.flops)},
+           {"bytes_per_second", rate(timing.bytes)}});
+    }
+    result_["dispatch_ms"] = total * 1e3;
+    result_["profile"] = rows;
+  }
+
+  RuntimeFlags flags_;
+  std::optional<std::string> callPath_;
+  std::optional<int64_t> iterations_;
+  bool profile_ = false;
+  bool json_ = false;
+  Json result_ = Json::object();
+};
+
+const Registration<Bench> kBench({
+    .name = "bench",
+    .summary = "Time whole calls of a program",
+    .examples = "pumice bench model.pumice\n"
+                "pumice bench model.pumice call.npz --profile --json > profile.json",
+});
+
+} // namespace
+} // namespace pumice::cli

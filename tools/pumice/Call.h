@@ -1,0 +1,36 @@
+// Between NumPy arrays and a program's inputs and outputs.
+#pragma once
+
+#include "Npz.h"
+
+#include "pumice/pumice.hpp"
+
+namespace pumice::cli {
+
+/// NumPy's code for a dtype. NumPy has no bfloat16, so that travels as float32.
+std::string numpyType(pumice_dtype dtype);
+
+/// One call's inputs, matched to a program's by name or by position.
+class Call {
+public:
+  Call(const runtime::Program &program, const std::string &path)
+      : Call(program, readArrays(path), path) {}
+  /// Errors begin with `origin`.
+  Call(const runtime::Program &program, Arrays arrays, std::string origin);
+  Call(const Call &) = delete;
+  Call &operator=(const Call &) = delete;
+
+  /// Sets the inputs and makes the call. Outputs may point into this object.
+  void run(runtime::Instance &instance) const;
+
+private:
+  std::string origin_;
+  Arrays arrays_;
+  /// By input. They point into `arrays_`.
+  std::map<size_t, pumice_value> values_;
+};
+
+/// A copy of the last call's outputs, by name. One that is None is left out.
+Arrays resultsOf(const runtime::Program &program, const runtime::Instance &instance);
+
+} // namespace pumice::cli

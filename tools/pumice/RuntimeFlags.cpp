@@ -1,0 +1,40 @@
+#include "RuntimeFlags.h"
+
+#include "pumice/Support/Error.h"
+
+#include <llvm/Support/FileSystem.h>
+
+namespace pumice::cli {
+
+void RuntimeFlags::declare(Parameters &parameters) {
+  parameters.add(path_, {.names = "PROGRAM", .help = "A file from `pumice lower`", .required = true});
+  parameters.add(device_, {.names = "--device",
+                           .help = "The device's index or part of its name, from `pumice devices`",
+                           .value = "INDEX|NAME"});
+  parameters.add(pipelineCache_, {.names = "--pipeline-cache",
+                                  .help = "Keep compiled pipelines here, to load faster next time",
+                                  .value = "FILE"});
+  parameters.add(maxDispatches_,
+                 {.names = "--max-dispatches",
+                  .help = "Submit at most this many at a time, so that a display stays alive",
+                  .value = "N"},
+                 1, UINT32_MAX);
+}
+
+runtime::Program RuntimeFlags::load() const {
+  // Anything that is not a valid cache gets replaced.
+  if (llvm::sys::fs::equivalent(path_, pipelineCache_))
+    fail(ErrorKind::Usage, "--pipeline-cache names the program itself. Give it a file of its own.");
+  runtime::Program program(path_,
+                           {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str()});
+  if (program.device() && !pipelineCache_.empty() && !llvm::sys::fs::is_regular_file(pipelineCache_))
+    fail(ErrorKind::BadInput, "cannot write the pipeline cache '", pipelineCache_,
+         "'. Name a file in a folder that you can write to.");
+  return program;
+}
+
+pumice_instance_options RuntimeFlags::instanceOptions() const {
+  return {.max_dispatches_per_submission = static_cast<uint32_t>(maxDispatches_.value_or(0))};
+}
+
+} // namespace pumice::cli

@@ -1,0 +1,107 @@
+#include "SampleInputs.h"
+
+#include "Call.h"
+
+#include "program/Expressions.h"
+#include "program/ProgramFile.h"
+#include "pumice/Support/Error.h"
+
+#include <llvm/ADT/APFloat.h>
+
+#include <random>
+
+namespace pumice::cli {
+namespace {
+
+using engine::list;
+
+/// Makes each dynamic size near `wish`, derives those that follow from others, and says whether
+/// the program accepts the outcome.
+bool settleSizes(const fb::Program &program, int64_t wish, engine::Expressions &expressions) {
+  std::vector<const fb::Dimension *> dimensions;
+  for (const fb::Input *input : list(program.inputs()))
+    for (const fb::Dimension *dimension : list(input->dimensions()))
+      dimensions.push_back(dimension);
+
+  for (const fb::Dimension *dimension : dimensions)
+    expressions.setSlot(dimension->slot(),
+                        std::min(std::max(wish, dimension->min()), dimension->max()));
+  expressions.update();
+  for (const fb::Dimension *dimension : dimensions) {
+    engine::Number size = expressions.valueOf(dimension->expected());
+    if (!size || *size < dimension->min() || *size > dimension->max())
+      return false;
+    expressions.setSlot(dimension->slot(), size);
+  }
+  expressions.update();
+  const auto &guards = list(program.guards());
+  return std::all_of(guards.begin(), guards.end(), [&](const fb::Guard *guard) {
+    return expressions.valueOf(guard->condition()).value_or(0) != 0;
+  });
+}
+
+bool settleSizes(const fb::Program &program, engine::Expressions &expressions) {
+  constexpr int64_t kUsual = 16;
+  constexpr int64_t kLargest = 1024;
+  for (int64_t wish = kUsual; wish <= kLargest; ++wish)
+    if (settleSizes(program, wish, expressions))
+      return true;
+  for (int64_t wish = kUsual - 1; wish > 0; --wish)
+    if (settleSizes(program, wish, expressions))
+      return true;
+  return false;
+}
+
+Array sampleTensor(pumice_dtype dtype, std::vector<int64_t> shape, uint8_t fill,
+                   std::minstd_rand &random) {
+  dtype = dtype == PUMICE_BFLOAT16 ? PUMICE_FLOAT32 : dtype;
+  Array array{numpyType(dtype), std::move(shape)};
+  const llvm::fltSemantics *real = nullptr;
+  if (array.type[0] == 'f')
+    real = dtype == PUMICE_FLOAT16   ? &llvm::APFloat::IEEEhalf()
+           : dtype == PUMICE_FLOAT32 ? &llvm::APFloat::IEEEsingle()
+                                     : &llvm::APFloat::IEEEdouble();
+  size_t count = 1;
+  for (int64_t size : array.shape)
+    count *= size;
+  for (size_t index = 0; index < count; ++index) {
+    uint64_t bits = fill;
+    if (real) {
+      llvm::APFloat number(std::uniform_real_distribution(-1.0, 1.0)(random));
+      bool inexact = false;
+      number.convert(*real, llvm::APFloat::rmNearestTiesToEven, &inexact);
+      bits = number.bitcastToAPInt().getZExtValue();
+    }
+    array.data.append(reinterpret_cast<const char *>(&bits), pumice_dtype_size(dtype));
+  }
+  return array;
+}
+
+} // namespace
+
+Arrays sampleInputs(const std::string &programPath, uint8_t fill) {
+  engine::ProgramFile file(programPath);
+  const fb::Program &program = file.program();
+  engine::Expressions expressions(program);
+  if (!settleSizes(program, expressions))
+    fail(ErrorKind::BadInput, programPath,
+         ": found no sizes that the program accepts. Give a CALL.npz.");
+
+  Arrays arrays;
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed, cert-*): the same each time.
+  for (const fb::Input *input : list(program.inputs())) {
+    std::vector<int64_t> sizes;
+    for (const fb::Dimension *dimension : list(input->dimensions()))
+      sizes.push_back(expressions.valueOf(dimension->expected()).value_or(0));
+    const char *name = engine::text(input->name());
+    if (input->kind() == fb::ValueKind::Tensor) {
+      fb::DType dtype = program.host_tensors()->Get(input->tensor())->dtype();
+      arrays[name] = sampleTensor(static_cast<pumice_dtype>(dtype), sizes, fill, random);
+    } else if (!input->baked()) {
+      arrays[name] = {"i8", {}, {reinterpret_cast<const char *>(sizes.data()), sizeof(int64_t)}};
+    }
+  }
+  return arrays;
+}
+
+} // namespace pumice::cli
