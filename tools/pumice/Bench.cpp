@@ -50,17 +50,17 @@ double timeCall(const runtime::Program &program, runtime::Instance &instance, co
 }
 
 void printProfile(const Json &result) {
+  double total = result["dispatch_ms"].get<double>() * 1e3;
   std::printf("\nEach dispatch alone, by GPU timestamps:\n%10s %6s %9s %8s  %s\n", "us", "share",
               "GFLOP/s", "GB/s", "kernel (nodes)");
   for (const Json &row : result["profile"])
-    std::printf("%10.1f %5.1f%% %9.1f %8.1f  %s (%s)\n", row["ms"].get<double>() * 1e3,
-                row["ms"].get<double>() / result["dispatch_ms"].get<double>() * 100,
+    std::printf("%10.1f %5.1f%% %9.1f %8.1f  %s (%s)\n", row["microseconds"].get<double>(),
+                row["microseconds"].get<double>() / total * 100,
                 row["flops_per_second"].get<double>() * 1e-9,
                 row["bytes_per_second"].get<double>() * 1e-9,
                 row["kernel"].get<std::string>().c_str(),
                 join(row["nodes"].get<std::vector<std::string>>()).c_str());
-  std::printf("%10.1f in %zu dispatches\n", result["dispatch_ms"].get<double>() * 1e3,
-              result["profile"].size());
+  std::printf("%10.1f in %zu dispatches\n", total, result["profile"].size());
 }
 
 void printResult(const Json &result) {
@@ -197,7 +197,7 @@ private:
       rows.push_back(
           {{"kernel", timing.kernel},
            {"nodes", std::vector<std::string>(timing.nodes, timing.nodes + timing.node_count)},
-           {"ms", time * 1e3},
+           {"microseconds", time * 1e6},
            {"flops", timing.flops},
            {"bytes", timing.bytes},
            {"flops_per_second", rate(timing.flops)},

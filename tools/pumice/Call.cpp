@@ -3,6 +3,7 @@
 #include "pumice/Support/Error.h"
 #include "pumice/Support/Suggest.h"
 
+#include <llvm/ADT/ArrayRef.h>
 #include <llvm/Support/ConvertUTF.h>
 
 #include <array>
@@ -152,8 +153,8 @@ Call::Call(const runtime::Program &program, Arrays arrays, std::string origin)
     if (!value)
       value = tensorValue(port, array);
     if (!value)
-      fail(ErrorKind::BadInput, origin_, ": input '", port.name, "' has NumPy's dtype '", array.type,
-           "', which the program cannot take",
+      fail(ErrorKind::BadInput, origin_, ": input '", port.name, "' has NumPy's dtype '",
+           array.type, "', which the program cannot take",
            port.kind == PUMICE_TENSOR ? concat(". Convert it to ", pumice_dtype_name(port.dtype))
                                       : "",
            ".");

@@ -13,7 +13,8 @@ namespace {
 std::string describeDevice(const pumice_device_info &device) {
   constexpr std::array kTypes = {"other", "integrated GPU", "discrete GPU", "virtual GPU",
                                  "software"};
-  std::string text = concat("   type:     ", kTypes[device.type], ", ", device.memory_size >> 20, " MiB");
+  std::string text =
+      concat("   type:     ", kTypes[device.type], ", ", device.memory_size >> 20, " MiB");
   if (device.compute_units != 0)
     text += concat(", ", device.compute_units, " compute units");
   if (device.subgroup_size != 0)

@@ -152,7 +152,8 @@ std::string npyHeader(const Array &array) {
   std::string text = concat("{'descr': '<", array.type, "', 'fortran_order': False, 'shape': (",
                             join(array.shape), array.shape.size() == 1 ? ",), }" : "), }");
   std::string header = kNpyMagic.str() + std::string("\1\0\0\0", 4);
-  text.resize(llvm::alignTo(header.size() + text.size() + 1, kHeaderAlignment) - header.size(), ' ');
+  text.resize(llvm::alignTo(header.size() + text.size() + 1, kHeaderAlignment) - header.size(),
+              ' ');
   text.back() = '\n';
   llvm::support::endian::write16le(&header[header.size() - 2], static_cast<uint16_t>(text.size()));
   return header + text;

@@ -16,7 +16,8 @@ namespace fs = llvm::sys::fs;
 /// New results appear at once. Those that replace a file wait until the whole command has worked.
 class ResultFolder {
 public:
-  ResultFolder(std::string folder, std::span<const std::string> calls) : folder_(std::move(folder)) {
+  ResultFolder(std::string folder, std::span<const std::string> calls)
+      : folder_(std::move(folder)) {
     std::map<std::string, std::string> callOf;
     for (const std::string &call : calls) {
       std::string result = resultPath(call);
@@ -81,9 +82,8 @@ public:
                              .required = true});
     parameters.add(poison_, {.names = "--poison",
                              .help = "Fill scratch and output memory with NaNs before each call"});
-    parameters.add(seed_,
-                   {.names = "--seed", .help = "For random operators; 0 by default", .value = "N"},
-                   0);
+    parameters.add(
+        seed_, {.names = "--seed", .help = "For random operators; 0 by default", .value = "N"}, 0);
     parameters.add(loadState_, {.names = "--load-state",
                                 .help = "Start from a state that --save-state wrote",
                                 .value = "FILE"});

@@ -7,7 +7,8 @@
 namespace pumice::cli {
 
 void RuntimeFlags::declare(Parameters &parameters) {
-  parameters.add(path_, {.names = "PROGRAM", .help = "A file from `pumice lower`", .required = true});
+  parameters.add(path_,
+                 {.names = "PROGRAM", .help = "A file from `pumice lower`", .required = true});
   parameters.add(device_, {.names = "--device",
                            .help = "The device's index or part of its name, from `pumice devices`",
                            .value = "INDEX|NAME"});
@@ -27,7 +28,8 @@ runtime::Program RuntimeFlags::load() const {
     fail(ErrorKind::Usage, "--pipeline-cache names the program itself. Give it a file of its own.");
   runtime::Program program(path_,
                            {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str()});
-  if (program.device() && !pipelineCache_.empty() && !llvm::sys::fs::is_regular_file(pipelineCache_))
+  if (program.device() && !pipelineCache_.empty() &&
+      !llvm::sys::fs::is_regular_file(pipelineCache_))
     fail(ErrorKind::BadInput, "cannot write the pipeline cache '", pipelineCache_,
          "'. Name a file in a folder that you can write to.");
   return program;
