@@ -44,14 +44,16 @@ def main() -> int:
     options.results.mkdir(parents=True, exist_ok=True)
     failed = False
     for suite in options.suites:
+        path = options.results / f"{suite}.json"
+        kept = publish.read_rows(path)
         rows = []
         for row in importlib.import_module(f"bench.{suite}").measure(options):
             print(json.dumps(row), flush=True)
             failed |= "failure" in row
-            rows.append(row)
-            # Written after each row, so that a run that is cut short keeps what it measured.
-            results = {"date": time.strftime("%Y-%m-%d"), "processor": processor(), "rows": rows}
-            (options.results / f"{suite}.json").write_text(json.dumps(results, indent=1) + "\n")
+            rows.append(row | {"date": time.strftime("%Y-%m-%d"), "processor": processor()})
+            # A model's figures all come from one run. A run that is cut short keeps what it has.
+            kept = [old for old in kept if old["model"] != row["model"]]
+            path.write_text(json.dumps({"rows": kept + rows}, indent=1) + "\n")
     if options.results == publish.RESULTS:
         publish.write_docs()
     return int(failed)

@@ -87,7 +87,6 @@ def time_llama(options: argparse.Namespace, model: torch.nn.Module, kind: str, w
         "prompt": statistics.median(prompt["samples_ts"][1:]),
         "generation": statistics.median(generation["samples_ts"][1:]),
         "device": real_gpu(prompt["gpu_info"]),
-        "version": f"llama.cpp {prompt['build_number'] or prompt['build_commit']}",
     }
 
 

@@ -27,12 +27,15 @@ CELLS: dict[str, Callable[[Row], str]] = {
 }
 
 
+def read_rows(path: Path) -> list[Row]:
+    return json.loads(path.read_text())["rows"] if path.exists() else []
+
+
 def distinct(rows: list[Row], key: str) -> list[str]:
     return list(dict.fromkeys(row[key] for row in rows if key in row))
 
 
-def table(suite: str, results: Row) -> str:
-    rows = results["rows"]
+def table(suite: str, rows: list[Row]) -> str:
     peers = distinct(rows, "peer")
     lines = [["Model", *(PEERS[peer][0] for peer in peers)], ["---", *["--:"] * len(peers)]]
     for model in distinct(rows, "model"):
@@ -42,14 +45,13 @@ def table(suite: str, results: Row) -> str:
         }
         weights = [f" ({row['weights_mb']:.0f} MB)" for row in own.values() if "weights_mb" in row]
         lines.append([f"`{model}`{''.join(weights[:1])}", *(cells.get(peer, "") for peer in peers)])
-    facts = [*distinct(rows, "device"), results["processor"], *distinct(rows, "version")]
+    facts = [fact for key in ("device", "processor", "version") for fact in distinct(rows, key)]
     text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"{text}\nMeasured on {results['date']} with: {'; '.join(facts)}.\n"
+    return f"{text}\nMeasured on {', '.join(distinct(rows, 'date'))} with: {'; '.join(facts)}.\n"
 
 
 def chart(rows: list[Row]) -> str:
     """One group of bars for each model, scaled to its slowest runner."""
-    rows = [row for row in rows if "ms" in row]
     left, span, bar = 130, 520, 13
     shapes = []
 
@@ -88,10 +90,9 @@ def chart(rows: list[Row]) -> str:
 def filled_page() -> str:
     def fill(marker: re.Match[str]) -> str:
         suite = marker[1]
-        path = RESULTS / f"{suite}.json"
-        results = json.loads(path.read_text()) if path.exists() else None
-        text = table(suite, results) if results else "Not measured yet.\n"
-        if results and suite == "latency":
+        rows = read_rows(RESULTS / f"{suite}.json")
+        text = table(suite, rows) if rows else "Not measured.\n"
+        if rows and suite == "latency":
             text += "\n![The same times as bars](latency.svg)\n"
         return f"<!-- {suite} -->\n{text}<!-- end -->"
 
@@ -101,7 +102,5 @@ def filled_page() -> str:
 
 def write_docs() -> None:
     (DOCS / "benchmarks.md").write_text(filled_page())
-    if (RESULTS / "latency.json").exists():
-        rows = json.loads((RESULTS / "latency.json").read_text())["rows"]
-        if any("ms" in row for row in rows):
-            (DOCS / "latency.svg").write_text(chart(rows))
+    if timed := [row for row in read_rows(RESULTS / "latency.json") if "ms" in row]:
+        (DOCS / "latency.svg").write_text(chart(timed))
