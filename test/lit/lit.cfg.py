@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lit.formats
 
-config, lit_config = globals()["config"], globals()["lit_config"]
+
 tests = Path(__file__).parent
 build = Path(lit_config.params.get("build", tests.parent.parent / "build"))
 llvm = Path(lit_config.params.get("llvm", sys.prefix))

@@ -23,7 +23,9 @@ static std::string nodeName(const Json &node, StringRef op) {
 /// The stack is `key,path,class` items joined by semicolons, innermost last.
 static std::string innermostModule(StringRef stack) {
   StringRef item = stack.substr(stack.rfind(';') + 1);
-  return item.split(',').second.rsplit(',').first.str();
+  StringRef path = item.split(',').second.rsplit(',').first;
+  // PyTorch's own passes mark the nodes that they add with a made-up module.
+  return path.starts_with("_empty_nn_module_stack") ? "" : path.str();
 }
 
 /// Takes the innermost frame outside PyTorch itself, if there is one.
@@ -35,6 +37,8 @@ static void readTraceback(StringRef trace, SourceNode &source) {
     auto [file, rest] = heading.split("\", line ");
     bool isTorch = file.contains("-packages/torch/") || file.contains("-packages\\torch\\") ||
                    file.starts_with("<eval_with_key>");
+    if (file.starts_with("torch/fx/"))
+      continue;
     if (!isTorch || source.location.empty()) {
       source.location = file.str() + ":" + rest.split(',').first.str();
       source.code = body.split('\n').first.trim();

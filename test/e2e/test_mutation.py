@@ -1,0 +1,155 @@
+"""In-place operators, writes through views, state and mutated inputs."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+
+from harness import assert_matches, to_array
+
+ROWS = {0: Dim("rows", min=3, max=9)}
+
+
+def rows_of(*sizes):
+    return [(torch.randn(size, 6),) for size in sizes]
+
+
+def through_invertible_views(x):
+    y = x.clone()
+    earlier = y.t()[1:]
+    y[1:, ::2] += 1
+    y.t()[2].mul_(3)
+    y.view(-1, 2, 3).permute(2, 0, 1)[0].neg_()
+    y.unsqueeze(0).squeeze(0)[0] = 4.0
+    y.split([1, 5], dim=1)[1].relu_()
+    y.unbind(1)[3].sub_(y[:, 0])
+    y[:2, :2].diagonal().zero_()
+    return y, earlier
+
+
+def through_other_views(x):
+    y = x.clone()
+    y.narrow(1, 1, 3).add_(2)
+    y.movedim(0, 1)[1].fill_(-1)
+    y.expand(3, -1, -1)[1, :, 4].mul_(2)
+    y.tensor_split([2, 3], dim=1)[2].neg_()
+    return y
+
+
+def views_or_copies(x):
+    y = x.clone()
+    y.reshape(-1).add_(1)
+    y.t().reshape(-1).add_(10)
+    y.t().contiguous().add_(100)
+    y.to(torch.float32).mul_(2)
+    y.to(torch.float16).mul_(5)
+    nn.functional.dropout(y, training=False).sub_(3)
+    return y
+
+
+def in_place_spellings(x):
+    half = x.half()
+    half += x * 1e-3
+    mask = x > 0
+    mask &= x < 1
+    y = x.abs().pow_(2).clamp_(max=2).masked_fill_(mask, 9).t_()
+    out = torch.empty_like(x)
+    torch.add(x, 1, out=out)
+    return half.float(), mask, y, out
+
+
+@pytest.mark.parametrize(
+    "function", [through_invertible_views, through_other_views, views_or_copies, in_place_spellings]
+)
+def test_writes_reach_what_they_reach_in_pytorch(pumice, function):
+    pumice.check(function, rows_of(4, 9, 3), (ROWS,), tolerance=1e-3)
+
+
+def test_as_strided_addresses_the_traced_storage(pumice):
+    def function(x):
+        y = (x.t() + 1)[1:]
+        y.as_strided((2, 2), (1, 7)).add_(5)
+        return y, x[1].as_strided((3,), (2,), 1)
+
+    pumice.check(function, rows_of(4))
+
+
+class Accumulator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("history", torch.zeros(3, 6))
+        self.register_buffer("steps", torch.zeros((), dtype=torch.int64), persistent=False)
+
+    def forward(self, x):
+        before = self.history.sum(0)
+        with torch.no_grad():
+            self.history[1:] = self.history[:-1].clone()
+            self.history[0] = x.mean(0)
+        self.steps += 1
+        return before, self.history * self.steps
+
+
+def test_buffers_carry_over_between_calls(pumice, form):
+    pumice.check(Accumulator(), rows_of(4, 9, 3, 3), (ROWS,), form=form)
+
+
+def test_a_mutated_input_is_returned(pumice, form):
+    class Model(nn.Module):
+        def forward(self, x, kept):
+            x[:, 1] = kept[:, 0]
+            return x.sum()
+
+    call = (torch.randn(3, 4), torch.randn(3, 4))
+    lowered = pumice.lower(pumice.export(Model(), call, form=form))
+    [result] = pumice.run(lowered.program, [call])
+    after = copy.deepcopy(call)
+    Model()(*after)
+    assert sorted(result) == ["mutated_x", "output_0"]
+    assert_matches(result["mutated_x"], to_array(after[0]))
+
+
+@pytest.mark.parametrize("norm", [nn.functional.batch_norm, nn.functional.instance_norm])
+def test_a_norm_in_training_mode_updates_its_statistics(pumice, norm):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.zeros(3))
+            self.register_buffer("var", torch.ones(3))
+
+        def forward(self, x):
+            return norm(x, self.mean, self.var, None, None, True, 0.25), self.mean + self.var
+
+    pumice.check(Model(), [(torch.randn(2, 3, 5),) for _ in range(3)])
+
+
+def test_overlapping_state_is_refused(pumice):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("whole", torch.zeros(4))
+            self.register_buffer("part", self.whole[1:3])
+
+        def forward(self, x):
+            self.whole.add_(x)
+            return self.part * 2
+
+    archive = pumice.export(Model(), (torch.ones(4),))
+    assert "overlap in memory" in pumice("lower", archive, status=3).stderr
+
+
+def test_autocast_keeps_its_casts(pumice):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = nn.Linear(6, 4)
+
+        def forward(self, x):
+            with torch.autocast("cpu", torch.bfloat16):
+                y = self.linear(x).relu()
+                with torch.autocast("cpu", enabled=False):
+                    z = self.linear(x)
+            return y, z
+
+    pumice.check(Model(), rows_of(4), tolerance=1e-2)
