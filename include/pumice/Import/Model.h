@@ -30,6 +30,8 @@ struct ModelValue {
   Expr number;
   /// Only the importer uses it, to decide what aliases. Absent means dense and row-major.
   std::optional<TracedLayout> layout;
+  /// Only the importer uses it, until it splits the value into two of `dtype`.
+  bool isComplex = false;
 };
 
 /// A Python number that is written in the graph.
@@ -74,7 +76,7 @@ struct ModelNode {
   NodeId source = 0;
   /// It stands for an in-place operator, so its first result is cast to the recorded dtype.
   bool inPlace = false;
-  /// If not empty, why no lowering can take it, such as a complex operand. Its results' dtypes may
+  /// If not empty, why no lowering can take it, such as a float8 operand. Its results' dtypes may
   /// then be stand-ins.
   std::string obstacle;
 

@@ -11,18 +11,17 @@ namespace pumice {
 
 std::optional<DType> archiveDType(int64_t code) {
   using enum DType;
-  static const std::map<int64_t, DType> dtypes = {{1, U8},    {2, I8},   {3, I16}, {4, I32},
-                                                  {5, I64},   {6, F16},  {7, F32}, {8, F64},
-                                                  {12, Bool}, {13, BF16}};
+  static const std::map<int64_t, DType> dtypes = {{1, U8},   {2, I8},   {3, I16},   {4, I32},
+                                                  {5, I64},  {6, F16},  {7, F32},   {8, F64},
+                                                  {10, F32}, {11, F64}, {12, Bool}, {13, BF16}};
   auto found = dtypes.find(code);
   return found == dtypes.end() ? std::nullopt : std::optional(found->second);
 }
 
 static std::string lackingDType(int64_t code) {
   static const std::map<int64_t, std::string_view> names = {
-      {9, "complex32"}, {10, "complex64"}, {11, "complex128"}, {28, "uint16"},
-      {29, "float8"},   {30, "float8"},    {31, "float8"},     {32, "float8"},
-      {33, "float8"},   {34, "uint32"},    {35, "uint64"}};
+      {9, "complex32"}, {28, "uint16"}, {29, "float8"}, {30, "float8"}, {31, "float8"},
+      {32, "float8"},   {33, "float8"}, {34, "uint32"}, {35, "uint64"}};
   auto found = names.find(code);
   return concat("the dtype ", found == names.end() ? toString(code) : toString(found->second),
                 ", which Pumice lacks");
@@ -36,6 +35,8 @@ static std::string memoryFormatName(int64_t code) {
 }
 
 constexpr int64_t kStridedLayout = 7;
+constexpr int64_t kComplex64 = 10;
+constexpr int64_t kComplex128 = 11;
 
 /// The operators whose subgraph can simply take their place.
 static bool isWrapper(std::string_view op) {
@@ -82,6 +83,7 @@ ValueRef GraphReader::defineValue(const std::string &name, PortKind kind, const 
     fail(ErrorKind::BadInput, name, " has impossible sizes or strides; export the model again");
   std::optional<DType> dtype = archiveDType(meta["dtype"].integer());
   value.dtype = dtype.value_or(DType::F32);
+  value.isComplex = meta["dtype"].integer() == kComplex64 || meta["dtype"].integer() == kComplex128;
   ValueRef ref = model_.add(std::move(value));
   if (!dtype)
     markUnusable(ref, concat(name, " has ", lackingDType(meta["dtype"].integer())));
@@ -118,6 +120,9 @@ ModelArgument GraphReader::decode(const Json &argument, Scope &scope, const Name
     return ModelNumber{argument.integer()};
   if (key.starts_with("as_float"))
     return ModelNumber{Expr::real(argument.real()), PortKind::Real};
+  if (key == "as_complex")
+    return ModelList{ModelNumber{Expr::real(argument["real"].real()), PortKind::Real},
+                     ModelNumber{Expr::real(argument["imag"].real()), PortKind::Real}};
   if (key.starts_with("as_bool"))
     return ModelNumber{argument.boolean(), PortKind::Boolean};
   if (argument.isText())

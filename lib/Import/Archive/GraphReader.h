@@ -5,7 +5,7 @@
 
 namespace pumice {
 
-/// Nothing for a dtype that Pumice lacks.
+/// Nothing for a dtype that Pumice lacks. For a complex one, that of its parts.
 std::optional<DType> archiveDType(int64_t code);
 
 /// Turns the archive's graphs into nodes, as they were traced: they may still mutate and alias.

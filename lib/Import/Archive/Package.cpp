@@ -92,6 +92,14 @@ JsonDocument Package::readJson(const std::string &entry) {
   return {zip_.read(entry, kMaxJsonBytes).text(), entry.substr(entry.rfind('/') + 1)};
 }
 
+void Payload::addAxisOfParts() {
+  auto twice = [](int64_t value) { return (Interval{value, value} * Interval{2, 2}).upper; };
+  offset = twice(offset);
+  std::ranges::transform(strides, strides.begin(), twice);
+  sizes.push_back(2);
+  strides.push_back(1);
+}
+
 Payload Package::payload(const std::string &path) const {
   for (const auto &[folder, config] : folders_) {
     std::optional<Json> found = config.root()["config"].find(path);

@@ -22,6 +22,8 @@ struct Payload {
 
   /// One past the last element of the storage that it uses, or its offset if it is empty.
   int64_t end() const;
+  /// Describes complex elements as pairs of real ones.
+  void addAxisOfParts();
   auto operator<=>(const Payload &) const = default;
 };
 

@@ -2,6 +2,7 @@
 
 #include "Archive/GraphReader.h"
 #include "Archive/Guards.h"
+#include "Complex.h"
 #include "Mutation/Functionalize.h"
 #include "pumice/Support/Scanner.h"
 
@@ -26,6 +27,7 @@ public:
     sizes_.restrictDerivedSizes(model_);
     functionalize(model_);
     loadWeights();
+    splitComplexValues(model_);
     return std::move(model_);
   }
 
@@ -201,6 +203,8 @@ private:
         continue;
       }
       Payload payload = package_.payload(weight.path);
+      if (value.isComplex)
+        payload.addAxisOfParts();
       weight.data = package_.load(payload, value.dtype, weight.path);
       for (const auto &[other, otherWeight] : byStorage[payload.entry])
         if ((weight.update || otherWeight->update) && payload.offset < other.end() &&

@@ -1,5 +1,6 @@
 #include "Mutation/Functionalize.h"
 
+#include "Complex.h"
 #include "Mutation/Inverses.h"
 #include "Mutation/Layouts.h"
 #include "Mutation/RunningStatistics.h"
@@ -110,6 +111,10 @@ private:
     for (size_t position = 0; !destination && position < node.results.size(); ++position)
       if (std::optional<ViewOf> of = findViewed(model_, node, position))
         viewed.emplace_back(position, *of);
+    if (reinterpretsComplex(model_, node))
+      for (ValueRef alias : {*node.arguments[0].value.as<ValueRef>(), node.results[0]})
+        tensor(tensor(alias).root).readOnly =
+            "it writes to memory that is viewed as both complex and real; clone the view first";
     auto traced = viewed.empty() ? nullptr : std::make_shared<const ModelNode>(node);
     for (NamedArgument &argument : node.arguments)
       argument.value = read(argument.value);

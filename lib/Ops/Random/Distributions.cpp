@@ -140,10 +140,8 @@ const Op kUniform(
     fillingLike([](const RandomStream &stream, const Index &at, DType dtype, Scalar from,
                    Scalar to) { return stream.uniform(at, dtype) * (to - from) + from; }));
 const Op kNormalLike(
-    {"normal_functional(Tensor self, float mean=0, float std=1, *, Generator? generator=None) "
-     "-> Tensor",
-     "normal_(Tensor(a!) self, float mean=0, float std=1, *, Generator? generator=None) "
-     "-> Tensor(a!)"},
+    "normal_functional(Tensor self, float mean=0, float std=1, *, Generator? generator=None) "
+    "-> Tensor",
     {dtypes("self", kFloats)},
     fillingLike([](const RandomStream &stream, const Index &at, DType dtype, Scalar mean,
                    Scalar deviation) { return stream.normal(at, dtype) * deviation + mean; }));
@@ -186,11 +184,10 @@ Tensor bernoulli(Builder &b, const Tensor &self, const Operand &p) {
                    isAtMost(0, chance) & isAtMost(chance, 1), "a probability must be from 0 to 1");
   });
 }
-const Op kBernoulli(
-    {"bernoulli.Tensor(Tensor self, Tensor p, *, Generator? generator=None) -> Tensor",
-     "bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor",
-     "bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)"},
-    {}, bernoulli);
+const Op
+    kBernoulli({"bernoulli.Tensor(Tensor self, Tensor p, *, Generator? generator=None) -> Tensor",
+                "bernoulli.p(Tensor self, float p=0.5, *, Generator? generator=None) -> Tensor"},
+               {}, bernoulli);
 const Op kBernoulliOfSelf("bernoulli(Tensor self, *, Generator? generator=None) -> Tensor",
                           {dtypes("self", kFloats)},
                           [](Builder &b, const Tensor &self) { return bernoulli(b, self, self); });
