@@ -1,6 +1,7 @@
-#include "TextWriter.h"
+#include "Phrases.h"
 
 #include "pumice/Report/Formats.h"
+#include "pumice/Report/TextWriter.h"
 
 #include <map>
 

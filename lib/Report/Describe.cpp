@@ -29,18 +29,6 @@ std::vector<ReportValue> describePorts(const Graph &graph, std::span<const Port>
   return values;
 }
 
-std::vector<ReportSize> describeSizes(const Graph &graph) {
-  std::vector<Expr> symbols;
-  for (const Port &port : graph.inputs)
-    for (Expr size : port.kind == PortKind::Tensor ? graph[port.tensor].shape : Shape{port.number})
-      for (Expr symbol : symbolsOf(size))
-        appendOnce(symbols, symbol);
-  std::vector<ReportSize> sizes;
-  for (Expr symbol : symbols)
-    sizes.push_back({symbol->name, symbol.range()});
-  return sizes;
-}
-
 /// Fills in each node's operands and results.
 class DataFlow {
 public:
@@ -99,6 +87,15 @@ void addPartition(Report &report, const Graph &graph, const Region &region) {
 
 } // namespace
 
+std::vector<Expr> inputSymbolsOf(const Graph &graph) {
+  std::vector<Expr> symbols;
+  for (const Port &port : graph.inputs)
+    for (Expr size : port.kind == PortKind::Tensor ? graph[port.tensor].shape : Shape{port.number})
+      for (Expr symbol : symbolsOf(size))
+        appendOnce(symbols, symbol);
+  return symbols;
+}
+
 size_t Report::count(Placement placement) const {
   return std::ranges::count(nodes, placement,
                             [](const ReportNode &node) { return node.source.placement; });
@@ -108,8 +105,9 @@ Report describe(const Model &model, const Graph &graph, std::span<const Region> 
                 DeviceWork device) {
   Report report{.inputs = describePorts(graph, graph.inputs),
                 .outputs = describePorts(graph, graph.outputs),
-                .sizes = describeSizes(graph),
                 .device = std::move(device)};
+  for (Expr symbol : inputSymbolsOf(graph))
+    report.sizes.push_back({symbol->name, symbol.range()});
   for (const SourceNode &source : graph.nodes)
     report.nodes.push_back({source});
   DataFlow(model, report.nodes).trace(model.nodes);

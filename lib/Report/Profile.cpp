@@ -1,6 +1,7 @@
 #include "Profile.h"
 
-#include "TextWriter.h"
+#include "Phrases.h"
+#include "pumice/Support/Text.h"
 
 #include <map>
 

@@ -1,6 +1,7 @@
-#include "TextWriter.h"
+#include "Phrases.h"
 
 #include "pumice/Report/Formats.h"
+#include "pumice/Report/TextWriter.h"
 #include "pumice/Symbolic/Analysis.h"
 
 namespace pumice {
@@ -113,7 +114,9 @@ void writeNode(TextWriter &out, const Report &report, const ReportNode &node) {
   if (!source.module.empty())
     out.styled(Style::Dim, indent, "in ", source.module).line();
   if (!source.location.empty())
-    out.styled(Style::Dim, indent, "at ", source.location, ": ", source.code).line();
+    out.styled(Style::Dim, indent, "at ", source.location, source.code.empty() ? "" : ": ",
+               source.code)
+        .line();
 }
 
 void writePartitions(TextWriter &out, const Report &report) {

@@ -131,6 +131,13 @@ std::string numpyType(pumice_dtype dtype) {
   return kNumpyTypes[dtype == PUMICE_BFLOAT16 ? PUMICE_FLOAT32 : dtype];
 }
 
+std::optional<pumice_value> valueFor(const pumice_port &port, Array &array) {
+  if (port.kind != PUMICE_TENSOR && array.shape.empty())
+    if (std::optional<pumice_value> value = pythonValue(port, array))
+      return value;
+  return tensorValue(port, array);
+}
+
 Call::Call(const runtime::Program &program, Arrays arrays, std::string origin)
     : origin_(std::move(origin)), arrays_(std::move(arrays)) {
   std::vector<std::string> names;
@@ -147,11 +154,7 @@ Call::Call(const runtime::Program &program, Arrays arrays, std::string origin)
            didYouMean(name, names), " The program takes: ", names.empty() ? "nothing" : join(names),
            ".");
     const pumice_port &port = program.input(position->second);
-    std::optional<pumice_value> value;
-    if (port.kind != PUMICE_TENSOR && array.shape.empty())
-      value = pythonValue(port, array);
-    if (!value)
-      value = tensorValue(port, array);
+    std::optional<pumice_value> value = valueFor(port, array);
     if (!value)
       fail(ErrorKind::BadInput, origin_, ": input '", port.name, "' has NumPy's dtype '",
            array.type, "', which the program cannot take",

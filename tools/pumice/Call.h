@@ -5,10 +5,15 @@
 
 #include "pumice/pumice.hpp"
 
+#include <optional>
+
 namespace pumice::cli {
 
 /// NumPy's code for a dtype. NumPy has no bfloat16, so that travels as float32.
 std::string numpyType(pumice_dtype dtype);
+
+/// A view of `array`, converted in place for `port`. Nothing if no value has its dtype.
+std::optional<pumice_value> valueFor(const pumice_port &port, Array &array);
 
 /// One call's inputs, matched to a program's by name or by position.
 class Call {

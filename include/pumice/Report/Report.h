@@ -65,6 +65,9 @@ struct Report {
 Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
                 DeviceWork device);
 
+/// The symbols in the inputs' sizes and integers, in order.
+std::vector<Expr> inputSymbolsOf(const Graph &graph);
+
 /// Nodes that share a placement and a reason.
 struct ReasonGroup {
   std::string reason;

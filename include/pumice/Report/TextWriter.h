@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pumice/Report/Report.h"
+#include "pumice/IR/Graph.h"
 #include "pumice/Report/Wording.h"
 #include "pumice/Support/Text.h"
 
@@ -47,11 +47,5 @@ private:
   bool colour_;
   std::string text_;
 };
-
-/// The names of `nodes`, with commas.
-std::string namesOf(const Report &report, std::span<const NodeId> nodes);
-/// Such as "texture (2-D image, axis 1 packed)".
-std::string storageText(const DeviceTensor &tensor);
-std::string activationText(const Report &report);
 
 } // namespace pumice

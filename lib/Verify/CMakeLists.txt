@@ -1,0 +1,1 @@
+pumice_stage(Verify LINK pumiceDriver pumiceRuntime)

@@ -1,0 +1,112 @@
+#include "Call.h"
+#include "LoweringFlags.h"
+
+#include "pumice/Support/Error.h"
+#include "pumice/Support/Suggest.h"
+#include "pumice/Verify/Verify.h"
+
+#include <cstdio>
+#include <llvm/ADT/StringRef.h>
+
+namespace pumice::cli {
+namespace {
+
+/// Arrays are matched to outputs by name, or by position as `arr_N`.
+void readExpected(const runtime::Program &program, const std::string &path, TestCall &call) {
+  std::vector<std::string> names;
+  std::map<std::string, size_t> positions;
+  for (size_t index = 0; index < program.outputCount(); ++index) {
+    positions.emplace(concat("arr_", index), index);
+    positions[names.emplace_back(program.output(index).name)] = index;
+  }
+  auto arrays = std::make_shared<Arrays>(readArrays(path));
+  call.owner = arrays;
+  if (arrays->empty())
+    fail(ErrorKind::BadInput, path, " holds no array. The model gives: ", join(names), ".");
+  for (auto &[name, array] : *arrays) {
+    auto position = positions.find(name);
+    if (position == positions.end())
+      fail(ErrorKind::BadInput, path, ": the array '", name, "' is not an output.",
+           didYouMean(name, names), " The model gives: ", join(names), ".");
+    std::optional<pumice_value> value = valueFor(program.output(position->second), array);
+    if (!value)
+      fail(ErrorKind::BadInput, path, ": the array '", name, "' has NumPy's dtype '", array.type,
+           "', which no output has.");
+    if (!call.expected.emplace(position->second, *value).second)
+      fail(ErrorKind::BadInput, path, ": '", names[position->second],
+           "' is given both by name and by position. Remove one.");
+  }
+}
+
+class Verify : public Command {
+public:
+  void declare(Parameters &parameters) override {
+    flags_.declare(parameters);
+    parameters.add(calls_, {"CALL", "Inputs, as for `run`. Without any, calls are generated at the "
+                                    "smallest, an odd middle and the largest sizes that fit"});
+    parameters.add(expected_, {"--expected",
+                               "Also compares with PyTorch's results, saved as output_0, output_1, "
+                               "... Give it once for each call",
+                               "FILE.npz"});
+    parameters.add(tolerance_, {"--tolerance",
+                                "The error allowed, as a share of an output's largest magnitude. "
+                                "By default 1e-4, or 0.02 with halves",
+                                "SHARE"});
+    parameters.add(device_, {"--device", "The device's index or part of its name", "INDEX|NAME"});
+    parameters.add(json_, {"--json", "Prints JSON"});
+  }
+
+  int run() override {
+    if (!expected_.empty() && expected_.size() != calls_.size())
+      fail(ErrorKind::Usage, "give --expected once for each CALL.npz, in the same order");
+    Verification verification = check();
+    std::string text = json_ ? toJson(verification) : toText(verification, wantsColour());
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    return verification.passed() ? 0 : 1;
+  }
+
+private:
+  Verification check() const {
+    Progress progress("Reading the model");
+    VerifyOptions options{flags_.options(progress), device_, tolerance(),
+                          [&](const runtime::Program &program) { return readCalls(program); }};
+    return verify(flags_.import(), options);
+  }
+
+  std::optional<double> tolerance() const {
+    if (!tolerance_)
+      return std::nullopt;
+    double share = 0;
+    if (llvm::StringRef(*tolerance_).getAsDouble(share) || !(share >= 0))
+      fail(ErrorKind::Usage, "--tolerance takes a number such as 1e-3, not '", *tolerance_, "'");
+    return share;
+  }
+
+  std::vector<TestCall> readCalls(const runtime::Program &program) const {
+    std::vector<TestCall> calls;
+    for (const std::string &path : calls_) {
+      auto inputs = std::make_shared<Call>(program, path);
+      calls.push_back({path, [inputs](runtime::Instance &instance) { inputs->run(instance); }});
+      if (!expected_.empty())
+        readExpected(program, expected_[calls.size() - 1], calls.back());
+    }
+    return calls;
+  }
+
+  LoweringFlags flags_;
+  std::vector<std::string> calls_;
+  std::vector<std::string> expected_;
+  std::optional<std::string> tolerance_;
+  std::string device_;
+  bool json_ = false;
+};
+
+const Registration<Verify> verifyRegistration(
+    {.name = "verify",
+     .summary = "Run a model on the GPU and on the CPU, and find where they differ",
+     .examples = "pumice verify model.pt2\n"
+                 "pumice verify model.pt2 call.npz --expected torch.npz\n"
+                 "pumice verify model.pt2 call.npz --precision fp16 --fp32-module encoder.norm"});
+
+} // namespace
+} // namespace pumice::cli
