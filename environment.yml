@@ -27,6 +27,7 @@ dependencies:
   - transformers
   - timm
   - pytest
+  - selenium
   - pytest-xdist
   - patchelf
   - ruff

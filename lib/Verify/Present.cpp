@@ -103,8 +103,12 @@ Json jsonOf(const CallOutcome &call) {
 
 std::string toText(const Verification &verification, bool colour) {
   TextWriter out(colour);
-  out.line("On ", verification.device, ". An output may be off by ",
-           roughly(verification.tolerance), " of its largest magnitude.");
+  if (verification.device.empty())
+    out.line("No node runs on the GPU, so only --expected can show a difference.");
+  else
+    out.line("On ", verification.device, ".");
+  out.line("An output may be off by ", roughly(verification.tolerance),
+           " of its largest magnitude.");
   for (const CallOutcome &call : verification.calls)
     writeCall(out, call);
   if (verification.divergence) {

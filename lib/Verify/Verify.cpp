@@ -79,7 +79,7 @@ Verification verify(const Model &model, const VerifyOptions &options) {
 
   const pumice_device_info *device = candidate.program().device();
   Verification verification{
-      .device = device != nullptr ? device->name : "the CPU",
+      .device = device != nullptr ? device->name : "",
       .tolerance = options.tolerance.value_or(defaultTolerance(graph, options.compile.precision))};
   for (const TestCall &call : calls) {
     options.compile.onStage(concat("Running ", call.name));

@@ -63,6 +63,7 @@ struct CallOutcome {
 };
 
 struct Verification {
+  /// Empty if no node runs on the GPU.
   std::string device;
   /// The error allowed, as a share of an output's largest magnitude.
   double tolerance = 0;
