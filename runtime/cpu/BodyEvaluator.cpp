@@ -87,8 +87,27 @@ void BodyEvaluator::evaluate(const Box &box) {
   hasInvariants_ = true;
 }
 
+Order BodyEvaluator::bestOrder(const Space &space) {
+  constexpr int64_t kFitsInCache = 4 * kMaxLanes;
+  if (pointCount(space) <= kFitsInCache)
+    return Order::RowMajor;
+  // The first two points show how the loads step.
+  Space corner = along(space, 0);
+  for (size_t axis = space.size(); axis-- > 0 && pointCount(corner) == 1;)
+    corner[axis].size = std::min<int64_t>(space[axis].size, 2);
+  forEachBox(corner, Order::RowMajor, [&](const Box &box) { evaluate(box); });
+  for (const fb::CpuInstruction *instruction : *body_.instructions()) {
+    if (instruction->op() != CpuOp::Load)
+      continue;
+    const std::optional<Affine> &position = registers_[instruction->a()].affine;
+    if (position && (position->steps.back() > 1 || position->steps.back() < -1))
+      return Order::Square;
+  }
+  return Order::RowMajor;
+}
+
 void BodyEvaluator::fill(const Space &space, const Strides &strides, Result destination) {
-  forEachBox(space, Order::Any, [&](const Box &box) {
+  forEachBox(space, bestOrder(space), [&](const Box &box) {
     evaluate(box);
     storeBox(type(), lanes(box), box, Affine::position(box, space, strides), destination);
   });

@@ -21,6 +21,8 @@ public:
   AxisSet axesUsed() const;
   DType type(size_t result = 0) const { return registers_[results_[result]].type; }
 
+  /// The faster way to visit `space`, for a caller to whom the order is nothing.
+  Order bestOrder(const Space &space);
   void evaluate(const Box &box);
   /// After `evaluate` of the same box.
   const void *lanes(const Box &box, size_t result = 0) {

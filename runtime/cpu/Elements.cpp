@@ -118,28 +118,53 @@ template <class Visit> void withElementSize(DType dtype, Visit visit) {
   }
 }
 
-/// Merges axes that follow each other in memory, so that runs are long.
-void mergeAxes(Box &box, Affine &position) {
-  constexpr size_t last = kBoxRank - 1;
-  for (size_t i = last; i-- > 0 && position.steps[i] == position.steps[last] * box.sizes[last];) {
-    box.sizes[last] *= box.sizes[i];
-    box.sizes[i] = 1;
+/// One loop of a copy, with its steps in elements.
+struct CopyLoop {
+  int64_t count = 1;
+  int64_t tensorStep = 0;
+  int64_t laneStep = 0;
+};
+
+/// Innermost first. Axes that follow each other in memory are merged, so that runs are long, and a
+/// transposing copy walks the tensor in order, since the lanes are in the cache either way.
+std::array<CopyLoop, kBoxRank> copyLoops(const Box &box, const Affine &position) {
+  constexpr int64_t kFarStep = 16;
+  std::array<CopyLoop, kBoxRank> loops;
+  size_t used = 0;
+  int64_t laneStep = 1;
+  for (size_t i = kBoxRank; i-- > 0 && box.sizes[i] > 1; laneStep *= box.sizes[i]) {
+    if (used > 0 && position.steps[i] == loops[used - 1].tensorStep * loops[used - 1].count)
+      loops[used - 1].count *= box.sizes[i];
+    else
+      loops[used++] = {box.sizes[i], position.steps[i], laneStep};
   }
+  for (size_t i = 1; i < used && std::abs(loops[0].tensorStep) >= kFarStep; ++i)
+    if (loops[i].tensorStep != 0 && std::abs(loops[i].tensorStep) < std::abs(loops[0].tensorStep))
+      std::swap(loops[0], loops[i]);
+  return loops;
 }
 
 /// Calls `copy(tensor byte, lane byte, bytes)` for each element or contiguous run.
-template <class Copy> void copyBox(DType dtype, Box box, Affine position, Copy copy) {
+template <class Copy> void copyBox(DType dtype, const Box &box, const Affine &position, Copy copy) {
   constexpr int64_t kShortRun = 8;
-  mergeAxes(box, position);
-  int64_t length = box.sizes.back();
-  int64_t step = position.steps.back();
+  std::array<CopyLoop, kBoxRank> loops = copyLoops(box, position);
+  auto repeat = [](CopyLoop loop, auto body) {
+    return [=](int64_t at, int64_t lane) {
+      for (int64_t i = 0; i < loop.count; ++i)
+        body(at + i * loop.tensorStep, lane + i * loop.laneStep);
+    };
+  };
+  auto forEachInnerLoop = [&](auto body) {
+    repeat(loops[3], repeat(loops[2], repeat(loops[1], body)))(position.base, 0);
+  };
   withElementSize(dtype, [&](auto size) {
-    forEachRun(box, position, [=](int64_t first, int64_t lane) {
-      if (step == 1 && length > kShortRun)
-        return copy(first * size, lane * size, length * size);
-      for (int64_t i = 0; i < length; ++i)
-        copy((first + i * step) * size, (lane + i) * size, size);
-    });
+    CopyLoop inner = loops[0];
+    if (inner.tensorStep == 1 && inner.laneStep == 1 && inner.count > kShortRun)
+      forEachInnerLoop(
+          [=](int64_t at, int64_t lane) { copy(at * size, lane * size, inner.count * size); });
+    else
+      forEachInnerLoop(
+          repeat(inner, [=](int64_t at, int64_t lane) { copy(at * size, lane * size, size); }));
   });
 }
 

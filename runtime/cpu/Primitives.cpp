@@ -83,7 +83,7 @@ void runReduce(Invocation &invocation) {
     std::vector<T> totals(pointCount(invocation.outerSpace()),
                           identityFor<T>(combine, term.type()));
     std::vector<T> terms(kMaxLanes);
-    forEachBox(invocation.space, Order::Any, [&](const Box &box) {
+    forEachBox(invocation.space, term.bestOrder(invocation.space), [&](const Box &box) {
       term.evaluate(box);
       convertLanes(term.type(), term.lanes(box), wide, terms.data(), box.lanes);
       Affine position = Affine::position(box, invocation.space, strides);

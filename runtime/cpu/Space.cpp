@@ -5,8 +5,8 @@
 namespace pumice::cpu {
 namespace {
 
-/// Sixteen rows of this width fill a box, and sixteen floats a cache line.
-constexpr int64_t kSquareWidth = kMaxLanes / 16;
+/// Runs shorter than this spend their time on the loop around them.
+constexpr int64_t kLongRun = 64;
 
 void forEachTile(const Space &space, const std::vector<int64_t> &tileSizes,
                  const std::function<void(const Space &)> &visit) {
@@ -33,20 +33,23 @@ bool isEmpty(const Space &space) {
 }
 
 std::vector<int64_t> boxSizes(const Space &space, Order order) {
+  std::vector<size_t> axes;
+  for (size_t axis = space.size(); axis-- > 0 && axes.size() < kBoxRank;)
+    if (space[axis].size > 1)
+      axes.push_back(axis);
+
   std::vector<int64_t> sizes(space.size(), 1);
-  int64_t capacity = kMaxLanes;
-  size_t rank = 0;
-  int64_t remaining = pointCount(space);
-  for (size_t axis = space.size(); axis-- > 0 && rank < kBoxRank;) {
-    int64_t extent = space[axis].size;
-    remaining /= extent;
-    int64_t widest = capacity;
-    if (order == Order::Any && rank == 0)
-      widest = std::max(kSquareWidth, capacity / remaining);
-    sizes[axis] = std::min(extent, widest);
-    capacity /= sizes[axis];
-    rank += sizes[axis] > 1 ? 1 : 0;
-  }
+  int64_t lanes = 1;
+  auto grow = [&](size_t axis, int64_t wish) {
+    lanes /= sizes[axis];
+    sizes[axis] = std::min({wish, space[axis].size, kMaxLanes / lanes});
+    lanes *= sizes[axis];
+  };
+  for (int64_t side = 4; order == Order::Square && side < kMaxLanes; side *= 2)
+    for (size_t axis : axes)
+      grow(axis, axis == axes[0] ? std::max(side, kLongRun) : side);
+  for (size_t axis : axes)
+    grow(axis, kMaxLanes);
   return sizes;
 }
 

@@ -47,7 +47,7 @@ struct Box {
 
 enum class Order : uint8_t {
   RowMajor,
-  Any, ///< Boxes are squarer, so that a transposed load uses whole cache lines.
+  Square, ///< Boxes reach along several axes, so that a transposed load uses whole cache lines.
 };
 void forEachBox(const Space &space, Order order, const std::function<void(const Box &)> &visit);
 
