@@ -145,8 +145,10 @@ std::array<CopyLoop, kBoxRank> copyLoops(const Box &box, const Affine &position)
 }
 
 /// Calls `copy(tensor byte, lane byte, bytes)` for each element or contiguous run.
-template <class Copy> void copyBox(DType dtype, const Box &box, const Affine &position, Copy copy) {
+template <class Copy>
+void copyBox(Operand tensor, const Box &box, const Affine &position, Copy copy) {
   constexpr int64_t kShortRun = 8;
+  constexpr int64_t kCacheLine = 64;
   std::array<CopyLoop, kBoxRank> loops = copyLoops(box, position);
   auto repeat = [](CopyLoop loop, auto body) {
     return [=](int64_t at, int64_t lane) {
@@ -157,8 +159,15 @@ template <class Copy> void copyBox(DType dtype, const Box &box, const Affine &po
   auto forEachInnerLoop = [&](auto body) {
     repeat(loops[3], repeat(loops[2], repeat(loops[1], body)))(position.base, 0);
   };
-  withElementSize(dtype, [&](auto size) {
+  withElementSize(tensor.dtype, [&](auto size) {
     CopyLoop inner = loops[0];
+    // The runs of a transposed box lie too far apart for the processor to fetch them ahead.
+    if (inner.laneStep != 1)
+      forEachInnerLoop([=](int64_t at, int64_t) {
+        for (int64_t i = 0; i < inner.count; i += kCacheLine / size)
+          __builtin_prefetch(&tensor.bytes[(at + i * inner.tensorStep) * size]);
+        __builtin_prefetch(&tensor.bytes[(at + (inner.count - 1) * inner.tensorStep) * size]);
+      });
     if (inner.tensorStep == 1 && inner.laneStep == 1 && inner.count > kShortRun)
       forEachInnerLoop(
           [=](int64_t at, int64_t lane) { copy(at * size, lane * size, inner.count * size); });
@@ -217,7 +226,7 @@ void castLanes(DType from, const void *in, DType dtype, std::byte *out, int64_t 
 
 void loadBox(Operand tensor, const Box &box, const Affine &position, void *out) {
   fetchWidened(tensor.dtype, out, box.lanes, [&](std::byte *stored) {
-    copyBox(tensor.dtype, box, position,
+    copyBox(tensor, box, position,
             [stored, source = tensor.bytes.data()](int64_t at, int64_t lane, auto size) {
               std::memcpy(stored + lane, source + at, size);
             });
@@ -245,7 +254,7 @@ void storeBox(DType from, const void *in, const Box &box, const Affine &position
     castLanes(from, in, tensor.dtype, stored.bytes, box.lanes);
     source = stored.bytes;
   }
-  copyBox(tensor.dtype, box, position,
+  copyBox({tensor.dtype, tensor.bytes}, box, position,
           [source, destination = tensor.bytes.data()](int64_t at, int64_t lane, auto size) {
             std::memcpy(destination + at, source + lane, size);
           });
