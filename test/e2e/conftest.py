@@ -14,6 +14,8 @@ def pytest_addoption(parser):
         default="",
         help="more flags for each lowering, as --lower-flags=--cpu-only",
     )
+    parser.addoption("--sweep-ops", default="", help="sweep only the operators that match")
+    parser.addoption("--sweep-seed", type=int, default=0, help="draw other samples and graphs")
 
 
 @pytest.fixture(autouse=True)

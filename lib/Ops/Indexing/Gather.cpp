@@ -67,7 +67,7 @@ Tensor gather(Builder &b, const Tensor &self, int64_t dim, const Tensor &index) 
   return reshape(b, result, index.shape());
 }
 const Op kGather("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
-                 {dtypes("index", kIndices)}, gather);
+                 {dtypes("index", kIntegers)}, gather);
 
 Tensor take(Builder &b, const Tensor &self, const Tensor &index) {
   return indexByTensors(b, flatten(b, self), {index});

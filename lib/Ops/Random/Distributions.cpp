@@ -186,7 +186,7 @@ Tensor bernoulli(Builder &b, const Tensor &self, const Operand &p) {
 }
 const Op
     kBernoulli({"bernoulli.Tensor(Tensor self, Tensor p, *, Generator? generator=None) -> Tensor",
-                "bernoulli.p(Tensor self, float p=0.5, *, Generator? generator=None) -> Tensor"},
+                "bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor"},
                {}, bernoulli);
 const Op kBernoulliOfSelf("bernoulli(Tensor self, *, Generator? generator=None) -> Tensor",
                           {dtypes("self", kFloats)},

@@ -1,0 +1,122 @@
+"""Calls of registered operators that PyTorch accepts, with its results."""
+
+import copy
+import functools
+import importlib.util
+import re
+import json
+import subprocess
+from dataclasses import dataclass
+
+import torch
+from torch.utils import _pytree as pytree
+
+from .draw import DTYPES, Draw
+from .recipes import recipe_for
+
+# Importing these defines their operators. torchao is swept only where it is installed.
+LIBRARIES = {
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchao": "torchao.quantization.quant_primitives",
+}
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    schema: str
+    ranks: range
+    static_arguments: frozenset
+
+    @functools.cached_property
+    def overload(self):
+        namespace, *path = self.name.split(".")
+        if namespace in LIBRARIES:
+            importlib.import_module(LIBRARIES[namespace])
+        return functools.reduce(getattr, ["aten" if self.is_complex else namespace, *path], torch.ops)
+
+    @property
+    def is_complex(self):
+        """It is an ATen operator whose complex tensors are pairs of real ones."""
+        return self.name.startswith("complex.")
+
+
+@dataclass
+class Sample:
+    operator: Operator
+    arguments: dict
+    results: list
+    symbolic: bool = False
+
+    def __str__(self):
+        def brief(tensor):
+            return f"{DTYPES[tensor.dtype]}{list(tensor.shape)}"
+
+        arguments = pytree.tree_map_only(torch.Tensor, brief, self.arguments)
+        return f"{self.operator.name} {arguments}{' (symbolic)' * self.symbolic}"
+
+
+@functools.cache
+def registry():
+    """What `pumice ops` lists. `ranks` are those from 0 to 6 that the first argument may have."""
+    listing = subprocess.run(["pumice", "ops", "--format", "json"], capture_output=True, check=True)
+    operators = []
+    for entry in json.loads(listing.stdout):
+        if entry["name"].startswith("torchao.") and not importlib.util.find_spec("torchao"):
+            continue
+        first = entry["schema"].split("(", 1)[1].replace(")", ",").split(",")[0].split(" ")[-1]
+        ranks = range(7)
+        for rule in entry["constraints"]:
+            if rule.get("argument") == first and "lowest_rank" in rule:
+                ranks = range(rule["lowest_rank"], min(rule.get("highest_rank", 6), 6) + 1)
+        static = frozenset(rule["argument"] for rule in entry["constraints"] if "static" in rule)
+        operators.append(Operator(entry["name"], entry["schema"], ranks, static))
+    return operators
+
+
+def call(operator, arguments):
+    schema = operator.overload._schema
+    arguments = copy.copy(arguments)
+    # `self` cannot be passed by name.
+    leading = [arguments.pop(a.name) for a in schema.arguments if not a.has_default_value() and not a.kwarg_only]
+    with torch.no_grad():
+        return operator.overload(*leading, **arguments)
+
+
+def call_complex(operator, arguments, draw):
+    """Gives the arguments and the results, with each complex tensor in two parts."""
+    pairs = {
+        name: [arguments[name], draw.tensor(arguments[name].shape)]
+        for name in re.findall(r"Tensor\[\] (\w+)", operator.schema)
+    }
+    result = call(operator, arguments | {name: torch.complex(*pair) for name, pair in pairs.items()})
+    if result.is_complex() != operator.schema.endswith("(Tensor, Tensor)"):
+        raise ValueError("another operator serves this call")
+    result = result.resolve_conj()
+    return arguments | pairs, [result.real, result.imag] if result.is_complex() else [result]
+
+
+def is_plain(value):
+    return not isinstance(value, torch.Tensor) or (value.dtype in DTYPES and value.numel() < 20_000)
+
+
+def find_sample(operator, dtype, rank, seed, attempts):
+    """The first draw that PyTorch accepts, if any."""
+    for attempt in range(attempts):
+        draw = Draw(operator.name, dtype, rank, (seed, attempt))
+        draw.special_values = torch.Tag.pointwise in operator.overload.tags and not operator.is_complex
+        try:
+            arguments = draw.arguments(operator.overload._schema, recipe_for(operator.name)(draw))
+            if operator.is_complex:
+                arguments, results = call_complex(operator, arguments, draw)
+            else:
+                results = pytree.tree_leaves(call(operator, arguments))
+        except NotImplementedError:
+            if attempt > 2:
+                return None
+        except (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError):
+            pass
+        else:
+            if all(map(is_plain, results)):
+                return Sample(operator, arguments, results)
+    return None

@@ -1,0 +1,74 @@
+"""Whatever the registry accepts runs, and matches PyTorch.
+
+Operators come from `pumice ops`, so a new one is swept at once. If no guess at its arguments is
+valid, it fails here until `sweep/recipes.py` says how to call it.
+
+`-m slow` crosses every dtype with every rank, and `--sweep-ops` picks operators by a pattern.
+"""
+
+import itertools
+import re
+
+import pytest
+import torch
+from sweep.batch import judge
+from sweep.draw import DTYPES
+from sweep.samples import find_sample, registry
+
+SHARDS = 4
+BATCH = 250
+
+
+@pytest.fixture(params=range(SHARDS))
+def operators(request, pytestconfig):
+    pattern = pytestconfig.getoption("--sweep-ops")
+    return [op for op in registry() if re.search(pattern, op.name)][request.param :: SHARDS]
+
+
+def any_sample(operator, seed):
+    """Tries harder, for an operator whose valid calls are rare."""
+    ranks = sorted(operator.ranks, key=lambda rank: (rank - len(operator.name)) % 7)
+    found = (find_sample(operator, dtype, rank, seed, 60) for dtype in DTYPES for rank in ranks)
+    return next(filter(None, found), None)
+
+
+def samples_of(operator, points, seed, attempts):
+    found = (find_sample(operator, dtype, rank, seed, attempts) for dtype, rank in points)
+    return list(filter(None, found)) or list(filter(None, [any_sample(operator, seed)]))
+
+
+def diagonal(operator):
+    """Each dtype and each rank at least once."""
+    start = len(operator.name) % len(operator.ranks)
+    return zip(DTYPES, itertools.islice(itertools.cycle(operator.ranks), start, None), strict=False)
+
+
+def sweep(pumice, samples, flags):
+    for position, sample in enumerate(samples):
+        sample.symbolic = position % 2 == 1
+    right, complaints = [], []
+    for batch in itertools.batched(samples, BATCH):
+        batch_right, batch_complaints = judge(pumice, batch, flags)
+        right += batch_right
+        complaints += batch_complaints
+    assert not complaints, "\n".join(complaints)
+    return {sample.operator for sample in right}
+
+
+def test_schemas_are_pytorchs(operators):
+    def signature(schema):
+        return [(a.name, str(a.real_type), a.N, a.kwarg_only, a.default_value) for a in schema.arguments]
+
+    differing = [
+        f"{op.schema}\n{op.overload._schema}"
+        for op in operators
+        if not op.is_complex and signature(torch._C.parse_schema(op.schema)) != signature(op.overload._schema)
+    ]
+    assert not differing, "\n".join(differing)
+
+
+def test_each_dtype_and_rank_on_the_cpu(pumice, operators, pytestconfig):
+    seed = pytestconfig.getoption("--sweep-seed")
+    samples = [sample for op in operators for sample in samples_of(op, diagonal(op), seed, 8)]
+    swept = sweep(pumice, samples, ["--cpu-only"])
+    assert [op.name for op in operators if op not in swept] == []
