@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     fp32_modules: Sequence[str]
     quantize: Literal["int8", "int4"] | None
     group_size: int | None
+    no_quantize_modules: Sequence[str]
 
 
 def flags_of(options: Options) -> list[str]:

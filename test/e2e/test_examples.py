@@ -29,7 +29,7 @@ def test_demo_reads_digits():
     assert "Device: " in output
 
 
-@pytest.mark.hub
+@pytest.mark.network
 def test_resnet18_matches_pytorch(pumice):
     import classify
 
@@ -38,7 +38,7 @@ def test_resnet18_matches_pytorch(pumice):
     check_both_precisions(pumice, pumice.export(model, call), model, [call], most_dispatches=30)
 
 
-@pytest.mark.hub
+@pytest.mark.network
 def test_minilm_traced_at_8_tokens_matches_pytorch_at_other_lengths(pumice):
     import rank
 
@@ -53,7 +53,7 @@ def test_minilm_traced_at_8_tokens_matches_pytorch_at_other_lengths(pumice):
     check_both_precisions(pumice, archive, embedder, calls, most_dispatches=60)
 
 
-@pytest.mark.hub
+@pytest.mark.network
 def test_classifier_sees_a_cat(monkeypatch, capsys):
     import classify
 
@@ -62,7 +62,7 @@ def test_classifier_sees_a_cat(monkeypatch, capsys):
     assert "cat" in capsys.readouterr().out.splitlines()[0]
 
 
-@pytest.mark.hub
+@pytest.mark.network
 def test_ranking_puts_the_answer_first(monkeypatch, capsys):
     import rank
 
@@ -71,7 +71,7 @@ def test_ranking_puts_the_answer_first(monkeypatch, capsys):
     assert "Wrap the loaf" in capsys.readouterr().out.splitlines()[1]
 
 
-@pytest.mark.hub
+@pytest.mark.network
 @pytest.mark.slow
 def test_distilgpt2_keeps_its_large_embedding_on_the_gpu(pumice):
     """The 154 MB embedding is tied to the output projection, and past the binding range."""
