@@ -3,7 +3,7 @@ find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pumice ${sources})
 target_link_libraries(pumice PRIVATE
-  pumiceVerify pumiceTarget pumiceRuntime CLI11::CLI11 libzip::zip nlohmann_json::nlohmann_json)
+  pumiceVerify pumiceTarget pumiceHazards CLI11::CLI11 libzip::zip nlohmann_json::nlohmann_json)
 # Parsing one command line gains nothing from optimisation, and CLI11 is slow to optimise.
 set_source_files_properties(Command.cpp PROPERTIES
   COMPILE_DEFINITIONS PUMICE_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)

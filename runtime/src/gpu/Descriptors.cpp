@@ -103,11 +103,6 @@ VkDescriptorSet createSet(const Device &device, VkDescriptorPool pool, VkDescrip
 
 } // namespace
 
-const char *dispatchName(const fb::Program &program, const fb::Dispatch &dispatch) {
-  return text(list(dispatch.nodes()).empty() ? program.kernels()->Get(dispatch.kernel())->name()
-                                             : dispatch.nodes()->Get(0));
-}
-
 Descriptors::Descriptors(const GpuProgram &gpu, const Resources &resources,
                          const Expressions &expressions,
                          std::span<const fb::Dispatch *const> dispatches) {

@@ -4,9 +4,6 @@
 
 namespace pumice::engine {
 
-/// The dispatch's first node, or else its kernel, for messages.
-const char *dispatchName(const fb::Program &program, const fb::Dispatch &dispatch);
-
 /// The descriptor sets of some dispatches at one call's sizes. Equal sets are shared.
 class Descriptors {
 public:

@@ -18,15 +18,19 @@ inline const char *text(const flatbuffers::String *string) { return string ? str
 
 using Steps = flatbuffers::Vector<flatbuffers::Offset<fb::Step>>;
 
+/// The two parts of a branch or a loop. Null for other steps.
+inline std::array<const Steps *, 2> nestedSteps(const fb::Step &step) {
+  if (const fb::Branch *branch = step.action_as_Branch())
+    return {branch->then_steps(), branch->else_steps()};
+  if (const fb::Loop *loop = step.action_as_Loop())
+    return {loop->test(), loop->body()};
+  return {};
+}
+
 /// Calls `visit` with `step` and with every step nested in it, in the file's order.
 template <class Visit> void forEachNested(const fb::Step &step, const Visit &visit) {
   visit(step);
-  std::array<const Steps *, 2> parts{};
-  if (const fb::Branch *branch = step.action_as_Branch())
-    parts = {branch->then_steps(), branch->else_steps()};
-  else if (const fb::Loop *loop = step.action_as_Loop())
-    parts = {loop->test(), loop->body()};
-  for (const Steps *part : parts)
+  for (const Steps *part : nestedSteps(step))
     for (const fb::Step *nested : list(part))
       forEachNested(*nested, visit);
 }
@@ -41,6 +45,12 @@ template <class Visit> void forEachSegment(const fb::Program &program, const Vis
     if (const fb::Segment *segment = step.action_as_Segment())
       visit(*segment);
   });
+}
+
+/// The dispatch's first node, or else its kernel, for messages.
+inline const char *dispatchName(const fb::Program &program, const fb::Dispatch &dispatch) {
+  return text(list(dispatch.nodes()).empty() ? program.kernels()->Get(dispatch.kernel())->name()
+                                             : dispatch.nodes()->Get(0));
 }
 
 inline size_t elementSize(fb::DType dtype) {
