@@ -1,0 +1,171 @@
+// Every decision between the optimised graph and the shaders, with its reason.
+#pragma once
+
+#include "pumice/Partition/Partition.h"
+#include "pumice/Plan/Kernel.h"
+#include "pumice/Target/Target.h"
+
+#include <map>
+
+namespace pumice {
+
+enum class StoragePolicy : uint8_t { Auto, Buffer, Texture };
+
+struct PlanOptions {
+  StoragePolicy storage = StoragePolicy::Auto;
+  /// Store float32 activations and weights as halves where that is safe.
+  bool halves = false;
+};
+
+/// In the order of BufferUsage in `schema/program.fbs`.
+enum class Home : uint8_t { Scratch, Weights, State, Input, Output };
+
+/// How a tensor's axes, in physical order, fold into the coordinates of an image.
+struct Texture {
+  /// The last `widthAxes` make x, the `heightAxes` before them y, and any others z.
+  size_t widthAxes = 0;
+  size_t heightAxes = 0;
+  /// In texels, at the bounds. The depth of a 2-D image is 0.
+  std::array<int64_t, 3> extent{};
+};
+
+/// A tensor in GPU memory.
+struct Storage {
+  Home home = Home::Scratch;
+  DType element = DType::F32;
+  /// The axes that are not always 1, outermost first. The last is packed: padded with zeros to a
+  /// multiple of kLanes.
+  std::vector<unsigned> order;
+  std::optional<Texture> texture;
+  /// Why it is a texture or a buffer.
+  std::string reason;
+  /// Set if it is state updated in place: the state whose memory it is.
+  std::optional<ValueId> aliasOf;
+
+  /// A position in Plan::images for a texture, and otherwise in Plan::buffers.
+  size_t resource = 0;
+  int64_t offset = 0;
+  /// At the call, padding included.
+  Expr bytes;
+  /// The first and last waves that touch it.
+  size_t firstWave = 0;
+  size_t lastWave = 0;
+};
+
+/// The sizes of the axes of `storage.order`, with the packed one counted in vectors. Never empty.
+Shape vectorShape(const Storage &storage, const Shape &shape);
+
+/// Where an element is stored: its vector's index in `vectorShape`, and its lane.
+struct Location {
+  Index vector;
+  Expr lane;
+};
+Location locate(const Storage &storage, const Index &at);
+
+struct Buffer {
+  Home home = Home::Scratch;
+  /// In bytes. If it is not constant, the buffer is sized at the call and grows.
+  Expr size;
+  std::vector<ValueId> tensors;
+};
+
+struct Image {
+  DType element = DType::F32;
+  std::array<int64_t, 3> extent{};
+  /// Those that take turns in it.
+  std::vector<ValueId> tensors;
+};
+
+/// A tensor that a kernel touches.
+struct Operand {
+  ValueId tensor;
+  bool reads = false;
+  bool writes = false;
+  /// A position in Launch::bindings. Buffer operands may share one.
+  size_t binding = 0;
+  /// The tensor does not start where its binding does, so a push constant gives the difference.
+  bool displaced = false;
+};
+
+/// A half-open range.
+struct Span {
+  Expr begin;
+  Expr end;
+};
+
+struct Binding {
+  bool isImage = false;
+  bool writes = false;
+  size_t resource = 0;
+  /// Bytes of the buffer. Without an end, the binding takes all that there is.
+  Expr begin;
+  std::optional<Expr> end;
+};
+
+/// One dispatch of a kernel. There are several if a tensor is larger than a binding can be.
+struct Launch {
+  /// The positions of the kernel's `batch`, `rows` and `columns` that it covers.
+  std::array<Span, 3> positions;
+  /// For each operand, the bytes of the tensor that it may touch.
+  std::vector<Span> windows;
+  std::vector<Binding> bindings;
+  bool barrierBefore = false;
+};
+
+struct PlannedKernel {
+  Kernel kernel;
+  std::vector<Operand> operands;
+  std::vector<Launch> launches;
+  /// Kernels of one wave do not depend on each other. Waves count up through the program.
+  size_t wave = 0;
+};
+
+struct Step {
+  enum class Kind : uint8_t { Upload, Segment, Download, Host };
+  Kind kind;
+  /// The tensor to copy, or the value for the host to compute or read.
+  ValueId value = 0;
+  /// For a segment: positions in Plan::kernels.
+  std::vector<size_t> kernels;
+};
+
+/// Why `consumer` is not in the kernel that computes `producer`.
+struct RefusedFusion {
+  ValueId consumer;
+  ValueId producer;
+  std::string reason;
+};
+
+struct Plan {
+  std::vector<Region> regions;
+  std::vector<Step> steps;
+  std::vector<PlannedKernel> kernels;
+  std::map<ValueId, Storage> tensors;
+  std::vector<Buffer> buffers;
+  std::vector<Image> images;
+  /// The word that a failed check sets, as an Output tensor. Absent if no kernel has a check.
+  std::optional<ValueId> status;
+  std::vector<RefusedFusion> refusedFusions;
+
+  size_t dispatchCount() const;
+  /// Kernels that only move a tensor into another layout or kind of storage.
+  size_t conversionCount() const;
+  /// Scratch buffers and images at the bounds, or nothing if some are sized at the call.
+  std::optional<int64_t> activationBytes() const;
+};
+
+/// A node that no kernel for this target can run.
+struct Eviction {
+  NodeId node;
+  std::string reason;
+};
+
+/// Plans an optimised graph. It appends the values that it needs, and guards for what kernels can
+/// address. If `evictions` comes back non-empty the plan is void: move those nodes to the CPU.
+Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
+              std::vector<Eviction> &evictions);
+
+/// The kernels, storage, memory and steps, as text for tests.
+std::string toString(const Plan &plan, const Graph &graph);
+
+} // namespace pumice

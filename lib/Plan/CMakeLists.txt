@@ -1,0 +1,1 @@
+pumice_stage(Plan LINK pumicePartition pumiceCpu)

@@ -1,0 +1,50 @@
+#include "pumice/Plan/Kernel.h"
+
+#include <algorithm>
+#include <array>
+
+namespace pumice {
+namespace {
+
+Shape paddedExtents(const LoopGroup &group) {
+  Shape extents;
+  for (Expr variable : group.variables)
+    extents.push_back(variable->operands[0]);
+  if (group.vectorized && !extents.empty())
+    extents.back() = roundUp(extents.back(), kLanes);
+  return extents;
+}
+
+} // namespace
+
+Expr LoopGroup::count() const { return product(paddedExtents(*this)); }
+
+Expr LoopGroup::place(Expr position, Index &values) const {
+  Index digits = delinearize(position, paddedExtents(*this));
+  for (size_t digit = 0; digit < digits.size(); ++digit)
+    values[variables[digit]->number] = digits[digit];
+  Expr valid = isLess(position, count());
+  if (vectorized && !digits.empty())
+    valid = both(valid, isLess(digits.back(), variables.back()->operands[0]));
+  return valid;
+}
+
+bool LoopGroup::contains(Expr variable) const {
+  return std::ranges::find(variables, variable) != variables.end();
+}
+
+std::string toString(KernelKind kind) {
+  static constexpr std::array kNames = {"rows", "product", "attention", "scan", "sort", "scatter"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+std::vector<Scalar> Kernel::scalars() const {
+  std::vector<Scalar> all = bodies;
+  for (const Reduction &reduction : reductions)
+    all.push_back(reduction.term);
+  for (const Store &store : stores)
+    all.push_back(store.value);
+  return all;
+}
+
+} // namespace pumice

@@ -1,0 +1,56 @@
+#include "pumice/Plan/Plan.h"
+
+#include "pumice/Support/Text.h"
+
+namespace pumice {
+namespace {
+
+std::string nameOf(const Graph &graph, ValueId id) { return "%" + graph[id].name; }
+
+std::string describe(const Storage &storage) {
+  static constexpr std::array kHomes = {"scratch", "weights", "state", "input", "output"};
+  std::string place = concat("buffer ", storage.resource, " at ", storage.offset);
+  if (storage.texture)
+    place = concat("texture ", storage.resource, " of ", join(storage.texture->extent, "x"));
+  return concat(kHomes[static_cast<size_t>(storage.home)], " ", storage.element, " order [",
+                join(storage.order), "] ", place, " (", storage.reason, ")");
+}
+
+std::string describe(const Graph &graph, const PlannedKernel &planned) {
+  const Kernel &kernel = planned.kernel;
+  std::vector<std::string> members, reads, writes;
+  members.reserve(kernel.members.size());
+  for (ValueId member : kernel.members)
+    members.push_back(nameOf(graph, member));
+  for (const Operand &operand : planned.operands)
+    (operand.writes ? writes : reads).push_back(nameOf(graph, operand.tensor));
+  std::string text = planned.launches[0].barrierBefore ? "    barrier\n" : "";
+  text += concat("    ", kernel.kind, " ", join(members, " "), " reads(", join(reads), ") writes(",
+                 join(writes), ") bindings ", planned.launches[0].bindings.size());
+  if (planned.launches.size() > 1)
+    text += concat(" windows ", planned.launches.size());
+  return text + "\n";
+}
+
+} // namespace
+
+std::string toString(const Plan &plan, const Graph &graph) {
+  static constexpr std::array kSteps = {"upload", "segment", "download", "host"};
+  std::string text = "plan {\n";
+  for (const auto &[id, storage] : plan.tensors)
+    text += concat("  tensor ", nameOf(graph, id), graph[id].shape, ": ", describe(storage), "\n");
+  for (size_t position = 0; position < plan.buffers.size(); ++position)
+    text += concat("  buffer ", position, ": ", plan.buffers[position].size, " bytes\n");
+  for (const Step &step : plan.steps) {
+    text += concat("  ", kSteps[static_cast<size_t>(step.kind)],
+                   step.kind == Step::Kind::Segment ? "" : " " + nameOf(graph, step.value), "\n");
+    for (size_t position : step.kernels)
+      text += describe(graph, plan.kernels[position]);
+  }
+  for (const RefusedFusion &refusal : plan.refusedFusions)
+    text += concat("  unfused ", nameOf(graph, refusal.consumer), " from ",
+                   nameOf(graph, refusal.producer), ": ", refusal.reason, "\n");
+  return text + "}\n";
+}
+
+} // namespace pumice

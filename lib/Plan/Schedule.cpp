@@ -1,0 +1,106 @@
+#include "Stages.h"
+
+#include "pumice/IR/Edit.h"
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
+
+#include <algorithm>
+
+namespace pumice::planning {
+namespace {
+
+/// A kernel that writes this much fills a GPU alone; running it early would only cost memory.
+constexpr int64_t kLargeResultBytes = int64_t{1} << 20;
+
+void listOperands(Planner &planner, PlannedKernel &planned) {
+  auto operandFor = [&](ValueId tensor) -> Operand & {
+    auto found = std::ranges::find(planned.operands, tensor, &Operand::tensor);
+    return found != planned.operands.end() ? *found : planned.operands.emplace_back(tensor);
+  };
+  const Kernel &kernel = planned.kernel;
+  std::vector<Scalar> scalars = kernel.scalars();
+  for (Scalar load : loadsOf(scalars))
+    operandFor(load->tensor).reads = true;
+  for (const Store &store : kernel.stores)
+    operandFor(store.tensor).writes = true;
+  if (kernel.kind == KernelKind::Scatter || kernel.kind == KernelKind::Sort) {
+    Operand &result = operandFor(kernel.members[0]);
+    result.reads = result.writes = true;
+  }
+  if (std::ranges::none_of(scalars, [](Scalar body) { return contains(body, ScalarOp::Check); }))
+    return;
+  if (!planner.plan.status) {
+    planner.plan.status = planner.graph.add({.name = "status", .dtype = DType::I32});
+    planner.constant.push_back(false);
+    planner.exported.push_back(true);
+    planner.element.push_back(DType::I32);
+    planner.orders[*planner.plan.status] = {};
+  }
+  operandFor(*planner.plan.status).writes = true;
+}
+
+/// Puts each kernel in the earliest wave after those that it must follow, and returns the next
+/// unused wave.
+size_t formWaves(Planner &planner, Step &segment, size_t firstWave) {
+  std::map<ValueId, size_t> afterWrite, afterRead;
+  size_t newest = firstWave, afterLarge = firstWave;
+  for (size_t position : segment.kernels) {
+    PlannedKernel &planned = planner.plan.kernels[position];
+    size_t wave = firstWave;
+    int64_t written = 0;
+    for (const Operand &operand : planned.operands) {
+      if (operand.tensor == planner.plan.status)
+        continue;
+      ValueId memory = planner.memoryOf(operand.tensor);
+      wave = std::max({wave, afterWrite[memory], operand.writes ? afterRead[memory] : 0});
+      if (operand.writes && planned.kernel.kind != KernelKind::Scatter)
+        written +=
+            typicalValue(product(planner.graph[memory].shape)) * byteSize(planner.element[memory]);
+    }
+    if (written >= kLargeResultBytes) {
+      wave = std::max({wave, newest, afterLarge});
+      afterLarge = wave + 1;
+    }
+    planned.wave = wave;
+    newest = std::max(newest, wave);
+    for (const Operand &operand : planned.operands) {
+      size_t &after = (operand.writes ? afterWrite : afterRead)[planner.memoryOf(operand.tensor)];
+      after = std::max(after, wave + 1);
+    }
+  }
+  std::ranges::stable_sort(segment.kernels, {},
+                           [&](size_t position) { return planner.plan.kernels[position].wave; });
+  return newest + 1;
+}
+
+} // namespace
+
+void schedule(Planner &planner) {
+  Plan &plan = planner.plan;
+  for (PlannedKernel &planned : plan.kernels)
+    listOperands(planner, planned);
+
+  std::vector<Step> steps;
+  std::set<ValueId> uploaded;
+  size_t wave = 0;
+  for (Step &step : plan.steps) {
+    std::vector<Step> downloads;
+    if (step.kind == Step::Kind::Segment)
+      wave = formWaves(planner, step, wave);
+    for (size_t position : step.kernels) {
+      for (const Operand &operand : plan.kernels[position].operands) {
+        const Value &value = planner.graph[operand.tensor];
+        bool onHost = value.primitive == Primitive::Input || value.onCpu;
+        if (onHost && !planner.constant[operand.tensor] && uploaded.insert(operand.tensor).second)
+          steps.push_back({Step::Kind::Upload, operand.tensor});
+        if (planner.exported[operand.tensor] && operand.tensor != plan.status)
+          downloads.push_back({Step::Kind::Download, operand.tensor});
+      }
+    }
+    steps.push_back(std::move(step));
+    steps.insert(steps.end(), downloads.begin(), downloads.end());
+  }
+  plan.steps = std::move(steps);
+}
+
+} // namespace pumice::planning
