@@ -47,7 +47,7 @@ std::string toString(const Plan &plan, const Graph &graph) {
     for (size_t position : step.kernels)
       text += describe(graph, plan.kernels[position]);
   }
-  for (const RefusedFusion &refusal : plan.refusedFusions)
+  for (const Unfused &refusal : plan.refusedFusions)
     text += concat("  unfused ", nameOf(graph, refusal.consumer), " from ",
                    nameOf(graph, refusal.producer), ": ", refusal.reason, "\n");
   return text + "}\n";

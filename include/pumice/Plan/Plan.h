@@ -130,7 +130,7 @@ struct Step {
 };
 
 /// Why `consumer` is not in the kernel that computes `producer`.
-struct RefusedFusion {
+struct Unfused {
   ValueId consumer;
   ValueId producer;
   std::string reason;
@@ -145,7 +145,7 @@ struct Plan {
   std::vector<Image> images;
   /// The word that a failed check sets, as an Output tensor. Absent if no kernel has a check.
   std::optional<ValueId> status;
-  std::vector<RefusedFusion> refusedFusions;
+  std::vector<Unfused> refusedFusions;
 
   size_t dispatchCount() const;
   /// Kernels that only move a tensor into another layout or kind of storage.

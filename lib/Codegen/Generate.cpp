@@ -1,0 +1,153 @@
+#include "Kernels.h"
+
+#include "pumice/Symbolic/Analysis.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pumice {
+using namespace codegen;
+
+namespace {
+
+/// With at most this many rows a tile would be nearly empty, and reading the weights is all the
+/// work.
+constexpr int64_t kMostVectorRows = 2;
+/// Numbers of rows for which a product of dynamic size gets a tile of its own.
+constexpr std::array<int64_t, 3> kRowCounts = {16, 128, 2048};
+
+/// The product as one reduction for each result: a GEMV.
+Kernel asReduction(const Kernel &product) {
+  Kernel kernel = product;
+  kernel.kind = KernelKind::Rows;
+  kernel.bodies.clear();
+  kernel.reductions = {{Combine::Sum, product.bodies[0] * product.bodies[1]}};
+  kernel.batch = kernel.columns = {};
+  kernel.rows = {product.batch.variables, true};
+  for (const LoopGroup *group : {&product.rows, &product.columns})
+    kernel.rows.variables.insert(kernel.rows.variables.end(), group->variables.begin(),
+                                 group->variables.end());
+  kernel.inner.vectorized = !product.rhsAlongColumns;
+  return kernel;
+}
+
+class Generator {
+public:
+  Generator(const Graph &graph, const Plan &plan, const Target &target, const CodeOptions &options)
+      : graph_(graph), plan_(plan), target_(target), options_(options) {}
+
+  Code run() {
+    for (const PlannedKernel &planned : plan_.kernels)
+      code_.variants.push_back(variantsOf(planned));
+    if (std::ssize(code_.uniforms) * 4 > target_.maxUniformBufferRange)
+      fail(ErrorKind::Unsupported, "the kernels use ", code_.uniforms.size(),
+           " different dynamic sizes, more than the target's maxUniformBufferRange holds; make "
+           "fewer dimensions dynamic");
+    return std::move(code_);
+  }
+
+private:
+  ShaderWriter writerFor(const PlannedKernel &planned) {
+    return {graph_, plan_, planned, target_, options_, code_};
+  }
+
+  std::vector<Variant> variantsOf(const PlannedKernel &planned) {
+    const Kernel &kernel = planned.kernel;
+    bool innerIsWork = kernel.kind >= KernelKind::Scan;
+    if (kernel.batch.count() * kernel.rows.count() * kernel.columns.count() == 0 ||
+        (innerIsWork && kernel.inner.count() == 0))
+      return {};
+    ShaderWriter writer = writerFor(planned);
+    switch (kernel.kind) {
+    case KernelKind::Rows:
+      return {writeRows(writer, kernel)};
+    case KernelKind::Product:
+      return productVariants(planned);
+    case KernelKind::Attention:
+      return {writeAttention(writer, kernel)};
+    case KernelKind::Scan:
+      return {writeScan(writer, kernel)};
+    case KernelKind::Sort:
+      return {writeSort(writer, kernel)};
+    case KernelKind::Scatter:
+      break;
+    }
+    return {writeScatter(writer, kernel)};
+  }
+
+  Tile tileFor(const Problem &problem) {
+    auto found = tiles_.find(toString(problem));
+    if (found == tiles_.end())
+      found =
+          tiles_.emplace(toString(problem), chooseTile(problem, target_, options_.tileRank)).first;
+    return found->second;
+  }
+
+  /// One variant for each range of rows that is best served in its own way.
+  std::vector<Variant> productVariants(const PlannedKernel &planned) {
+    const Kernel &kernel = planned.kernel;
+    Expr rows = LoopGroup{kernel.rows.variables}.count();
+    int64_t typical = typicalValue(rows), fewest = rows.range().lower,
+            most = upperBound(rows).value_or(INT64_MAX);
+    std::vector<Variant> variants;
+    auto add = [&](Variant variant, int64_t from, int64_t to) {
+      variants.insert(from <= typical && typical <= to ? variants.begin() : variants.end(),
+                      std::move(variant));
+    };
+    if (fewest <= kMostVectorRows && planned.launches.size() == 1) {
+      ShaderWriter writer = writerFor(planned);
+      add(writeRows(writer, asReduction(kernel), isAtMost(rows, kMostVectorRows)), fewest,
+          kMostVectorRows);
+      fewest = kMostVectorRows + 1;
+    }
+    if (fewest > most)
+      return variants;
+
+    Problem problem{.batch = std::max<int64_t>(typicalValue(kernel.batch.count()), 1),
+                    .columns = typicalValue(kernel.columns.count()),
+                    .inner = typicalValue(kernel.inner.count()),
+                    .lhsAcross = kernel.rows.vectorized,
+                    .rhsAcross = kernel.rhsAlongColumns,
+                    .slides = kernel.inner.variables.size() > 1,
+                    .fragment = kernel.halfOperands ? fragmentFor(target_) : std::nullopt};
+    auto withRows = [&](int64_t count) {
+      problem.rows = count;
+      return problem;
+    };
+    std::set<int64_t> counts = {std::clamp(typical, fewest, most)};
+    if (problem.fragment)
+      for (int64_t count : kRowCounts)
+        counts.insert(std::clamp(count, fewest, most));
+    for (auto count = counts.begin(); count != counts.end(); ++count) {
+      Tile tile = tileFor(withRows(*count));
+      auto next = std::next(count);
+      if (next != counts.end() && toString(tileFor(withRows(*next))) == toString(tile))
+        continue;
+      int64_t last = next == counts.end()
+                         ? INT64_MAX
+                         : std::llround(std::sqrt(*count) * std::sqrt(*next) - 0.5);
+      ShaderWriter writer = writerFor(planned);
+      add(writeProduct(writer, kernel, withRows(*count), tile,
+                       both(isAtMost(fewest, rows), isAtMost(rows, last))),
+          fewest, last);
+      fewest = std::min(last, most - 1) + 1;
+    }
+    return variants;
+  }
+
+  const Graph &graph_;
+  const Plan &plan_;
+  const Target &target_;
+  const CodeOptions &options_;
+  Code code_;
+  std::map<std::string, Tile> tiles_;
+};
+
+} // namespace
+
+Code generateShaders(const Graph &graph, const Plan &plan, const Target &target,
+                     const CodeOptions &options) {
+  return Generator(graph, plan, target, options).run();
+}
+
+} // namespace pumice

@@ -1,0 +1,33 @@
+// A writer for each kind of kernel. Each supplies its template's constants and hooks.
+#pragma once
+
+#include "Block.h"
+#include "Tiles.h"
+
+namespace pumice::codegen {
+
+/// `chosen` is the condition under which the variant has work.
+Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen = 1);
+Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
+                     Expr chosen);
+Variant writeAttention(ShaderWriter &writer, const Kernel &kernel);
+Variant writeScan(ShaderWriter &writer, const Kernel &kernel);
+Variant writeSort(ShaderWriter &writer, const Kernel &kernel);
+Variant writeScatter(ShaderWriter &writer, const Kernel &kernel);
+
+/// Adds the hook `name(batch, line, step)` that loads a vec4, or a uvec4 of eight halves, of an
+/// operand. The lanes run along `lines` if it is `across`, and otherwise along `steps`.
+struct OperandHook {
+  std::string name;
+  Scalar body;
+  LoopGroup lines;
+  LoopGroup steps;
+  bool across = false;
+  bool halves = false;
+};
+void addOperandHook(ShaderWriter &writer, const Kernel &kernel, const OperandHook &hook);
+
+/// Adds the hook `finish(batch, row, vector, sums)`: the epilogue and the stores.
+void addFinishHook(ShaderWriter &writer, const Kernel &kernel);
+
+} // namespace pumice::codegen

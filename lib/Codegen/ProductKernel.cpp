@@ -1,0 +1,116 @@
+#include "Kernels.h"
+
+#include "pumice/Symbolic/Analysis.h"
+
+namespace pumice::codegen {
+namespace {
+
+/// Whether `body` is zero in the padding of `group` by itself, being a load along a packed axis.
+bool isPaddedWithZeros(const ShaderWriter &writer, Scalar body, const LoopGroup &group) {
+  if (body.op() != ScalarOp::Load || group.variables.empty())
+    return false;
+  const std::vector<unsigned> &order = writer.storageOf(body->tensor).order;
+  Expr last = group.variables.back();
+  return !order.empty() && body->index[order.back()] == last &&
+         writer.graph()[body->tensor].shape[order.back()] == last->operands[0];
+}
+
+} // namespace
+
+void addOperandHook(ShaderWriter &writer, const Kernel &kernel, const OperandHook &hook) {
+  int64_t lanes = hook.halves ? 2 * kLanes : kLanes;
+  int64_t lineLanes = hook.across ? lanes : 1, stepLanes = hook.across ? 1 : lanes;
+  Block block(writer);
+  Point start = Point(kernel).moved(kernel.batch, block.variable("batch", kernel.batch.count()));
+  Expr line = block.variable("line", ceilDiv(hook.lines.count(), lineLanes)) * lineLanes;
+  Expr step = block.variable("step", ceilDiv(hook.steps.count(), stepLanes)) * stepLanes;
+
+  std::vector<Scalar> elements;
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    Expr position = step + (hook.across ? 0 : lane);
+    Point term = start.moved(hook.steps, position);
+    // Padding of the sum must add nothing. Padding of the lines gives results that are discarded.
+    Expr counts = isPaddedWithZeros(writer, hook.body, hook.steps)
+                      ? isLess(position, hook.steps.count())
+                      : term.valid;
+    Scalar element = term.moved(hook.lines, line + (hook.across ? lane : 0)).evaluate(hook.body);
+    elements.push_back(select(holds(counts), element, 0));
+  }
+  std::vector<std::string> parts;
+  for (size_t first = 0; first < elements.size(); first += hook.halves ? kLanes : 1)
+    parts.push_back(hook.halves ? block.halves(std::span(elements).subspan(first, kLanes))
+                                : block.value(elements[first]));
+  std::string type = hook.halves ? "uvec4" : "vec4";
+  block.line(concat("return ", type, "(", join(parts), ");"));
+  block.finish(concat(type, " ", hook.name, "(int batch, int line, int step)"));
+}
+
+void addFinishHook(ShaderWriter &writer, const Kernel &kernel) {
+  Block block(writer);
+  // The template may also pass rows of padding.
+  Point row = Point(kernel)
+                  .moved(kernel.batch, block.variable("batch", kernel.batch.count()))
+                  .moved(kernel.rows, block.variable("row", kernel.rows.count()));
+  if (!provably(row.valid))
+    block.line(concat("if (!", block.condition(row.valid), ") return;"));
+  Expr vector = block.variable("vector", floorDiv(kernel.columns.count(), kLanes));
+  std::vector<Point> points;
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
+    points.push_back(row.moved(kernel.columns, vector * kLanes + lane));
+    block.bindPartial(lane, concat("sums[", lane, "]"));
+  }
+  for (const Store &store : kernel.stores)
+    storeVector(block, store, points, kLanes, std::array<int64_t, kLanes>{0, 1, 2, 3});
+  block.finish("void finish(int batch, int row, int vector, vec4 sums)");
+}
+
+Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
+                     Expr chosen) {
+  TileNeeds needs = needsOf(tile, problem, writer.target());
+  writer.defineRanges(kernel);
+  writer.define("INNER", writer.size(kernel.inner.count()));
+  writer.define("TILE_M", tile.m);
+  writer.define("TILE_N", tile.n);
+  writer.define("TILE_K", tile.k);
+  writer.define("LHS_ACROSS", problem.lhsAcross);
+  writer.define("RHS_ACROSS", problem.rhsAcross);
+  writer.define("SHARED_VECTORS", needs.sharedVectors);
+  if (problem.fragment) {
+    writer.useMatrices(*problem.fragment);
+    writer.define("GROUPS_M", tile.partsM);
+    writer.define("GROUPS_N", tile.partsN);
+    writer.define("GROUPS_K", tile.partsK);
+    writer.define("SLABS_KEPT", tile.slabs);
+    writer.define("BAND_FRAGMENTS", needs.bandFragments);
+    writer.define("WHOLE_ROWS",
+                  !writer.isWindowed() && provablyDivisible(kernel.rows.count(), tile.m));
+    writer.define("WHOLE_COLUMNS",
+                  !writer.isWindowed() && provablyDivisible(kernel.columns.count(), tile.n));
+    writer.define("WHOLE_INNER", provablyDivisible(kernel.inner.count(), tile.k));
+  } else {
+    writer.define("CELL_M", tile.m / tile.partsM);
+    writer.define("SPLIT_K", tile.partsK);
+  }
+
+  bool halves = problem.fragment.has_value();
+  addOperandHook(
+      writer, kernel,
+      {"loadLhs", kernel.bodies[0], kernel.rows, kernel.inner, problem.lhsAcross, halves});
+  addOperandHook(
+      writer, kernel,
+      {"loadRhs", kernel.bodies[1], kernel.columns, kernel.inner, problem.rhsAcross, halves});
+  addFinishHook(writer, kernel);
+  writer.add(glslFile(halves ? "matrix_product.glsl" : "product.glsl"));
+  Variant variant = writer.finish(
+      concat(halves ? "cooperative-matrix product, " : "tiled product, ", tile), needs.invocations,
+      needs.sharedVectors * 16,
+      [&](const auto &positions) {
+        return positions[0] * ceilDiv(positions[1], tile.m) * ceilDiv(positions[2], tile.n);
+      },
+      chosen);
+  variant.problem = toString(problem);
+  variant.tile = toString(tile);
+  return variant;
+}
+
+} // namespace pumice::codegen

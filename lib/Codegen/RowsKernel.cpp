@@ -1,0 +1,252 @@
+// Maps, pooling, depthwise convolution, and softmax or a norm in one kernel. Short loops are
+// unrolled, so a row that several reductions read is loaded once and stays in registers.
+#include "Kernels.h"
+
+#include "pumice/IR/Edit.h"
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace pumice::codegen {
+namespace {
+
+/// In scalar operations; more would strain some drivers' compilers.
+constexpr int64_t kLargestUnrolled = 1200;
+/// A window with at most this many taps is left to one invocation.
+constexpr int64_t kLargestWindow = 64;
+
+int64_t powerOfTwoAbove(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+
+std::string filled(std::string_view file, const std::map<std::string, std::string> &hooks) {
+  std::string text;
+  for (llvm::StringRef piece : llvm::split(glslFile(file), "${"))
+    text += text.empty() ? piece.str()
+                         : hooks.at(piece.split('}').first.str()) + piece.split('}').second.str();
+  return text;
+}
+
+class RowsWriter {
+public:
+  RowsWriter(ShaderWriter &writer, const Kernel &kernel)
+      : writer_(writer), kernel_(kernel), block_(writer),
+        rowLanes_(kernel.rows.vectorized ? kLanes : 1), innerLanes_(chooseInnerLanes()),
+        steps_(ceilDiv(kernel.inner.count(), innerLanes_)) {
+    divideWork();
+  }
+
+  Variant write(Expr chosen) {
+    bool shuffles = parts_ > 1 && kernel_.inner.vectorized && hasShuffles(writer_.target());
+    int64_t shuffled = shuffles ? std::min(parts_, writer_.target().subgroupSize) : 1;
+    if (shuffles)
+      writer_.useSubgroups();
+    writer_.defineRanges(kernel_);
+    writer_.define("ROW_LANES", rowLanes_);
+    writer_.define("PARTS", parts_);
+    writer_.define("SHUFFLED_PARTS", shuffled);
+    writer_.define("PART_STRIDE", kernel_.inner.vectorized ? 1 : threads_ / parts_);
+
+    findRows();
+    int64_t sharedBytes = 0;
+    for (size_t number = 0; number < kernel_.reductions.size(); ++number) {
+      reduce(number);
+      DType type = kernel_.reductions[number].term.type();
+      sharedBytes += parts_ > shuffled ? rowLanes_ * threads_ * (type == DType::I64 ? 8 : 4) : 0;
+    }
+    store();
+    block_.finish("void main()");
+    int64_t rowsPerGroup = threads_ / parts_ * rowLanes_;
+    return writer_.finish(
+        kernel_.reductions.empty() ? "map" : concat("reduction, ", parts_, " invocations a row"),
+        threads_, sharedBytes,
+        [&](const auto &positions) { return ceilDiv(positions[1], rowsPerGroup); }, chosen);
+  }
+
+private:
+  /// Two vectors at a time where that makes one 16-byte load of halves.
+  int64_t chooseInnerLanes() const {
+    if (!kernel_.inner.vectorized)
+      return 1;
+    bool narrow = std::ranges::any_of(loadsOf(kernel_.scalars()), [&](Scalar load) {
+      return byteSize(writer_.storageOf(load->tensor).element) < 4;
+    });
+    Expr extent = kernel_.inner.variables.back()->operands[0];
+    return narrow && provablyDivisible(extent, 2 * kLanes) ? 2 * kLanes : kLanes;
+  }
+
+  void divideWork() {
+    const Target &target = writer_.target();
+    int64_t rows = std::max<int64_t>(typicalValue(kernel_.rows.count()) / rowLanes_, 1);
+    int64_t steps = typicalValue(steps_), largest = largestWorkgroup(target);
+    while (largest * rowLanes_ * 8 * std::ssize(kernel_.reductions) >
+           target.maxComputeSharedMemorySize)
+      largest /= 2;
+    // Enough invocations to fill the device, but no more steps each than keeps sums accurate.
+    int64_t wanted = std::max(target.computeUnits * 512 / rows, steps / 256);
+    if (kernel_.inner.vectorized && steps > 2) {
+      int64_t subgroup = hasShuffles(target) ? target.subgroupSize : 16;
+      parts_ = steps <= 4 * subgroup ? std::min(subgroup, steps)
+                                     : std::max(subgroup, std::min(wanted, steps / 3));
+    } else if (steps > kLargestWindow) {
+      parts_ = std::min({wanted, steps / 8, largest / 4});
+    }
+    parts_ = std::min(powerOfTwoAbove(parts_), largest);
+    int64_t spread = rows * parts_ >= target.computeUnits * 1024 ? 128 : 64;
+    threads_ = std::min(
+        std::max({spread, target.subgroupSize, parts_ * (kernel_.inner.vectorized ? 1 : 8)}),
+        largest);
+
+    // Positions past the end are masked, but a window holds nothing for them to load.
+    std::optional<int64_t> trips = upperBound(ceilDiv(steps_, parts_));
+    auto size = static_cast<int64_t>(partCount(kernel_.scalars()));
+    if (trips && *trips <= kLargestUnrolled / (size * rowLanes_ * innerLanes_) &&
+        !writer_.isWindowed())
+      unrolledTrips_ = trips;
+  }
+
+  void findRows() {
+    if (kernel_.inner.vectorized)
+      block_.line("int thread = THREAD, part = thread % PARTS, slot = thread / PARTS;");
+    else
+      block_.line("int thread = THREAD, part = thread / PART_STRIDE, slot = thread % PART_STRIDE;");
+    block_.line("int row = ROWS_BEGIN / ROW_LANES + WORKGROUP * (THREADS / PARTS) + slot;");
+    block_.line("bool live = row * ROW_LANES < ROWS_END;");
+    // A spare invocation must still reach the barriers, so it repeats the last row.
+    block_.line(parts_ == 1 ? "if (!live) return;" : "row = min(row, (ROWS_END - 1) / ROW_LANES);");
+    Expr row = block_.variable("row", ceilDiv(kernel_.rows.count(), rowLanes_));
+    part_ = block_.variable("part", parts_);
+    step_ = block_.variable("step", steps_);
+    for (int64_t lane = 0; lane < rowLanes_; ++lane)
+      rows_.push_back(Point(kernel_).moved(kernel_.rows, row * rowLanes_ + lane));
+  }
+
+  /// Calls `visit` with the first position of each of this invocation's steps.
+  void forEachStep(const std::function<void(Expr)> &visit) {
+    if (unrolledTrips_) {
+      for (int64_t trip = 0; trip < *unrolledTrips_; ++trip)
+        visit((part_ + trip * parts_) * innerLanes_);
+      return;
+    }
+    block_.open(concat("for (int step = part; step < ", writer_.size(steps_), "; step += PARTS)"));
+    visit(step_ * innerLanes_);
+    block_.close();
+  }
+
+  void accumulate(const Reduction &reduction, const std::string &total, const Point &point,
+                  int64_t rowLane) {
+    Scalar term = point.evaluate(withPartialsOfLane(reduction.term, rowLanes_, rowLane));
+    std::string next;
+    if (reduction.combine == Combine::Sum && term.op() == ScalarOp::Mul &&
+        isFloating(term.type())) {
+      std::string a = block_.value(term.operand(0)), b = block_.value(term.operand(1));
+      next = concat("fma(", a, ", ", b, ", ", total, ")");
+    } else {
+      next = concat("combine", &reduction - kernel_.reductions.data(), "(", total, ", ",
+                    block_.value(term), ")");
+    }
+    if (provably(point.valid))
+      block_.line(concat(total, " = ", next, ";"));
+    else
+      block_.line(concat(total, " = mix(", total, ", ", next, ", ",
+                         term.type() == DType::I64 ? "bvec2(" : "(", block_.condition(point.valid),
+                         "));"));
+  }
+
+  void reduce(size_t number) {
+    const Reduction &reduction = kernel_.reductions[number];
+    DType type = reduction.term.type();
+    std::string totals = concat("totals", number), combine = concat("combine", number);
+    addCombineFunction(writer_, combine, reduction.combine, type);
+    std::vector<std::string> starts(rowLanes_, block_.value(identityOf(reduction.combine, type)));
+    block_.line(
+        concat(glslType(type), " ", totals, "[] = ", glslType(type), "[](", join(starts), ");"));
+    forEachStep([&](Expr position) {
+      for (int64_t row = 0; row < rowLanes_; ++row)
+        for (int64_t lane = 0; lane < innerLanes_; ++lane)
+          accumulate(reduction, concat(totals, "[", row, "]"),
+                     rows_[row].moved(kernel_.inner, position + lane), row);
+    });
+    if (parts_ > 1) {
+      std::string name = concat("combineParts", number);
+      writer_.add(
+          filled("combine.glsl", {{"NAME", name}, {"TYPE", glslType(type)}, {"COMBINE", combine}}));
+      block_.line(concat(name, "(", totals, ", thread, part);"));
+    }
+    for (int64_t row = 0; row < rowLanes_; ++row)
+      block_.bindPartial(number * rowLanes_ + row, concat(totals, "[", row, "]"));
+  }
+
+  void storeIfValid(const Store &store, std::span<const Point> points,
+                    std::span<const int64_t> rowOfLane) {
+    if (points[0].valid == 0)
+      return;
+    bool guarded = !provably(points[0].valid);
+    if (guarded)
+      block_.open(concat("if (", block_.condition(points[0].valid), ")"));
+    storeVector(block_, store, points, rowLanes_, rowOfLane);
+    if (guarded)
+      block_.close();
+  }
+
+  void storeElements(const Store &store, Expr position) {
+    std::vector<Point> points;
+    if (!kernel_.inner.vectorized) {
+      for (const Point &row : rows_)
+        points.push_back(row.moved(kernel_.inner, position));
+      storeIfValid(store, points, kEachLane);
+      return;
+    }
+    for (int64_t row = 0; row < rowLanes_; ++row) {
+      points.clear();
+      for (int64_t lane = 0; lane < innerLanes_; ++lane)
+        points.push_back(rows_[row].moved(kernel_.inner, position + lane));
+      for (int64_t first = 0; first < innerLanes_; first += kLanes)
+        storeIfValid(store, std::span(points).subspan(first, kLanes),
+                     std::array{row, row, row, row});
+    }
+  }
+
+  void store() {
+    if (parts_ > 1)
+      block_.line("if (!live) return;");
+    if (std::ranges::any_of(kernel_.stores, &Store::perElement))
+      forEachStep([&](Expr position) {
+        for (const Store &store : kernel_.stores)
+          if (store.perElement)
+            storeElements(store, position);
+      });
+    if (parts_ > 1)
+      block_.line("if (part != 0) return;");
+    for (const Store &store : kernel_.stores)
+      if (!store.perElement)
+        storeVector(block_, store, rows_, rowLanes_, kEachLane);
+  }
+
+  static constexpr std::array<int64_t, kLanes> kEachLane = {0, 1, 2, 3};
+
+  ShaderWriter &writer_;
+  const Kernel &kernel_;
+  Block block_;
+  int64_t rowLanes_;
+  int64_t innerLanes_;
+  Expr steps_;
+  /// Invocations that share a row, and that make a workgroup.
+  int64_t parts_ = 1;
+  int64_t threads_ = 0;
+  std::optional<int64_t> unrolledTrips_;
+  Expr part_, step_;
+  std::vector<Point> rows_;
+};
+
+} // namespace
+
+Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen) {
+  return RowsWriter(writer, kernel).write(chosen);
+}
+
+} // namespace pumice::codegen

@@ -1,0 +1,147 @@
+// Scan, sort and scatter: the kernels in which the order along an axis matters.
+#include "Kernels.h"
+
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace pumice::codegen {
+namespace {
+
+constexpr int64_t kSmallestWorkgroup = 64;
+
+/// Sets PARTS for rows that take `typicalSteps`, and returns it with the size of a workgroup.
+std::pair<int64_t, int64_t> shareRows(ShaderWriter &writer, const Kernel &kernel,
+                                      int64_t typicalSteps) {
+  int64_t largest = largestWorkgroup(writer.target());
+  auto parts = static_cast<int64_t>(
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(typicalSteps, 1, largest))));
+  writer.defineRanges(kernel);
+  writer.define("PARTS", parts);
+  return {parts, std::min(std::max(parts, kSmallestWorkgroup), largest)};
+}
+
+Point rowOf(Block &block, const Kernel &kernel) {
+  return Point(kernel).moved(kernel.rows, block.variable("row", kernel.rows.count()));
+}
+
+std::vector<Point> vectorOf(Block &block, const Kernel &kernel) {
+  Point row = rowOf(block, kernel);
+  Expr vector = block.variable("vector", floorDiv(kernel.inner.count(), kLanes));
+  std::vector<Point> points;
+  for (int64_t lane = 0; lane < kLanes; ++lane)
+    points.push_back(row.moved(kernel.inner, vector * kLanes + lane));
+  return points;
+}
+
+void addVectorStoreHook(ShaderWriter &writer, const Kernel &kernel, DType type) {
+  Block block(writer);
+  for (int64_t lane = 0; lane < kLanes; ++lane)
+    block.bindPartial(lane, concat("results[", lane, "]"));
+  storeVector(block, kernel.stores[0], vectorOf(block, kernel), kLanes,
+              std::array<int64_t, kLanes>{0, 1, 2, 3});
+  block.finish(concat("void finish(int row, int vector, ", glslType(type), " results[4])"));
+}
+
+} // namespace
+
+Variant writeScan(ShaderWriter &writer, const Kernel &kernel) {
+  Combine combine = writer.graph()[kernel.members[0]].combine;
+  DType type = kernel.bodies[0].type();
+  auto [parts, threads] = shareRows(writer, kernel, typicalValue(kernel.inner.count()) / kLanes);
+  Block terms(writer);
+  writer.define("INNER", writer.size(kernel.inner.count()));
+  writer.define("Term", glslType(type));
+  writer.define("IDENTITY", terms.value(identityOf(combine, type)));
+
+  int lane = 0;
+  for (const Point &point : vectorOf(terms, kernel)) {
+    Scalar term =
+        select(holds(point.valid), point.evaluate(kernel.bodies[0]), identityOf(combine, type));
+    terms.line(concat("terms[", lane++, "] = ", terms.value(term), ";"));
+  }
+  terms.finish("void loadTerms(int row, int vector, out Term terms[4])");
+  addCombineFunction(writer, "combine", combine, type);
+  addVectorStoreHook(writer, kernel, type);
+  writer.add(glslFile("scan.glsl"));
+  return writer.finish(
+      "scan", threads, threads * 8,
+      [&](const auto &positions) { return ceilDiv(positions[1], threads / parts); }, 1);
+}
+
+Variant writeSort(ShaderWriter &writer, const Kernel &kernel) {
+  const Store &result = kernel.stores[0];
+  LoopGroup slots{kernel.inner.variables};
+  auto [parts, threads] = shareRows(writer, kernel, typicalValue(slots.count()) / 2);
+  writer.useCoherentBuffers();
+  writer.define("LENGTH", writer.size(slots.count()));
+  addVectorStoreHook(writer, kernel, DType::I32);
+
+  auto slotOf = [&](Block &block) {
+    Point point = rowOf(block, kernel).moved(slots, block.variable("slot", slots.count()));
+    return Rewriter::substituting(point.values)(result.at);
+  };
+  Block read(writer), write(writer), compare(writer);
+  read.line(concat("return ", read.readElement(result.tensor, slotOf(read)), ";"));
+  read.finish("int positionAt(int row, int slot)");
+  write.writeElement(result.tensor, slotOf(write), "position");
+  write.finish("void setPosition(int row, int slot, int position)");
+
+  Point row = rowOf(compare, kernel);
+  Scalar a = row.moved(slots, compare.variable("a", slots.count())).evaluate(kernel.bodies[0]);
+  Scalar b = row.moved(slots, compare.variable("b", slots.count())).evaluate(kernel.bodies[0]);
+  if (writer.graph()[kernel.members[0]].descending)
+    std::swap(a, b);
+  Scalar precedes = isFloating(a.type()) ? ~isNan(a) & (isNan(b) | isLess(a, b)) : isLess(a, b);
+  compare.line(concat("return ", compare.value(precedes), ";"));
+  compare.finish("bool precedes(int row, int a, int b)");
+
+  writer.add(glslFile("sort.glsl"));
+  return writer.finish(
+      "sort", threads, 0,
+      [&](const auto &positions) { return ceilDiv(positions[1], threads / parts); }, 1);
+}
+
+// Updates that could meet are applied by one invocation, in PyTorch's order, so sums repeat
+// exactly.
+Variant writeScatter(ShaderWriter &writer, const Kernel &kernel) {
+  ValueId tensor = kernel.members[0];
+  const Value &scatter = writer.graph()[tensor];
+  int64_t threads = std::min(kSmallestWorkgroup, largestWorkgroup(writer.target()));
+  writer.defineRanges(kernel);
+  Block block(writer);
+  block.line("int row = ROWS_BEGIN + WORKGROUP * THREADS + THREAD;");
+  block.line("if (row >= ROWS_END) return;");
+  Point row = rowOf(block, kernel);
+  block.open(concat("for (int step = 0; step < ", writer.size(kernel.inner.count()), "; ++step)"));
+  Point point = row.moved(kernel.inner, block.variable("step", kernel.inner.count()));
+
+  Index destination;
+  Expr inside = isLess(0, product(scatter.shape));
+  for (Scalar position : std::span(kernel.bodies).subspan(2)) {
+    Expr at = position.op() == ScalarOp::Symbolic ? position->index[0] : position->bits;
+    destination.push_back(Rewriter::substituting(point.values)(at));
+    inside = both(inside, isWithin(destination.back(), scatter.shape[destination.size() - 1]));
+  }
+  block.open(concat("if (", block.value(point.evaluate(kernel.bodies[1])), ")"));
+  for (Expr position : destination)
+    block.index(position); // For its checks, even if the tensor is empty.
+  block.open(concat("if (", block.condition(inside), ")"));
+  Scalar update = point.evaluate(kernel.bodies[0]);
+  if (scatter.combine != Combine::Replace)
+    block.bindPartial(0, block.readElement(tensor, destination));
+  Scalar result =
+      cast(combined(scatter.combine, Scalar::partial(0, scatter.dtype), update), scatter.dtype);
+  block.writeElement(tensor, destination, block.value(result));
+  block.close();
+  block.close();
+  block.close();
+  block.finish("void main()");
+  return writer.finish(
+      "scatter", threads, 0, [&](const auto &positions) { return ceilDiv(positions[1], threads); },
+      1);
+}
+
+} // namespace pumice::codegen

@@ -1,0 +1,230 @@
+#include "ShaderWriter.h"
+
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
+#include "pumice/format/features.h"
+
+#include <algorithm>
+
+namespace pumice::codegen {
+namespace {
+
+constexpr std::array kGroupNames = {"BATCH", "ROWS", "COLUMNS"};
+/// The unit of an operand's displacement: the widest word.
+constexpr int64_t kDisplacementBytes = 16;
+
+bool roundsToWhole(const Kernel &kernel) {
+  bool found = false;
+  forEachPart(kernel.scalars(), [&](Scalar part) {
+    found |= (part.op() >= ScalarOp::Floor && part.op() <= ScalarOp::Round) ||
+             (part.op() == ScalarOp::Convert && isFloating(part.operand(0).type()));
+  });
+  return found;
+}
+
+std::string imageFormat(DType element) {
+  if (element == DType::F32 || element == DType::F16)
+    return concat("rgba", byteSize(element) * 8, "f");
+  return concat("rgba", byteSize(element) * 8, "ui");
+}
+
+template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
+  size_t position = std::ranges::find(table, entry) - table.begin();
+  if (position == table.size())
+    table.push_back(entry);
+  return position;
+}
+
+} // namespace
+
+ShaderWriter::ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKernel &planned,
+                           const Target &target, const CodeOptions &options, Code &code)
+    : graph_(graph), plan_(plan), planned_(planned), target_(target), code_(code),
+      dividesExactly_(!options.halves || roundsToWhole(planned.kernel)) {
+  if (target.has(format::kSignedZeroInfNanPreserve))
+    shader_.features.insert(format::kSignedZeroInfNanPreserve);
+}
+
+std::string ShaderWriter::uniform(Expr value, WordKind kind) {
+  size_t position = positionIn(code_.uniforms, {value, kind});
+  uniformWords_ = std::max(uniformWords_, position + 1);
+  return concat("sizes[", position / 4, "].", std::string_view("xyzw").substr(position % 4, 1));
+}
+
+std::string ShaderWriter::size(Expr value) {
+  std::optional<int64_t> constant = value.constant();
+  if (!constant || *constant > INT32_MAX || *constant <= INT32_MIN)
+    return uniform(value, WordKind::Int32);
+  return *constant < 0 ? concat("(", *constant, ")") : toString(*constant);
+}
+
+const Operand &ShaderWriter::operandOf(ValueId tensor) const {
+  return *std::ranges::find(planned_.operands, tensor, &Operand::tensor);
+}
+
+std::string ShaderWriter::word(ValueId tensor, int64_t bytes, const std::string &position) {
+  const Operand &operand = operandOf(tensor);
+  views_.emplace(operand.binding, bytes);
+  std::string start = operand.displaced ? concat("start", &operand - planned_.operands.data(),
+                                                 " * ", kDisplacementBytes / bytes, " + ")
+                                        : "";
+  return concat("buffer", operand.binding, "x", bytes, "[", start, position, "]");
+}
+
+std::string ShaderWriter::image(ValueId tensor) const {
+  return concat("image", operandOf(tensor).binding);
+}
+
+std::string ShaderWriter::failure(const std::string &message) {
+  std::string status = word(plan_.status.value_or(0), 4, "0");
+  return concat("if (", status, " == 0u) ", status, " = ", positionIn(code_.failures, message) + 1,
+                "u;");
+}
+
+void ShaderWriter::defineRanges(const Kernel &kernel) {
+  counts_ = {kernel.batch.count(), kernel.rows.count(), kernel.columns.count()};
+  for (size_t group = 0; group < counts_.size(); ++group) {
+    std::string count = size(counts_[group]);
+    define(concat(kGroupNames[group], "_BEGIN"), isWindowed() ? concat("begin", group) : "0");
+    define(concat(kGroupNames[group], "_END"),
+           isWindowed() ? concat("min(end", group, ", ", count, ")") : count);
+  }
+}
+
+void ShaderWriter::useSubgroups() {
+  shader_.subgroupSize = target_.subgroupSize;
+  shader_.features.insert(format::kSubgroupOperations);
+}
+
+void ShaderWriter::useMatrices(MatrixShape shape) {
+  useSubgroups();
+  shader_.matrixShape = shape;
+  shader_.features.insert({format::kCooperativeMatrix, format::kShaderFloat16});
+  define("FRAGMENT_M", shape.m);
+  define("FRAGMENT_N", shape.n);
+  define("FRAGMENT_K", shape.k);
+}
+
+std::string ShaderWriter::header() const {
+  std::string text = "#version 450\n";
+  auto require = [&](std::initializer_list<std::string_view> extensions) {
+    for (std::string_view extension : extensions)
+      text += concat("#extension ", extension, " : require\n");
+  };
+  require({"GL_EXT_control_flow_attributes", "GL_EXT_samplerless_texture_functions"});
+  if (shader_.subgroupSize != 0)
+    require({"GL_KHR_shader_subgroup_basic", "GL_KHR_shader_subgroup_shuffle"});
+  if (shader_.matrixShape)
+    require({"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics",
+             "GL_EXT_shader_explicit_arithmetic_types_float16"});
+  if (shader_.features.contains(format::kSignedZeroInfNanPreserve)) {
+    require({"GL_EXT_spirv_intrinsics"});
+    text +=
+        "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], "
+        "4461, 32); // SignedZeroInfNanPreserve\n";
+  }
+  return text + concat("\nlayout(local_size_x = ", shader_.invocations, ") in;\n");
+}
+
+std::string ShaderWriter::bindingDeclaration(size_t binding) const {
+  bool writes = planned_.launches[0].bindings[binding].writes;
+  const Storage &storage =
+      storageOf(std::ranges::find(planned_.operands, binding, &Operand::binding)->tensor);
+  if (storage.texture) {
+    std::string format = imageFormat(storage.element);
+    std::string type = concat(format.ends_with("ui") ? "u" : "", writes ? "image" : "texture",
+                              storage.texture->extent[2] == 0 ? "2D" : "3D");
+    return concat("layout(binding = ", binding, writes ? ", " + format + ") writeonly" : ")",
+                  " uniform ", type, " image", binding, ";\n");
+  }
+  std::string text;
+  for (auto [used, bytes] : views_)
+    if (used == binding)
+      text += concat("layout(binding = ", binding, ") ",
+                     !writes     ? "readonly "
+                     : coherent_ ? "coherent "
+                                 : "",
+                     "buffer Buffer", binding, "x", bytes, " { ",
+                     bytes == 4 ? "uint" : concat("uvec", bytes / 4), " buffer", binding, "x",
+                     bytes, "[]; };\n");
+  return text;
+}
+
+/// Also gives the variant the values of the push constants that it declares.
+std::string ShaderWriter::declarations(Variant &variant) {
+  std::string text, pushed;
+  size_t bindings = planned_.launches[0].bindings.size();
+  for (size_t binding = 0; binding < bindings; ++binding)
+    text += bindingDeclaration(binding);
+  shader_.usesUniforms = uniformWords_ > 0;
+  if (shader_.usesUniforms)
+    text += concat("layout(binding = ", bindings, ") uniform Sizes { ivec4 sizes[",
+                   (uniformWords_ + 3) / 4, "]; };\n");
+
+  variant.pushConstants.resize(planned_.launches.size());
+  auto push = [&](const std::string &name, const std::function<Expr(const Launch &)> &valueIn) {
+    pushed += concat(" int ", name, ";");
+    for (size_t launch = 0; launch < planned_.launches.size(); ++launch)
+      variant.pushConstants[launch].push_back(valueIn(planned_.launches[launch]));
+  };
+  for (size_t position = 0; position < planned_.operands.size(); ++position) {
+    const Operand &operand = planned_.operands[position];
+    if (operand.displaced)
+      push(concat("start", position), [&](const Launch &launch) {
+        return floorDiv(storageOf(operand.tensor).offset - launch.bindings[operand.binding].begin,
+                        kDisplacementBytes);
+      });
+  }
+  for (size_t group = 0; group < counts_.size() && isWindowed(); ++group) {
+    push(concat("begin", group),
+         [&](const Launch &launch) { return launch.positions[group].begin; });
+    push(concat("end", group),
+         [&](const Launch &launch) { return upperBound(launch.positions[group].end).value_or(0); });
+  }
+  return pushed.empty() ? text
+                        : concat(text, "layout(push_constant) uniform Launch {", pushed, " };\n");
+}
+
+Variant ShaderWriter::finish(std::string description, int64_t invocations, int64_t sharedBytes,
+                             const GroupCount &groups, Expr chosen) {
+  invariant(invocations <= std::min(target_.maxComputeWorkGroupInvocations,
+                                    target_.maxComputeWorkGroupSize[0]) &&
+                sharedBytes <= target_.maxComputeSharedMemorySize,
+            "a shader (", description, ") exceeds the limits of ", target_.name);
+  shader_.invocations = invocations;
+  shader_.sharedBytes = sharedBytes;
+
+  Variant variant{.description = std::move(description)};
+  bool folded = false;
+  int64_t widest = target_.maxComputeWorkGroupCount[0];
+  for (const Launch &launch : planned_.launches) {
+    std::array<Expr, 3> positions = counts_;
+    for (size_t group = 0; group < counts_.size() && isWindowed(); ++group)
+      positions[group] = launch.positions[group].end - launch.positions[group].begin;
+    Expr count = groups(positions);
+    if (provably(isAtMost(count, widest))) {
+      variant.grids.push_back({count * chosen, 1, 1});
+    } else {
+      // Rows of equal length leave fewer spare workgroups than full ones would.
+      Expr rows = max(ceilDiv(count, widest), 1);
+      variant.grids.push_back({ceilDiv(count, rows) * chosen, rows, 1});
+      folded = true;
+    }
+  }
+  define("THREADS", invocations);
+  define("THREAD", shader_.subgroupSize != 0 ? concat("int(gl_SubgroupID * ", shader_.subgroupSize,
+                                                      " + gl_SubgroupInvocationID)")
+                                             : "int(gl_LocalInvocationID.x)");
+  define("WORKGROUP", folded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
+                             : "int(gl_WorkGroupID.x)");
+  std::string resources = declarations(variant);
+  shader_.glsl = concat(header(), resources, "\n", definitions_,
+                        libraryFunctionsFor(definitions_ + body_), body_);
+  variant.shader =
+      std::ranges::find(code_.shaders, shader_.glsl, &Shader::glsl) - code_.shaders.begin();
+  if (variant.shader == code_.shaders.size())
+    code_.shaders.push_back(std::move(shader_));
+  return variant;
+}
+
+} // namespace pumice::codegen

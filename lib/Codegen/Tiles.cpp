@@ -1,0 +1,163 @@
+#include "Tiles.h"
+
+#include "pumice/Support/Error.h"
+#include "pumice/format/features.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace pumice::codegen {
+namespace {
+
+double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
+int64_t tilesIn(int64_t size, int64_t tile) {
+  return std::max<int64_t>((size + tile - 1) / tile, 1);
+}
+
+/// Within the target's limits, and within the registers of an invocation.
+bool isFeasible(const Tile &tile, const Problem &problem, const Target &target) {
+  int64_t partM = tile.m / tile.partsM, partN = tile.n / tile.partsN, partK = tile.k / tile.partsK;
+  if (const std::optional<MatrixShape> &fragment = problem.fragment) {
+    int64_t subgroups = tile.partsM * tile.partsN * tile.partsK;
+    if (partM < fragment->m || partN < fragment->n || partK < fragment->k ||
+        partM * partN > 16 * fragment->m * fragment->n ||
+        partM * partN > 128 * target.subgroupSize || subgroups > 8 ||
+        subgroups * target.subgroupSize < 32)
+      return false;
+  } else if (partN != 4 || partM < 1 || partM > 8 || partK < 4 || partK > 32 || tile.slabs != 1 ||
+             tile.partsM * tile.partsN * tile.partsK < 32) {
+    return false;
+  }
+  TileNeeds needs = needsOf(tile, problem, target);
+  int64_t fetchedWords = (tile.m + tile.n) * tile.k / (problem.fragment ? 2 : 1);
+  return needs.invocations <= largestWorkgroup(target) &&
+         needs.sharedVectors * 16 <= target.maxComputeSharedMemorySize &&
+         fetchedWords <= (problem.fragment ? 64 : 32) * needs.invocations;
+}
+
+/// In cycles, by a rough model of one compute unit. Its workgroups share the bandwidth of memory
+/// and of shared memory, and the arithmetic; those that are resident together hide each other's
+/// latency.
+double estimatedTime(const Tile &tile, const Problem &problem, const Target &target) {
+  TileNeeds needs = needsOf(tile, problem, target);
+  int64_t workgroups =
+      problem.batch * tilesIn(problem.rows, tile.m) * tilesIn(problem.columns, tile.n);
+  int64_t turns = tilesIn(workgroups, target.computeUnits), slabs = tilesIn(problem.inner, tile.k);
+  int64_t elementBytes = problem.fragment ? 2 : 4;
+  int64_t fetched = (tile.m + tile.n) * tile.k * elementBytes;
+  int64_t reread = (tile.m * tile.partsN + tile.n * tile.partsM) * tile.k * elementBytes;
+  int64_t registers =
+      40 + (tile.m * tile.n * tile.partsK + fetched / 4) / needs.invocations * 3 / 2;
+  int64_t resident = std::clamp<int64_t>(
+      std::min(65536 / (registers * needs.invocations), 12288 / needs.sharedVectors), 1, turns);
+
+  double arithmetic = ratio(tile.m * tile.n * tile.k, problem.fragment ? 2048 : 96);
+  double work = std::max({ratio(fetched, 40),
+                          ratio(fetched + reread / (problem.fragment ? 1 : 4), 100), arithmetic}) +
+                ratio(tile.m * tile.k, problem.slides ? 96 : 512);
+  double serial = work * std::max(1.0, ratio(256, needs.invocations));
+  double finish = ratio(tile.m * tile.n * (3 + tile.partsK), 16);
+  double busy = static_cast<double>(slabs) * work + finish;
+  double alone = static_cast<double>(slabs) *
+                     (std::max(600.0, serial) + (tile.slabs == 1 ? 160 : 120) + serial / 2) +
+                 finish * std::max(1.0, ratio(512, needs.invocations)) + 600;
+  return std::hypot(static_cast<double>(turns) * busy,
+                    static_cast<double>(tilesIn(turns, resident)) * alone);
+}
+
+std::vector<Tile> feasibleTiles(const Problem &problem, const Target &target) {
+  std::vector<Tile> tiles;
+  int64_t mostParts = problem.fragment ? 8 : 32;
+  for (int64_t m = 8; m <= 256; m *= 2)
+    for (int64_t n = 16; n <= 256; n *= 2)
+      for (int64_t k = 8; k <= 256; k *= 2)
+        for (int64_t partsM = 1; partsM <= mostParts; partsM *= 2)
+          for (int64_t partsN = 1; partsN <= mostParts; partsN *= 2)
+            for (int64_t partsK = 1; partsK <= 8; partsK *= 2)
+              for (int64_t slabs : {2, 1})
+                if (Tile tile{m, n, k, partsM, partsN, partsK, slabs};
+                    isFeasible(tile, problem, target))
+                  tiles.push_back(tile);
+  return tiles;
+}
+
+} // namespace
+
+std::string toString(const Problem &problem) {
+  return concat(problem.fragment ? "matrix " : "float ", problem.batch, "x", problem.rows, "x",
+                problem.columns, "x", problem.inner, problem.slides ? " window" : "",
+                problem.lhsAcross ? " lhs-across" : "", problem.rhsAcross ? " rhs-across" : "");
+}
+
+std::string toString(const Tile &tile) {
+  return concat(tile.m, "x", tile.n, "x", tile.k, "/", tile.partsM, "x", tile.partsN, "x",
+                tile.partsK, "/", tile.slabs);
+}
+
+TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target) {
+  int64_t parts = tile.partsM * tile.partsN * tile.partsK;
+  if (!problem.fragment)
+    return {parts, std::max((tile.m + tile.n) * (tile.k / 4 + 1), parts)};
+  auto operand = [&](int64_t lines, bool across) {
+    return across ? tile.k * (lines / 8 + 1) : lines * (tile.k / 8 + 1);
+  };
+  TileNeeds needs{parts * target.subgroupSize, tile.slabs * (operand(tile.m, problem.lhsAcross) +
+                                                             operand(tile.n, problem.rhsAcross))};
+  int64_t band = tile.partsK * tile.partsM * problem.fragment->m * (tile.n / 4 + 2);
+  needs.sharedVectors = std::max(needs.sharedVectors, band);
+  while (needs.bandFragments * tile.partsM * problem.fragment->m < tile.m &&
+         2 * needs.bandFragments * band <= std::max<int64_t>(needs.sharedVectors, 1024))
+    needs.bandFragments *= 2;
+  needs.sharedVectors = std::max(needs.sharedVectors, needs.bandFragments * band);
+  return needs;
+}
+
+int64_t largestWorkgroup(const Target &target) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(
+      {target.maxComputeWorkGroupInvocations, target.maxComputeWorkGroupSize[0], int64_t{256}}))));
+}
+
+bool hasShuffles(const Target &target) {
+  return target.has(format::kSubgroupOperations) && target.subgroupSize > 1 &&
+         target.subgroupSize <= largestWorkgroup(target);
+}
+
+std::optional<MatrixShape> fragmentFor(const Target &target) {
+  if (!target.has(format::kCooperativeMatrix) || !target.has(format::kShaderFloat16) ||
+      !hasShuffles(target))
+    return std::nullopt;
+  std::optional<MatrixShape> best;
+  // Tiles are moved in chunks of eight halves.
+  auto suits = [](int64_t side) { return side == 8 || side == 16 || side == 32; };
+  for (const MatrixShape &shape : target.matrixShapes)
+    if (suits(shape.m) && suits(shape.n) && suits(shape.k) &&
+        (!best || shape.m * shape.n * shape.k > best->m * best->n * best->k))
+      best = shape;
+  return best;
+}
+
+Tile chooseTile(const Problem &problem, const Target &target, std::optional<size_t> rank) {
+  std::vector<Tile> tiles = feasibleTiles(problem, target);
+  if (tiles.empty())
+    fail(ErrorKind::Unsupported, "the target ", target.name,
+         " allows too few invocations or too little shared memory for a matrix product");
+  if (auto measured = target.tuning.find(toString(problem));
+      !rank && measured != target.tuning.end())
+    for (const Tile &tile : tiles)
+      if (toString(tile) == measured->second)
+        return tile;
+
+  std::vector<std::pair<double, size_t>> ranked;
+  for (size_t position = 0; position < tiles.size(); ++position)
+    ranked.emplace_back(estimatedTime(tiles[position], problem, target), position);
+  std::ranges::sort(ranked);
+  // Near twins would crowd out the rest, so only the best few of each outline count.
+  std::map<std::pair<int64_t, int64_t>, int> seen;
+  std::erase_if(ranked, [&](auto entry) {
+    return ++seen[{tiles[entry.second].m, tiles[entry.second].n}] > 4;
+  });
+  return tiles[ranked[std::min(rank.value_or(0), ranked.size() - 1)].second];
+}
+
+} // namespace pumice::codegen

@@ -1,0 +1,193 @@
+// Float functions with C's results. Vulkan's own are undefined or coarse on part of their domain,
+// and its comparisons need not treat a NaN correctly, so the special cases test bits.
+
+float infinity() { return uintBitsToFloat(0x7f800000u); }
+
+float notANumber() { return uintBitsToFloat(0x7fc00000u); }
+
+bool isFinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+
+bool hasSignBit(float x) { return floatBitsToInt(x) < 0; }
+
+float copySign(float x, float from) {
+  return uintBitsToFloat(floatBitsToUint(x) & 0x7fffffffu | floatBitsToUint(from) & 0x80000000u);
+}
+
+float minimum(float a, float b) { return isNan(a) ? a : isNan(b) ? b : min(a, b); }
+
+float maximum(float a, float b) { return isNan(a) ? a : isNan(b) ? b : max(a, b); }
+
+// x * 0 and x - x, which drivers would fold to 0.
+float zeroOrNan(float x) { return isFinite(x) ? copySign(0.0, x) : notANumber(); }
+
+// target - a * b, without rounding the product. An fma need not be fused.
+float residual(float target, float a, float b) {
+  float aHigh = uintBitsToFloat(floatBitsToUint(a) & 0xfffff000u);
+  float bHigh = uintBitsToFloat(floatBitsToUint(b) & 0xfffff000u);
+  precise float aLow = a - aHigh, bLow = b - bHigh;
+  precise float rest = (((target - aHigh * bHigh) - aHigh * bLow) - aLow * bHigh) - aLow * bLow;
+  return rest;
+}
+
+// A device's quotient may be 2.5 ulp off, which a floor after it would turn into a whole unit.
+float divideExactly(float a, float b) {
+  precise float scale = abs(b) > 1e37 ? 0.0625 : 1.0, top = a * scale, bottom = b * scale;
+  precise float quotient = top / bottom;
+  precise float corrected = quotient + residual(top, quotient, bottom) / bottom;
+  return isFinite(corrected) && quotient != 0.0 ? corrected : quotient;
+}
+
+float squareRoot(float x) {
+  if (!isFinite(x) || x <= 0.0)
+    return x < 0.0 ? notANumber() : x;
+  precise float root = sqrt(x);
+  precise float corrected = root + residual(x, root, root) / (root + root);
+  return isFinite(corrected) ? corrected : root;
+}
+
+float reciprocalRoot(float x) {
+  return isNan(x) || x < 0.0 ? notANumber() : x == 0.0 ? copySign(infinity(), x) : inversesqrt(x);
+}
+
+// Exact, as long division of the significands.
+float floatRemainder(float a, float b) {
+  uint top = floatBitsToUint(a) & 0x7fffffffu, bottom = floatBitsToUint(b) & 0x7fffffffu;
+  if (!isFinite(a) || isNan(b) || bottom == 0u)
+    return notANumber();
+  if (top < bottom)
+    return a;
+  int exponent = max(int(bottom >> 23), 1), steps = max(int(top >> 23), 1) - exponent;
+  uint divisor = bottom - (uint(exponent - 1) << 23);
+  uint rest = (top - (uint(exponent + steps - 1) << 23)) % divisor;
+  for (; steps > 0; steps -= 8)
+    rest = (rest << min(steps, 8)) % divisor;
+  precise float value = (float(rest) * 1.1920928955078125e-7) * uintBitsToFloat(uint(exponent) << 23);
+  return copySign(value, a);
+}
+
+// log(2^exponent * (1 + f)), from log(1 + f) = 2 atanh(f / (2 + f)).
+float logOfParts(float exponent, float f) {
+  precise float s = f / (2.0 + f), z = s * s, halfSquare = 0.5 * f * f;
+  precise float tail = z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * (2.0 / 11.0)))));
+  precise float result =
+      exponent * 0.693145751953125 + (f - (halfSquare - (s * (halfSquare + tail) + exponent * 1.42860682e-6)));
+  return result;
+}
+
+float logarithm(float x) {
+  if (!isFinite(x) || x <= 0.0)
+    return x < 0.0 ? notANumber() : x == 0.0 && !isNan(x) ? -infinity() : x;
+  bool subnormal = x < 1.17549435e-38;
+  // Offset so that the significand comes out in [sqrt(1/2), sqrt(2)).
+  int bits = floatBitsToInt(subnormal ? x * 16777216.0 : x) - 0x3f3504f3;
+  precise float f = intBitsToFloat((bits & 0x7fffff) + 0x3f3504f3) - 1.0;
+  return logOfParts(float((bits >> 23) - (subnormal ? 24 : 0)), f);
+}
+
+float logOfOnePlus(float x) {
+  return x > -0.29 && x < 0.41 && !isNan(x) ? logOfParts(0.0, x) : logarithm(1.0 + x);
+}
+
+float expMinusOne(float x) {
+  float series = x * (1.0 + x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 +
+                 x * (1.0 / 720.0 + x * (1.0 / 5040.0)))))));
+  return abs(x) < 0.35 ? series : exp(x) - 1.0;
+}
+
+float hyperbolicTangent(float x) {
+  float grown = expMinusOne(2.0 * min(abs(x), 10.0));
+  return isNan(x) ? x : abs(x) > 9.1 ? copySign(1.0, x) : copySign(grown / (grown + 2.0), x);
+}
+
+// The polynomial is a least-squares fit of log(erfc(x) / t) + x^2 on [0, 10.1], good to 2.2e-7.
+float errorComplement(float x) {
+  float t = 1.0 / (1.0 + 0.5 * abs(x));
+  float fit = -1.26547074 + t * (0.999162948 + t * (0.381444021 + t * (0.0627357688 + t * (-0.0916484078 +
+              t * (0.114470885 + t * (-0.956247449 + t * (1.37072441 + t * (-0.779720971 + t * 0.164549752))))))));
+  float tail = t * exp(fit - x * x);
+  return x < 0.0 ? 2.0 - tail : tail;
+}
+
+float errorFunction(float x) {
+  float z = x * x;
+  float series = x * (1.12837917 + z * (-0.376126389 + z * (0.112837917 + z * (-0.0268661706 + z * 0.00522397763))));
+  return abs(x) < 0.4 ? series : copySign(1.0 - errorComplement(abs(x)), x);
+}
+
+float power(float base, float exponent) {
+  if (exponent == 0.0 && !isNan(exponent) || base == 1.0 && !isNan(base))
+    return 1.0;
+  if (isNan(base) || isNan(exponent))
+    return notANumber();
+  bool whole = floor(exponent) == exponent, odd = whole && isFinite(exponent) && fract(exponent * 0.5) != 0.0;
+  float magnitude = abs(base), result = 1.0;
+  if (base < 0.0 && !whole && isFinite(base))
+    return notANumber();
+  if (magnitude == 0.0 || !isFinite(base) || !isFinite(exponent)) {
+    result = magnitude == 1.0 ? 1.0 : (magnitude > 1.0) == (exponent > 0.0) ? infinity() : 0.0;
+  } else if (whole && abs(exponent) <= 64.0) {
+    for (uint bits = uint(abs(exponent)); bits != 0u; bits >>= 1, magnitude *= magnitude)
+      result *= (bits & 1u) != 0u ? magnitude : 1.0;
+    result = exponent < 0.0 ? divideExactly(1.0, result) : result;
+  } else {
+    result = exponent == 0.5 ? squareRoot(magnitude) : exp(exponent * logarithm(magnitude));
+  }
+  return odd ? copySign(result, base) : result;
+}
+
+// |x| as a whole number of quarter turns and an angle within an eighth of a turn. It multiplies the
+// significand by just those bits of 2/pi that matter at its exponent, so it holds for any x.
+float reduceAngle(float x, out int quarters) {
+  const uint twoOverPi[8] = uint[](0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u,
+                                   0x3c439041u, 0xfe5163abu);
+  quarters = 0;
+  if (abs(x) < 0.785398163 || !isFinite(x))
+    return isFinite(x) ? abs(x) : notANumber();
+  uint bits = floatBitsToUint(x), significand = bits & 0x7fffffu | 0x800000u;
+  uint skipped = ((bits >> 23) & 0xffu) - 120u, word = skipped >> 5, by = skipped & 31u;
+  uvec3 upper = uvec3(twoOverPi[word], twoOverPi[word + 1u], twoOverPi[word + 2u]);
+  uvec3 window = upper << by | (uvec3(upper.yz, twoOverPi[word + 3u]) >> 1) >> (31u - by);
+  uvec3 high, low;
+  umulExtended(uvec3(significand), window, high, low);
+  uint bottom = low.y + high.z, top = low.x + high.y + uint(bottom < low.y);
+  quarters = int((top + 0x20000000u) >> 30);
+  int fraction = int(top << 2 | bottom >> 30);
+  return (float(fraction) + float(bottom << 2) * 2.3283064365386963e-10) * 3.6572951981678992e-10;
+}
+
+float sineOfReduced(float angle, int quarters) {
+  float z = angle * angle;
+  float near = angle + angle * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z * (1.0 / 362880.0))));
+  float far = 1.0 + z * (-1.0 / 2.0 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 - z / 3628800.0))));
+  float value = (quarters & 1) == 0 ? near : far;
+  return (quarters & 2) == 0 ? value : -value;
+}
+
+float sine(float x) {
+  int quarters;
+  float angle = reduceAngle(x, quarters), value = sineOfReduced(angle, quarters);
+  return hasSignBit(x) ? -value : value;
+}
+
+float cosine(float x) {
+  int quarters;
+  float angle = reduceAngle(x, quarters);
+  return sineOfReduced(angle, quarters + 1);
+}
+
+float tangent(float x) { return sine(x) / cosine(x); }
+
+float arcTangent(float y, float x) {
+  if (isNan(x) || isNan(y))
+    return notANumber();
+  float small = min(abs(x), abs(y)), large = max(abs(x), abs(y));
+  float ratio = large == 0.0 ? 0.0 : small == large ? 1.0 : divideExactly(small, large);
+  // Past tan(pi/8), measure from the diagonal so that the series converges quickly.
+  bool diagonal = ratio > 0.414213562;
+  float t = diagonal ? (ratio - 1.0) / (ratio + 1.0) : ratio, z = t * t;
+  float angle = t - t * z * (1.0 / 3.0 - z * (1.0 / 5.0 - z * (1.0 / 7.0 - z * (1.0 / 9.0 - z * (1.0 / 11.0 -
+                z * (1.0 / 13.0 - z * (1.0 / 15.0 - z / 17.0)))))));
+  angle += diagonal ? 0.785398163 : 0.0;
+  angle = abs(y) > abs(x) ? 1.57079633 - angle : angle;
+  return copySign(hasSignBit(x) ? 3.14159265 - angle : angle, y);
+}

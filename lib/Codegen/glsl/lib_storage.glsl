@@ -1,0 +1,36 @@
+// Vectors of four elements to and from the words that hold them. A shader gets only the library
+// functions that it names; a function may call those above it and those in earlier libraries.
+
+bool isNan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+
+// To the nearest half, ties to even. packHalf2x16 alone may round toward zero.
+float roundToF16(float x) {
+  uint bits = floatBitsToUint(x), magnitude = bits & 0x7fffffffu;
+  if (magnitude < 0x38800000u)
+    magnitude = floatBitsToUint(roundEven(abs(x) * 16777216.0) * 5.9604644775390625e-8);
+  else if (magnitude < 0x477ff000u)
+    magnitude = (magnitude + 0xfffu + ((magnitude >> 13) & 1u)) & 0xffffe000u;
+  else
+    magnitude = magnitude > 0x7f800000u ? 0x7fc00000u : 0x7f800000u;
+  return uintBitsToFloat(magnitude | (bits & 0x80000000u));
+}
+
+float roundToBf16(float x) {
+  uint bits = floatBitsToUint(x);
+  return uintBitsToFloat(isNan(x) ? 0x7fc00000u : (bits + 0x7fffu + ((bits >> 16) & 1u)) & 0xffff0000u);
+}
+
+vec4 unpackHalves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
+
+uvec2 packHalves(vec4 lanes) { return uvec2(packHalf2x16(lanes.xy), packHalf2x16(lanes.zw)); }
+
+uvec4 unpackShorts(uvec2 words) { return (words.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu; }
+
+uvec2 packShorts(uvec4 lanes) { return (lanes.xz & 0xffffu) | (lanes.yw << 16); }
+
+uvec4 unpackBytes(uint word) { return (uvec4(word) >> uvec4(0, 8, 16, 24)) & 0xffu; }
+
+uint packBytes(uvec4 lanes) {
+  uvec4 placed = (lanes & 0xffu) << uvec4(0, 8, 16, 24);
+  return placed.x | placed.y | placed.z | placed.w;
+}
