@@ -1,28 +1,49 @@
 #include "pumice/Driver/Compile.h"
 
 #include "Placement.h"
-#include "pumice/Emit/ProgramBuilder.h"
+#include "pumice/Emit/EmitProgram.h"
+#include "pumice/Transforms/Passes.h"
 
 namespace pumice {
 
+namespace {
+
+/// Optimises and plans, moving to the CPU any node that turns out not to fit the target.
+Plan planOnTarget(Graph &graph, const CompileOptions &options) {
+  while (true) {
+    Graph optimized = graph;
+    optimize(optimized, options.target);
+    std::vector<Eviction> evictions;
+    Plan plan = makePlan(optimized, options.target,
+                         {options.storage, options.precision == Precision::Fp16}, evictions);
+    if (evictions.empty()) {
+      graph = std::move(optimized);
+      return plan;
+    }
+    moveToCpu(graph, evictions);
+  }
+}
+
+} // namespace
+
 Compilation compile(const Model &model, const CompileOptions &options) {
   options.onStage("Lowering operators");
-  LoweringOptions lowering = options.lowering;
-  lowering.cpuOnly = true;
-  Compilation result{std::make_unique<Graph>(lowerToPrimitives(model, lowering))};
+  Compilation result{std::make_unique<Graph>(lowerToPrimitives(model, options.lowering))};
   Graph &graph = *result.graph;
   markFoldedNodes(graph);
+
+  options.onStage("Planning");
+  Plan plan = planOnTarget(graph, options);
   if (options.requireGpu)
     refuseCpuNodes(graph);
-  result.regions = partition(graph);
-  if (hasUnsupportedNodes(graph))
-    return result;
 
-  ProgramBuilder builder(graph, options.target.name);
-  for (const Region &region : result.regions)
-    for (ValueId id : region.values)
-      builder.addHostStep(id);
-  result.program = builder.finish();
+  options.onStage("Compiling kernels");
+  Code code = generateShaders(graph, plan, options.target, {options.precision == Precision::Fp16});
+  compileShaders(code);
+  result.regions = plan.regions;
+  result.device = describeDeviceWork(graph, plan, code);
+  if (!hasUnsupportedNodes(graph))
+    result.program = emitProgram(graph, plan, code, options.target);
   return result;
 }
 

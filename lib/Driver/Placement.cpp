@@ -21,6 +21,24 @@ void markFoldedNodes(Graph &graph) {
   }
 }
 
+void moveToCpu(Graph &graph, const std::vector<Eviction> &evictions) {
+  bool moved = false;
+  for (const Eviction &eviction : evictions) {
+    SourceNode &node = graph.nodes[eviction.node];
+    if (node.placement != Placement::Gpu)
+      continue;
+    node.placement = Placement::Cpu;
+    node.reason = eviction.reason;
+    moved = true;
+  }
+  if (!moved)
+    fail(ErrorKind::Unsupported, "node '", graph.nodes[evictions[0].node].name,
+         "' does not fit the target: ", evictions[0].reason, ". Try --cpu-only.");
+  for (Value &value : graph.values)
+    if (!value.sources.empty() && graph.nodes[value.sources.back()].placement == Placement::Cpu)
+      value.onCpu = true;
+}
+
 bool hasUnsupportedNodes(const Graph &graph) {
   return std::ranges::count(graph.nodes, Placement::Unsupported, &SourceNode::placement) > 0;
 }

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "pumice/IR/Graph.h"
+#include "pumice/Plan/Plan.h"
 
 namespace pumice {
 
 /// Marks as Folded the nodes whose live values are all constant.
 void markFoldedNodes(Graph &graph);
+
+void moveToCpu(Graph &graph, const std::vector<Eviction> &evictions);
 
 bool hasUnsupportedNodes(const Graph &graph);
 

@@ -1,1 +1,1 @@
-pumice_stage(Emit LINK pumiceCpu pumicePartition)
+pumice_stage(Emit LINK pumiceCpu pumiceCodegen)

@@ -66,12 +66,9 @@ private:
   void placeInImage(ValueId id) {
     Storage &storage = plan_.tensors[id];
     std::array<int64_t, 3> extent = storage.texture.value_or(Texture()).extent;
-    auto texels = [](std::array<int64_t, 3> size) {
-      return size[0] * size[1] * std::max<int64_t>(size[2], 1);
-    };
     // Grow the free image that this adds least to, unless a new one would be smaller.
-    int64_t leastGrowth = texels(extent);
     Image grown{storage.element, extent};
+    int64_t leastGrowth = grown.bytes();
     storage.resource = plan_.images.size();
     for (size_t position = 0; position < plan_.images.size(); ++position) {
       Image image = plan_.images[position];
@@ -79,8 +76,7 @@ private:
           !isFreeFor(image.tensors, storage))
         continue;
       std::ranges::transform(image.extent, extent, image.extent.begin(), std::ranges::max);
-      if (int64_t growth = texels(image.extent) - texels(plan_.images[position].extent);
-          growth < leastGrowth) {
+      if (int64_t growth = image.bytes() - plan_.images[position].bytes(); growth < leastGrowth) {
         leastGrowth = growth;
         grown = std::move(image);
         storage.resource = position;

@@ -62,19 +62,13 @@ Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
   }
 }
 
-size_t Plan::dispatchCount() const {
-  size_t count = 0;
-  for (const PlannedKernel &planned : kernels)
-    count += planned.launches.size();
-  return count;
+bool PlannedKernel::isConversion() const {
+  return kernel.kind == KernelKind::Rows && kernel.stores.size() == 1 &&
+         kernel.stores[0].value.op() == ScalarOp::Load && operands.size() == 2;
 }
 
-size_t Plan::conversionCount() const {
-  return std::ranges::count_if(kernels, [](const PlannedKernel &planned) {
-    const Kernel &kernel = planned.kernel;
-    return kernel.kind == KernelKind::Rows && kernel.stores.size() == 1 &&
-           kernel.stores[0].value.op() == ScalarOp::Load && planned.operands.size() == 2;
-  });
+int64_t Image::bytes() const {
+  return extent[0] * extent[1] * std::max<int64_t>(extent[2], 1) * kLanes * byteSize(element);
 }
 
 std::optional<int64_t> Plan::activationBytes() const {
@@ -84,8 +78,7 @@ std::optional<int64_t> Plan::activationBytes() const {
       total += buffer.size;
   for (const Image &image : images)
     if (tensors.at(image.tensors[0]).home == Home::Scratch)
-      total += image.extent[0] * image.extent[1] * std::max<int64_t>(image.extent[2], 1) * kLanes *
-               byteSize(image.element);
+      total += image.bytes();
   return total.constant();
 }
 

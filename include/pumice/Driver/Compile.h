@@ -10,7 +10,6 @@
 namespace pumice {
 
 enum class Precision : uint8_t { Fp32, Fp16 };
-enum class StoragePolicy : uint8_t { Auto, Buffer, Texture };
 
 struct CompileOptions {
   Target target;

@@ -74,6 +74,8 @@ struct Image {
   std::array<int64_t, 3> extent{};
   /// Those that take turns in it.
   std::vector<ValueId> tensors;
+
+  int64_t bytes() const;
 };
 
 /// A tensor that a kernel touches.
@@ -118,6 +120,9 @@ struct PlannedKernel {
   std::vector<Launch> launches;
   /// Kernels of one wave do not depend on each other. Waves count up through the program.
   size_t wave = 0;
+
+  /// Whether it only moves a tensor into another layout or kind of storage.
+  bool isConversion() const;
 };
 
 struct Step {
@@ -147,9 +152,6 @@ struct Plan {
   std::optional<ValueId> status;
   std::vector<Unfused> refusedFusions;
 
-  size_t dispatchCount() const;
-  /// Kernels that only move a tensor into another layout or kind of storage.
-  size_t conversionCount() const;
   /// Scratch buffers and images at the bounds, or nothing if some are sized at the call.
   std::optional<int64_t> activationBytes() const;
 };

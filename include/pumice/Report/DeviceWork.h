@@ -1,7 +1,7 @@
 // What the GPU stages decided, as plain data for reports.
 #pragma once
 
-#include "pumice/IR/Graph.h"
+#include "pumice/Codegen/Codegen.h"
 
 namespace pumice {
 
@@ -58,5 +58,7 @@ struct DeviceWork {
   /// Planned scratch memory at the bounds. Nothing if it is sized at the call.
   std::optional<int64_t> activationBytes = 0;
 };
+
+DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code);
 
 } // namespace pumice

@@ -1,0 +1,170 @@
+// The plan's steps and kernels as a program.
+#include "pumice/Emit/EmitProgram.h"
+
+#include "DeviceMemory.h"
+#include "pumice/IR/Edit.h"
+#include "pumice/Support/Error.h"
+
+#include <algorithm>
+
+namespace pumice {
+namespace {
+
+/// Multiplications and additions, counted as a profile does: those of products, or one per element.
+Expr flopsOf(const Kernel &kernel, const Launch &launch) {
+  Expr results = 1;
+  for (const Span &span : launch.positions)
+    results *= span.end - span.begin;
+  if (kernel.kind == KernelKind::Attention)
+    return 2 * kernel.batch.count() * kernel.rows.count() * kernel.inner.variables[0]->operands[0] *
+           (kernel.inner.variables[1]->operands[0] + kernel.columns.count());
+  return results * kernel.inner.count() * (kernel.kind == KernelKind::Product ? 2 : 1);
+}
+
+class StepEmitter {
+public:
+  StepEmitter(ProgramBuilder &builder, const Graph &graph, const Plan &plan, const Code &code)
+      : builder_(builder), flat_(builder.flat()), graph_(graph), plan_(plan), code_(code) {}
+
+  void add(const Step &step) {
+    if (step.kind == Step::Kind::Host)
+      builder_.addHostStep(step.value);
+    else if (step.kind == Step::Kind::Segment)
+      addSegment(step.kernels);
+    else
+      addTransfer(step.value, step.kind == Step::Kind::Upload);
+  }
+
+private:
+  uint32_t expression(Expr value) { return builder_.expression(value); }
+
+  void addTransfer(ValueId id, bool toDevice) {
+    const Storage &storage = plan_.tensors.at(id);
+    Expr row = storage.order.empty() ? 1 : graph_[id].shape[storage.order.back()];
+    int64_t bytes = byteSize(storage.element);
+    std::array fields = {builder_.hostTensor(id), expression(storage.offset),
+                         expression(row * bytes), expression(roundUp(row, kLanes) * bytes)};
+    builder_.addStep(fb::CreateTransfer(flat_, toDevice, fields[0], storage.resource, fields[1],
+                                        fields[2], fields[3]));
+  }
+
+  void addSegment(const std::vector<size_t> &kernels) {
+    Offsets<fb::Dispatch> dispatches;
+    bool writesState = false, barrier = false;
+    for (size_t position : kernels) {
+      const PlannedKernel &planned = plan_.kernels[position];
+      for (size_t launch = 0; launch < planned.launches.size(); ++launch) {
+        barrier |= planned.launches[launch].barrierBefore;
+        for (const Variant &variant : code_.variants[position])
+          dispatches.push_back(dispatch(planned, variant, launch, std::exchange(barrier, false)));
+      }
+      for (const Operand &operand : planned.operands)
+        writesState |= operand.writes && plan_.tensors.at(operand.tensor).home == Home::State;
+    }
+    builder_.addStep(fb::CreateSegmentDirect(flat_, &dispatches, writesState));
+  }
+
+  flatbuffers::Offset<fb::Dispatch> dispatch(const PlannedKernel &planned, const Variant &variant,
+                                             size_t number, bool barrier) {
+    const Launch &launch = planned.launches[number];
+    std::vector<fb::Binding> bindings;
+    bindings.reserve(launch.bindings.size() + 1);
+    for (const Binding &binding : launch.bindings) {
+      uint32_t offset = expression(binding.begin);
+      bindings.emplace_back(binding.resource, offset,
+                            expression(binding.end ? *binding.end - binding.begin : -1));
+    }
+    if (code_.shaders[variant.shader].usesUniforms)
+      bindings.emplace_back(0, expression(0), expression(0));
+
+    std::vector<fb::Access> accesses;
+    Expr bytes;
+    for (size_t position = 0; position < planned.operands.size(); ++position) {
+      const Operand &operand = planned.operands[position];
+      const Storage &storage = plan_.tensors.at(operand.tensor);
+      Span window = launch.windows[position];
+      if (operand.tensor == plan_.status)
+        continue;
+      uint32_t offset = expression(storage.offset + window.begin);
+      accesses.emplace_back(storage.resource, offset, expression(window.end - window.begin),
+                            storage.texture.has_value(), operand.writes);
+      bytes += window.end - window.begin;
+    }
+
+    std::vector<uint32_t> pushed, grid;
+    for (Expr word : variant.pushConstants[number])
+      pushed.push_back(expression(word));
+    for (Expr count : variant.grids[number])
+      grid.push_back(expression(count));
+    Offsets<flatbuffers::String> nodes;
+    for (NodeId node : nodesOf(graph_, planned.kernel))
+      nodes.push_back(flat_.CreateSharedString(graph_.nodes[node].name));
+    uint32_t flops = expression(flopsOf(planned.kernel, launch));
+    return fb::CreateDispatchDirect(flat_, variant.shader, &bindings, &pushed, &grid, barrier,
+                                    &accesses, &nodes, flops, expression(bytes));
+  }
+
+  ProgramBuilder &builder_;
+  flatbuffers::FlatBufferBuilder &flat_;
+  const Graph &graph_;
+  const Plan &plan_;
+  const Code &code_;
+};
+
+void addKernels(ProgramBuilder &builder, const Plan &plan, const Code &code) {
+  builder.device().kernels.resize(code.shaders.size());
+  for (size_t position = 0; position < plan.kernels.size(); ++position) {
+    for (const Variant &variant : code.variants[position]) {
+      flatbuffers::Offset<fb::Kernel> &kernel = builder.device().kernels[variant.shader];
+      if (!kernel.IsNull())
+        continue;
+      const Shader &shader = code.shaders[variant.shader];
+      std::vector<fb::BindingKind> kinds;
+      for (const Binding &binding : plan.kernels[position].launches[0].bindings)
+        kinds.push_back(!binding.isImage ? fb::BindingKind::StorageBuffer
+                        : binding.writes ? fb::BindingKind::StorageImage
+                                         : fb::BindingKind::SampledImage);
+      if (shader.usesUniforms)
+        kinds.push_back(fb::BindingKind::Uniforms);
+      kernel = fb::CreateKernelDirect(builder.flat(), variant.description.c_str(), &shader.spirv,
+                                      &kinds, variant.pushConstants[0].size(), shader.subgroupSize);
+    }
+  }
+  for (const UniformWord &word : code.uniforms)
+    builder.device().uniforms.emplace_back(builder.expression(word.value),
+                                           static_cast<fb::UniformKind>(word.kind));
+  if (plan.status)
+    builder.device().status.emplace(plan.tensors.at(*plan.status).resource,
+                                    plan.tensors.at(*plan.status).offset);
+  for (size_t position = 0; position < code.failures.size(); ++position)
+    invariant(builder.failure(code.failures[position]) == position, "failures are numbered twice");
+}
+
+} // namespace
+
+std::vector<NodeId> nodesOf(const Graph &graph, const Kernel &kernel) {
+  Value all;
+  for (ValueId member : kernel.members)
+    absorbSources(all, graph[member]);
+  std::ranges::sort(all.sources);
+  return all.sources;
+}
+
+ProgramFile emitProgram(Graph &graph, const Plan &plan, const Code &code, const Target &target) {
+  std::map<ValueId, ValueId> packed = packWeights(graph, plan);
+  ProgramBuilder builder(graph, target.name);
+  for (ValueId id = 0; id < graph.values.size(); ++id)
+    if (graph[id].primitive == Primitive::State && !graph[id].onCpu)
+      builder.keepOnDevice(id);
+  if (!plan.kernels.empty()) {
+    addKernels(builder, plan, code);
+    addBuffersAndImages(builder, plan, packed);
+    addRequirements(builder, plan, code, target);
+  }
+  StepEmitter steps(builder, graph, plan, code);
+  for (const Step &step : plan.steps)
+    steps.add(step);
+  return builder.finish();
+}
+
+} // namespace pumice

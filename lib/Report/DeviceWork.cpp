@@ -1,0 +1,84 @@
+#include "pumice/Report/DeviceWork.h"
+
+#include "pumice/Emit/EmitProgram.h"
+#include "pumice/Support/Text.h"
+#include "pumice/Symbolic/Analysis.h"
+
+namespace pumice {
+namespace {
+
+std::string layoutOf(const Storage &storage) {
+  std::string kind = "buffer";
+  if (const std::optional<Texture> &texture = storage.texture)
+    kind = concat(texture->extent[2] == 0 ? "2-D" : "3-D", " image");
+  return storage.order.empty() ? kind : concat(kind, ", axis ", storage.order.back(), " packed");
+}
+
+/// Where each scratch buffer and then each scratch image starts, laid end to end.
+std::vector<std::optional<int64_t>> scratchStarts(const Plan &plan) {
+  std::vector<std::optional<int64_t>> starts;
+  int64_t end = 0;
+  auto add = [&](Home home, std::optional<int64_t> bytes) {
+    starts.push_back(home == Home::Scratch && bytes ? std::optional(end) : std::nullopt);
+    end += starts.back() ? bytes.value_or(0) : 0;
+  };
+  for (const Buffer &buffer : plan.buffers)
+    add(buffer.home, buffer.size.constant());
+  for (const Image &image : plan.images)
+    add(plan.tensors.at(image.tensors[0]).home, image.bytes());
+  return starts;
+}
+
+} // namespace
+
+DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code) {
+  static constexpr std::array kRoles = {"activation", "weight", "state", "input", "output"};
+  DeviceWork work{.activationBytes = plan.activationBytes()};
+  std::vector<std::optional<int64_t>> starts = scratchStarts(plan);
+  std::map<ValueId, size_t> positions;
+  for (const auto &[id, storage] : plan.tensors) {
+    if (id == plan.status)
+      continue;
+    const Value &value = graph[id];
+    bool planned = storage.texture || plan.buffers[storage.resource].size.constant();
+    std::optional<int64_t> start =
+        starts[storage.resource + (storage.texture ? plan.buffers.size() : 0)];
+    positions[id] = work.tensors.size();
+    work.tensors.push_back(
+        {.name = value.name,
+         .node = value.sources.empty() ? std::nullopt : std::optional(value.sources.back()),
+         .role = kRoles[static_cast<size_t>(storage.home)],
+         .dtype = storage.element,
+         .shape = value.shape,
+         .isTexture = storage.texture.has_value(),
+         .layout = layoutOf(storage),
+         .reason = storage.reason,
+         .bytes = planned ? upperBound(storage.bytes) : std::nullopt,
+         .offset = start ? std::optional(*start + storage.offset) : std::nullopt});
+  }
+
+  for (const Step &step : plan.steps) {
+    for (size_t position : step.kernels) {
+      const PlannedKernel &planned = plan.kernels[position];
+      if (code.variants[position].empty())
+        continue;
+      const Variant &variant = code.variants[position][0];
+      DeviceKernel kernel{.name = graph[planned.kernel.members.back()].name,
+                          .kind = variant.description,
+                          .nodes = nodesOf(graph, planned.kernel),
+                          .glsl = code.shaders[variant.shader].glsl,
+                          .spirv = code.shaders[variant.shader].spirv,
+                          .isConversion = planned.isConversion()};
+      for (const Operand &operand : planned.operands)
+        if (operand.tensor != plan.status)
+          (operand.writes ? kernel.writes : kernel.reads).push_back(positions.at(operand.tensor));
+      work.kernels.insert(work.kernels.end(), planned.launches.size(), kernel);
+    }
+  }
+  for (const Unfused &refusal : plan.refusedFusions)
+    work.refusedFusions.push_back(
+        {graph[refusal.producer].name, graph[refusal.consumer].name, refusal.reason});
+  return work;
+}
+
+} // namespace pumice
