@@ -1,6 +1,7 @@
 find_program(PUMICE_FLATC flatc REQUIRED)
-find_path(PUMICE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
-find_path(PUMICE_XXHASH_INCLUDE xxhash.h REQUIRED)
+# Only headers are used, so a cross build takes them from the build machine.
+find_path(PUMICE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+find_path(PUMICE_XXHASH_INCLUDE xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(schemas types.fbs cpu.fbs program.fbs)

@@ -7,3 +7,6 @@ target_link_libraries(pumice PRIVATE
 # Parsing one command line gains nothing from optimisation, and CLI11 is slow to optimise.
 set_source_files_properties(Command.cpp PROPERTIES
   COMPILE_DEFINITIONS PUMICE_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+
+set_target_properties(pumice PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS pumice COMPONENT tools)

@@ -1,8 +1,7 @@
 // NumPy's .npy format.
 #pragma once
 
-#include "pumice/pumice.h"
-
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

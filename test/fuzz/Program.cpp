@@ -1,0 +1,88 @@
+// A program with a correct checksum and arbitrary contents is refused, or is safe to read and,
+// if it needs no GPU, to run.
+#include "test/runtime/Reseal.h"
+
+#include "engine/Instance.h"
+#include "gpu/Requirements.h"
+#include "pumice/pumice.hpp"
+
+namespace {
+
+using namespace pumice;
+using engine::list;
+
+/// A valid program may ask for any amount of memory and time.
+bool isQuick(const fb::Program &program, const engine::Expressions &sizes) {
+  constexpr double kMostElements = 1 << 16;
+  auto product = [&](const flatbuffers::Vector<uint32_t> *extents) {
+    double elements = 1;
+    for (uint32_t extent : list(extents))
+      elements *= std::max(1.0, static_cast<double>(sizes.valueOf(extent).value_or(INT64_MAX)));
+    return elements;
+  };
+  bool quick = true;
+  for (const fb::HostTensor *tensor : list(program.host_tensors()))
+    quick = quick && product(tensor->shape()) <= kMostElements;
+  engine::forEachStep(program, [&](const fb::Step &step) {
+    const fb::CpuKernel *kernel = step.action_as_CpuKernel();
+    quick = quick && !step.action_as_Loop() &&
+            (!kernel || product(kernel->shape()) * product(kernel->inner()) <= kMostElements);
+    if (const fb::Read *read = step.action_as_Read())
+      for (const fb::Input *input : list(program.inputs()))
+        for (const fb::Dimension *dimension : list(input->dimensions()))
+          quick = quick && dimension->slot() != read->slot();
+  });
+  return quick && program.random_key_slot() < 0;
+}
+
+void callAtSmallestSizes(engine::Bytes bytes) {
+  auto program = std::make_shared<engine::Program>(bytes, engine::LoadOptions());
+  engine::Expressions sizes(program->tables());
+  for (const fb::Input *input : list(program->tables().inputs()))
+    for (const fb::Dimension *dimension : list(input->dimensions()))
+      sizes.setSlot(dimension->slot(), dimension->min());
+  sizes.update();
+  if (!isQuick(program->tables(), sizes))
+    return;
+
+  engine::Instance instance(program, {.poison = 1});
+  std::deque<std::vector<std::byte>> tensors;
+  for (uint32_t index = 0; index < program->signature.inputs().size(); ++index) {
+    const pumice_port &port = program->signature.inputs()[index];
+    pumice_value value{port.kind, port.dtype, port.rank, port.min_shape};
+    if (port.kind == PUMICE_TENSOR) {
+      uint32_t tensor = program->tables().inputs()->Get(index)->tensor();
+      value.size = sizes.byteSize(*program->tables().host_tensors()->Get(tensor));
+      value.data = tensors.emplace_back(value.size).data();
+    } else if (!port.baked) {
+      value.integer = port.min_shape[0];
+    }
+    instance.inputs().set(index, port.baked ? *port.baked : value);
+  }
+  instance.run();
+  std::vector<std::byte> state(instance.stateSize());
+  instance.saveState(state);
+  instance.restoreState(state);
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  auto given = std::as_bytes(std::span(data, size));
+  std::vector<std::byte> bytes(given.begin(), given.end());
+  test::reseal(bytes);
+  try {
+    engine::ProgramFile file{engine::Bytes(bytes)};
+    engine::Signature signature(file.program());
+    for (const pumice_port &port : signature.inputs())
+      engine::describePort(port);
+    engine::HostPlan plan(file.program());
+    engine::requiredFeatures(file.program());
+    if (!engine::usesGpu(file.program()))
+      callAtSmallestSizes(bytes);
+  } catch (const runtime::Error &) {
+    return 0;
+  }
+  return 0;
+}
