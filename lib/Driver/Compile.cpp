@@ -30,6 +30,8 @@ Compilation compile(const Model &model, const CompileOptions &options) {
   options.onStage("Lowering operators");
   Compilation result{std::make_unique<Graph>(lowerToPrimitives(model, options.lowering))};
   Graph &graph = *result.graph;
+  if (options.quantization && !hasUnsupportedNodes(graph))
+    quantizeWeights(graph, *options.quantization);
   markFoldedNodes(graph);
 
   options.onStage("Planning");

@@ -33,6 +33,9 @@ void writeCall(TextWriter &out, const CallOutcome &call) {
   };
   write(call.fromCpu, "the CPU");
   write(call.fromExpected, "expected");
+  for (const Deviation &deviation : call.fromUnquantized)
+    out.styled(Style::Dim, "  cost     ")
+        .line(deviation.name, " against unquantized weights: ", deviationText(deviation));
 }
 
 void writeCulprit(TextWriter &out, const Culprit &culprit) {
@@ -87,15 +90,15 @@ Json jsonOf(const Culprit &culprit) {
 }
 
 Json jsonOf(const CallOutcome &call) {
-  Json json = {{"name", call.name},
-               {"skipped", call.skipped},
-               {"failure", call.failure},
-               {"outputs", Json::array()},
-               {"expected", Json::array()}};
+  Json json = {{"name", call.name},         {"skipped", call.skipped},
+               {"failure", call.failure},   {"outputs", Json::array()},
+               {"expected", Json::array()}, {"quantization", Json::array()}};
   for (const Deviation &deviation : call.fromCpu)
     json["outputs"].push_back(jsonOf(deviation));
   for (const Deviation &deviation : call.fromExpected)
     json["expected"].push_back(jsonOf(deviation));
+  for (const Deviation &deviation : call.fromUnquantized)
+    json["quantization"].push_back(jsonOf(deviation));
   return json;
 }
 

@@ -29,7 +29,8 @@ double defaultTolerance(const Graph &reference, Precision precision) {
   return tolerance;
 }
 
-CallOutcome runCall(const TestCall &call, Runner &candidate, Runner &reference, double tolerance) {
+CallOutcome runCall(const TestCall &call, Runner &candidate, Runner &reference, Runner *unquantized,
+                    double tolerance) {
   std::optional<std::string> refusal = reference.run(call);
   if (refusal && !call.isGenerated)
     fail(ErrorKind::BadInput, *refusal);
@@ -38,18 +39,25 @@ CallOutcome runCall(const TestCall &call, Runner &candidate, Runner &reference, 
   if (std::optional<std::string> failure = candidate.run(call))
     return {.name = call.name, .failure = *failure};
 
+  if (unquantized != nullptr && unquantized->run(call))
+    unquantized = nullptr;
+
   CallOutcome outcome{call.name};
   for (size_t index = 0; index < candidate.program().outputCount(); ++index) {
     const pumice_port &port = candidate.program().output(index);
     if (port.kind == PUMICE_TEXT || port.kind == PUMICE_NONE)
       continue;
-    auto measure = [&](const pumice_value &wanted, std::vector<Deviation> &deviations) {
-      deviations.push_back(measureDeviation(candidate.output(index), wanted, tolerance));
+    auto measure = [&](Runner &actual, const pumice_value &wanted,
+                       std::vector<Deviation> &deviations) {
+      deviations.push_back(measureDeviation(actual.output(index), wanted, tolerance));
       deviations.back().name = port.name;
     };
-    measure(reference.output(index), outcome.fromCpu);
+    measure(candidate, reference.output(index), outcome.fromCpu);
+    if (unquantized != nullptr)
+      measure(candidate, unquantized->output(index), outcome.fromUnquantized);
     if (auto expected = call.expected.find(index); expected != call.expected.end())
-      measure(expected->second, outcome.fromExpected);
+      measure(unquantized != nullptr ? *unquantized : candidate, expected->second,
+              outcome.fromExpected);
   }
   return outcome;
 }
@@ -73,6 +81,9 @@ Verification verify(const Model &model, const VerifyOptions &options) {
   Runner candidate(model, options.compile, options.device);
   std::vector<TestCall> calls = options.calls(candidate.program());
   Runner reference = Runner::reference(model, options.compile);
+  std::unique_ptr<Runner> unquantized;
+  if (CompileOptions plain = options.compile; std::exchange(plain.quantization, std::nullopt))
+    unquantized.reset(new Runner(Runner::reference(model, plain)));
   const Graph &graph = *reference.compilation().graph;
   if (calls.empty())
     calls = generateCalls(graph);
@@ -83,7 +94,8 @@ Verification verify(const Model &model, const VerifyOptions &options) {
       .tolerance = options.tolerance.value_or(defaultTolerance(graph, options.compile.precision))};
   for (const TestCall &call : calls) {
     options.compile.onStage(concat("Running ", call.name));
-    verification.calls.push_back(runCall(call, candidate, reference, verification.tolerance));
+    verification.calls.push_back(
+        runCall(call, candidate, reference, unquantized.get(), verification.tolerance));
   }
   auto wasSkipped = [](const CallOutcome &call) { return !call.skipped.empty(); };
   if (std::ranges::all_of(verification.calls, wasSkipped))

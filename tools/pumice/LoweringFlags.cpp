@@ -8,6 +8,8 @@
 
 namespace pumice::cli {
 
+constexpr int64_t kLargestGroup = 1 << 16;
+
 void LoweringFlags::declare(Parameters &parameters) {
   parameters.add(model_, {.names = "MODEL",
                           .help = "A .pt2 archive from torch.export.save, or a graph in text form",
@@ -23,6 +25,19 @@ void LoweringFlags::declare(Parameters &parameters) {
                               .choices = {"fp32", "fp16"}});
   parameters.add(lowering_.fp32Modules,
                  {"--fp32-module", "Keeps a module in float32 under fp16. Repeatable", "PATH"});
+  parameters.add(weightFormat_,
+                 {.names = "--quantize",
+                  .help = "Stores the weights of linear layers and embeddings as integers",
+                  .choices = {"int8", "int4"}});
+  parameters.add(groupSize_,
+                 {"--group-size",
+                  concat("The quantized weights that share a scale: a multiple of ",
+                         Quantization::kGroupAlignment, ", by default ", Quantization().groupSize),
+                  "N"},
+                 Quantization::kGroupAlignment, kLargestGroup);
+  parameters.add(
+      unquantizedModules_,
+      {"--no-quantize-module", "Leaves a module's weights out of --quantize. Repeatable", "PATH"});
   parameters.add(storage_, {.names = "--storage",
                             .help = "auto follows the target. texture means wherever one is sure "
                                     "to fit",
@@ -49,6 +64,21 @@ Model LoweringFlags::import() const {
   return importModel(model_, options);
 }
 
+std::optional<Quantization> LoweringFlags::quantization() const {
+  if (!weightFormat_ && (groupSize_ || !unquantizedModules_.empty()))
+    fail(ErrorKind::Usage, groupSize_ ? "--group-size" : "--no-quantize-module",
+         " has no effect without --quantize");
+  if (!weightFormat_)
+    return std::nullopt;
+  Quantization result{.format = weightFormat_ == "int4" ? WeightFormat::Int4 : WeightFormat::Int8,
+                      .excludedModules = unquantizedModules_};
+  result.groupSize = groupSize_.value_or(result.groupSize);
+  if (result.groupSize % Quantization::kGroupAlignment != 0)
+    fail(ErrorKind::Usage, "--group-size takes a multiple of ", Quantization::kGroupAlignment,
+         ", not ", result.groupSize);
+  return result;
+}
+
 CompileOptions LoweringFlags::options(Progress &progress) const {
   bool halves = precision_ == "fp16";
   if (!halves && !lowering_.fp32Modules.empty())
@@ -58,6 +88,7 @@ CompileOptions LoweringFlags::options(Progress &progress) const {
           .precision = halves ? Precision::Fp16 : Precision::Fp32,
           .storage = storage_ == "auto" ? StoragePolicy::Auto : forced,
           .lowering = lowering_,
+          .quantization = quantization(),
           .requireGpu = requireGpu_,
           .onStage = [&progress](const std::string &stage) { progress.update(stage); }};
 }

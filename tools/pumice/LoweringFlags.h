@@ -21,11 +21,16 @@ public:
   void checkOutput(const std::string &path) const;
 
 private:
+  std::optional<Quantization> quantization() const;
+
   std::string model_;
   std::string target_ = "generic";
   std::string precision_ = "fp32";
   std::string storage_ = "auto";
   std::vector<std::string> bounds_;
+  std::optional<std::string> weightFormat_;
+  std::optional<int64_t> groupSize_;
+  std::vector<std::string> unquantizedModules_;
   LoweringOptions lowering_;
   bool requireGpu_ = false;
 };

@@ -6,6 +6,7 @@
 #include "pumice/Ops/Lower.h"
 #include "pumice/Report/Report.h"
 #include "pumice/Target/Target.h"
+#include "pumice/Transforms/QuantizeWeights.h"
 
 namespace pumice {
 
@@ -16,6 +17,7 @@ struct CompileOptions {
   Precision precision = Precision::Fp32;
   StoragePolicy storage = StoragePolicy::Auto;
   LoweringOptions lowering;
+  std::optional<Quantization> quantization;
   bool requireGpu = false;
   /// Told of each slow stage as it starts.
   std::function<void(const std::string &)> onStage = [](const std::string &) {};

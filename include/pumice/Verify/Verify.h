@@ -56,7 +56,10 @@ struct CallOutcome {
   /// The error of a call that failed only in the program under test.
   std::string failure;
   std::vector<Deviation> fromCpu;
+  /// With quantized weights, it is the unquantized model that should give the expected results.
   std::vector<Deviation> fromExpected;
+  /// What quantizing the weights cost. It is reported, and never a failure.
+  std::vector<Deviation> fromUnquantized;
 
   bool matchesCpu() const;
   bool matchesExpected() const;

@@ -1,4 +1,4 @@
-// Sums, means and maxima of runs of an embedding table's rows.
+// Sums, means and maxima of runs of an embedding table's rows, and limits on their norms.
 #include "Indexing/Positions.h"
 
 namespace pumice::ops {
@@ -50,7 +50,7 @@ private:
 /// Gives the bags, each index's bag, the bags' sizes, and the rows that the maxima came from.
 Tensors embeddingBag(Builder &b, const Tensor &weight, const Tensor &indices, const Tensor &offsets,
                      int64_t modeNumber, const MaybeTensor &scales, bool endsWithTotal,
-                     std::optional<Expr> skippedRow) {
+                     std::optional<Expr> skippedRow, const Recorded &recorded) {
   require(modeNumber >= 0 && modeNumber <= 2, "mode is ", modeNumber);
   auto mode = static_cast<BagMode>(modeNumber);
   if (scales)
@@ -71,9 +71,16 @@ Tensors embeddingBag(Builder &b, const Tensor &weight, const Tensor &indices, co
   });
 
   DType integer = promoteTypes(indices.dtype(), offsets.dtype());
-  Tensors results{result, convert(b, bags.owners(), integer), convert(b, sizes, integer)};
+  // PyTorch's kernels leave out or lengthen what only a gradient would need.
+  auto asRecorded = [&](const Tensor &vector, size_t result) {
+    Expr length = vector.size(0);
+    if (result < recorded.count() && isEqual(recorded.elements[result], length) == 0)
+      length = recorded.elements[result] == 0 ? 0 : offsets.size(0);
+    return b.map({length}, integer, [&](const Index &at) { return vector.loadOrZero(at); });
+  };
+  Tensors results{result, asRecorded(bags.owners(), 1), asRecorded(sizes, 2)};
   if (mode != BagMode::Max) {
-    results.push_back(results.back());
+    results.push_back(asRecorded(sizes, 3));
     return results;
   }
   Tensor winners = bags.combine(Combine::Min, features, DType::I32, [&](const Index &at) {
@@ -103,10 +110,11 @@ const Op kEmbeddingBag(
     kBagOperands,
     [](Builder &b, const Tensor &weight, const Tensor &indices, const Tensor &offsets, bool,
        int64_t mode, bool, const MaybeTensor &scales, bool endsWithTotal,
-       std::optional<Expr> skippedRow) {
+       std::optional<Expr> skippedRow, const Recorded &recorded) {
       if (skippedRow)
         skippedRow = wrapPosition(*skippedRow, weight.size(0));
-      return embeddingBag(b, weight, indices, offsets, mode, scales, endsWithTotal, skippedRow);
+      return embeddingBag(b, weight, indices, offsets, mode, scales, endsWithTotal, skippedRow,
+                          recorded);
     });
 
 // Here a padding_idx of -1 means none.
@@ -120,10 +128,32 @@ const Op kEmbeddingBagKernel(
      "-> (Tensor, Tensor, Tensor, Tensor)"},
     kBagOperands,
     [](Builder &b, const Tensor &weight, const Tensor &indices, const Tensor &offsets, bool,
-       int64_t mode, bool, const MaybeTensor &scales, bool endsWithTotal, int64_t skippedRow) {
+       int64_t mode, bool, const MaybeTensor &scales, bool endsWithTotal, int64_t skippedRow,
+       const Recorded &recorded) {
       return embeddingBag(b, weight, indices, offsets, mode, scales, endsWithTotal,
-                          skippedRow < 0 ? std::nullopt : std::optional<Expr>(skippedRow));
+                          skippedRow < 0 ? std::nullopt : std::optional<Expr>(skippedRow),
+                          recorded);
     });
+
+/// Scales down each row that `indices` names until its norm is at most `limit`.
+Tensor renormalizeRows(Builder &b, const Tensor &self, const Tensor &indices, double limit,
+                       double p) {
+  Tensor named = b.scatter(
+      Combine::Replace, {self.size(0)}, DType::Bool,
+      [](const Index &) { return Scalar::boolean(false); }, indices.shape(),
+      [&](const Index &at) {
+        return Builder::Update{{b.checkedIndex(indices(at), self.size(0), true)},
+                               Scalar::boolean(true)};
+      });
+  Tensor norms = normOf(b, {self.shape(), {1}, false}, self.dtype(), p, self);
+  return b.map(self.shape(), self.dtype(), [&](const Index &at) {
+    Scalar norm = norms({at[0]});
+    return self(at) * select(named({at[0]}) & isLess(limit, norm), limit / (norm + 1e-7), 1);
+  });
+}
+const Op kRenormalizeRows(
+    "embedding_renorm(Tensor self, Tensor indices, float max_norm, float norm_type) -> Tensor",
+    {dtypes("self", kFloats), ranks("self", 2, 2), dtypes("indices", kIndices)}, renormalizeRows);
 
 } // namespace
 } // namespace pumice::ops

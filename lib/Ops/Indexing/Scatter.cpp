@@ -93,21 +93,21 @@ const Op kScatter(
      "-> Tensor",
      "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
      "scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor"},
-    {dtypes("index", kIndices)},
+    {dtypes("index", kIntegers)},
     [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index, const Operand &src,
        const std::optional<std::string> &reduce) {
       return scatterElements(b, self, dim, index, src,
                              reduce ? scatterRuleNamed(*reduce) : ScatterRule());
     });
 const Op kScatterAdd("scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                     {dtypes("index", kIndices)},
+                     {dtypes("index", kIntegers)},
                      [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                         const Tensor &src) {
                        return scatterElements(b, self, dim, index, src, {Combine::Sum});
                      });
 const Op kScatterReduce("scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, "
                         "str reduce, *, bool include_self=True) -> Tensor",
-                        {dtypes("index", kIndices)},
+                        {dtypes("index", kIntegers)},
                         [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                            const Tensor &src, const std::string &reduce, bool includesSelf) {
                           return scatterElements(b, self, dim, index, src,

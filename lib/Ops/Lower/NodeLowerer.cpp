@@ -97,7 +97,8 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
   std::vector<Argument> arguments = bindArguments(*op, passed);
   Argument recorded{.number = {node.results.empty() ? Expr() : model_[node.results[0]].number}};
   for (ValueRef result : node.results)
-    recorded.items.push_back({.dtype = model_[result].dtype});
+    recorded.items.push_back(
+        {.number = {product(model_[result].shape)}, .dtype = model_[result].dtype});
   std::vector<DType> resultTypes = Parameter<Recorded>::read(recorded).dtypes;
   SourceNode &source = graph_.nodes[node.source];
   for (const Constraint &constraint : op->constraints())

@@ -88,8 +88,10 @@ template <> std::string Parameter<std::string>::read(const Argument &argument) {
 
 template <> Recorded Parameter<Recorded>::read(const Argument &argument) {
   Recorded recorded{.range = argument.number.value.range()};
-  for (const Argument &result : argument.items)
+  for (const Argument &result : argument.items) {
     recorded.dtypes.push_back(result.dtype);
+    recorded.elements.push_back(result.number.value);
+  }
   return recorded;
 }
 

@@ -1,5 +1,5 @@
 // Arithmetic on complex tensors, which the importer has split into their real and imaginary parts.
-#include "Common/Lowering.h"
+#include "Spatial/Padding.h"
 
 namespace pumice::ops {
 namespace {
@@ -112,6 +112,14 @@ const Op kConjugate(spell({"complex::conj", "complex::_conj", "complex::conj_phy
                       return Tensors{self.at(0), mapElements(b, self.at(1), self.at(1).dtype(),
                                                              [](Scalar y) { return -y; })};
                     });
+
+const Op kComplexPad(
+    "complex::constant_pad_nd(Tensor[] self, SymInt[] pad, Scalar[] value=0) -> (Tensor, Tensor)",
+    {}, [](Builder &b, const Tensors &self, const Shape &amounts, std::vector<Number> value) {
+      value.resize(2);
+      return Tensors{pad(b, self.at(0), amounts, "constant", value[0]),
+                     pad(b, self.at(1), amounts, "constant", value[1])};
+    });
 
 const Op kRealPart("complex::real(Tensor[] self) -> Tensor", {},
                    [](Builder &, const Tensors &self) { return self.at(0); });

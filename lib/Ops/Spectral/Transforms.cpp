@@ -69,6 +69,15 @@ std::vector<std::string> transformSchemas(std::string_view name, std::string_vie
     schemas.push_back(concat("complex::fft_", name, signature, results));
   return schemas;
 }
+/// A transform with a real result may take a real spectrum, and then has no complex value at all.
+std::vector<std::string> realResultSchemas(std::string_view name) {
+  std::vector<std::string> schemas = transformSchemas(name, "Tensor");
+  for (std::string schema : transformSchemas(name, "Tensor")) {
+    schema.erase(schema.find("[] self"), 2);
+    schemas.push_back(schema.substr(schema.find("fft_")));
+  }
+  return schemas;
+}
 constexpr std::string_view kTwoParts = "(Tensor, Tensor)";
 const Op kFft(transformSchemas("fft", kTwoParts), {ranks("self", 1)},
               namedTransform(Direction::Forward, Halved::Neither));
@@ -76,9 +85,9 @@ const Op kIfft(transformSchemas("ifft", kTwoParts), {ranks("self", 1)},
                namedTransform(Direction::Inverse, Halved::Neither));
 const Op kRfft(transformSchemas("rfft", kTwoParts), {ranks("self", 1)},
                namedTransform(Direction::Forward, Halved::Result));
-const Op kIrfft(transformSchemas("irfft", "Tensor"), {ranks("self", 1)},
+const Op kIrfft(realResultSchemas("irfft"), {ranks("self", 1)},
                 namedTransform(Direction::Inverse, Halved::Input));
-const Op kHfft(transformSchemas("hfft", "Tensor"), {ranks("self", 1)},
+const Op kHfft(realResultSchemas("hfft"), {ranks("self", 1)},
                namedTransform(Direction::Forward, Halved::Input));
 const Op kIhfft(transformSchemas("ihfft", kTwoParts), {ranks("self", 1)},
                 namedTransform(Direction::Inverse, Halved::Result));
@@ -111,19 +120,20 @@ const Op kComplexToComplex(
     });
 
 /// The window, or ones, centred in a frame of `length` samples.
-Tensor centredWindow(Builder &b, const MaybeTensor &window, Expr length, MaybeSize windowLength,
+Tensor centredWindow(Builder &b, const Parts &window, Expr length, MaybeSize windowLength,
                      DType dtype) {
   Expr size = windowLength.value_or(length);
-  if (window)
-    sameSize(b, window->size(0), size);
+  require(window.size() < 2, "the window is complex");
+  if (!window.empty())
+    sameSize(b, window[0].size(0), size);
   Expr before = floorDiv(length - size, 2);
-  return pad(b, window ? convert(b, *window, dtype) : full(b, {size}, dtype, {1}),
+  return pad(b, window.empty() ? full(b, {size}, dtype, {1}) : convert(b, window[0], dtype),
              {before, length - size - before}, "constant");
 }
 
 /// Gives [..., frequencies, frames].
 Parts shortTimeTransform(Builder &b, const Tensor &signal, Expr length, MaybeSize givenHop,
-                         MaybeSize windowLength, const MaybeTensor &window, bool normalized,
+                         MaybeSize windowLength, const Parts &window, bool normalized,
                          std::optional<bool> onesided) {
   Expr hop = givenHop.value_or(floorDiv(length, 4));
   b.guard(isLess(0, hop), "hop_length must be positive");
@@ -142,12 +152,13 @@ Parts shortTimeTransform(Builder &b, const Tensor &signal, Expr length, MaybeSiz
 }
 
 auto shortTime(bool stacksParts) {
-  return [=](Builder &b, const Tensor &self, Expr length, MaybeSize hop, MaybeSize windowLength,
-             const MaybeTensor &window, bool normalized, std::optional<bool> onesided,
+  return [=](Builder &b, const Parts &self, Expr length, MaybeSize hop, MaybeSize windowLength,
+             const Parts &window, bool normalized, std::optional<bool> onesided,
              const Argument & /*return_complex*/, std::optional<bool> alignsToWindow) {
+    require(self.size() == 1, "the signal is complex");
     require(!alignsToWindow.value_or(false), "align_to_window is True");
     Parts parts =
-        shortTimeTransform(b, self, length, hop, windowLength, window, normalized, onesided);
+        shortTimeTransform(b, self[0], length, hop, windowLength, window, normalized, onesided);
     return stacksParts ? Parts{stack(b, parts, -1)} : parts;
   };
 }
@@ -163,8 +174,8 @@ const Op kComplexStft(concat("complex::stft", kShortTimeArguments, kTwoParts), k
 
 /// Adds up the overlapping frames, and divides by the window's squares added up likewise.
 Tensor inverseShortTime(Builder &b, const Parts &self, Expr length, MaybeSize givenHop,
-                        MaybeSize windowLength, const MaybeTensor &window, bool centres,
-                        bool normalized, const Argument & /*onesided*/, MaybeSize signalLength,
+                        MaybeSize windowLength, const Parts &window, bool centres, bool normalized,
+                        const Argument & /*onesided*/, MaybeSize signalLength,
                         bool returnsComplex) {
   require(!returnsComplex, "return_complex is True");
   Expr hop = givenHop.value_or(floorDiv(length, 4));

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "pumice/IR/Graph.h"
+
+namespace pumice {
+
+enum class WeightFormat : uint8_t { Int8, Int4 };
+
+struct Quantization {
+  static constexpr int64_t kGroupAlignment = 8;
+
+  WeightFormat format = WeightFormat::Int8;
+  /// The weights in a row that share a scale. A multiple of kGroupAlignment.
+  int64_t groupSize = 32;
+  /// Paths of modules whose weights stay as they are, with those of the modules within them.
+  std::vector<std::string> excludedModules;
+};
+
+/// Replaces each float weight of a matrix product or an embedding by a map that decodes integers.
+/// All of its users read that map, so a tied weight is stored once. The integers and their scales
+/// are constants, computed while the program is written. Runs before `simplify`.
+/// It is a usage error if there is no such weight, or if an excluded module has none.
+void quantizeWeights(Graph &graph, const Quantization &quantization);
+
+} // namespace pumice

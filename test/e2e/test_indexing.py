@@ -1,0 +1,120 @@
+"""Operators that index, order and count, and sizes that depend on the data."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randint, randn
+from torch.export import Dim
+
+ROWS = {0: Dim("rows", min=2, max=300)}
+
+
+def test_advanced_indexing(pumice, form):
+    def index(x, i, j):
+        written = x.clone()
+        written[:, j] = x[:, :1] * 2
+        return x[i], x[i, :, j], x[:, j, j], written, x.index_put((i, j), x[0, 0], accumulate=True)
+
+    calls = [(randn(n, 4, 5), randint(-n, n, (3, 1)), torch.tensor([3, -4])) for n in (6, 2, 41)]
+    pumice.check(index, calls, (ROWS, None, None), form=form)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_scatters_with_repeated_positions(pumice, dtype):
+    def scatter(x, index, source):
+        return [
+            x.scatter_reduce(0, index, source, reduce, include_self=include_self)
+            for reduce in ("sum", "prod", "mean", "amax", "amin")
+            for include_self in (True, False)
+        ] + [x.index_add(0, index[:, 0], source, alpha=2), x.index_fill(0, index[:, 0], 7)]
+
+    x, source = (randn(7, 3) * 3).to(dtype), (randn(9, 3) * 3).to(dtype)
+    pumice.check(scatter, [(x, randint(5, (9, 3)), source)])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: F.embedding(i, x),
+        lambda x, i: x[i],
+        lambda x, i: x[:1].index_select(0, i - i[0]),
+        lambda x, i: x.index_copy(0, i, x[:2]),
+        lambda x, i: F.one_hot(i, 5),
+    ],
+    ids=["embedding", "index", "axis_of_one", "index_copy", "one_hot"],
+)
+def test_a_bad_index_fails_the_call(pumice, function):
+    x = randn(5, 3)
+    program = pumice.lower(pumice.export(function, (x, torch.tensor([1, 1])))).program
+    for bad in (5, -6, 1 << 32):
+        message = pumice.refusal(program, (x, torch.tensor([0, bad])))
+        assert "out of range" in message and "aten." in message
+
+
+def test_sizes_that_depend_on_the_data(pumice, form):
+    def select(x):
+        kept = x[x[:, 0] > 0]
+        return kept.sum(0), kept * 2, (x > 1).nonzero(), x.masked_select(x < 0).cumsum(0)
+
+    calls = [(randn(9, 3),), (randn(300, 3),), (-torch.rand(4, 3),), (torch.rand(2, 3) + 1,)]
+    pumice.check(select, calls, (ROWS,), form=form)
+
+
+def test_runs_and_counts(pumice):
+    def count(x, repeats):
+        return (
+            x.repeat_interleave(repeats, 0),
+            repeats.unique(return_inverse=True, return_counts=True),
+            torch.unique_consecutive(repeats),
+            repeats.bincount(minlength=2),
+        )
+
+    calls = [(randn(n, 2), randint(4, (n,))) for n in (7, 2, 70)]
+    pumice.check(count, calls, (ROWS, ROWS))
+
+
+def test_assignment_under_a_mask_needs_no_read_by_the_host(pumice):
+    def assign(x, row):
+        x = x.clone()
+        x[x[:, 0] > 0] = row
+        return x
+
+    report = pumice.check(assign, [(randn(9, 3), randn(3))])
+    assert report["dispatches"] <= 2
+
+
+def test_masked_scatter_refuses_a_short_source(pumice):
+    def spread(x, source):
+        return x.masked_scatter(x > 0, source)
+
+    call = (torch.tensor([1.0, -1, 2, -2]), randn(3))
+    program = pumice.lower(pumice.export(spread, call)).program
+    pumice.compare(program, spread, [call])
+    assert "more elements than source" in pumice.refusal(program, (torch.ones(4), randn(3)))
+
+
+def test_ordering(pumice):
+    def order(x):
+        column = x[:, 0].sort().values
+        return (
+            x.round().sort(dim=0, descending=True, stable=True),
+            x.topk(x.shape[0] // 2, 0).values,
+            x.median(0).values,
+            x.nanmedian(0).values,
+            x.round()[:, 0].mode().values,
+            x.nanquantile(0.3, 0),
+            x.cummax(0),
+            (x * 90).logcumsumexp(0),
+            torch.searchsorted(column, x[:, 2].contiguous()),
+        )
+
+    calls = [(randn(n, 3),) for n in (8, 5, 257)]
+    calls[1][0][2, 1] = float("nan")
+    pumice.check(order, calls, ({0: Dim.DYNAMIC(min=4, max=300)},))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_embedding_bags(pumice, mode):
+    """The second bag is empty."""
+    call = (randint(9, (11,)), torch.tensor([0, 4, 4, 7]))
+    pumice.check(nn.EmbeddingBag(9, 5, mode=mode, padding_idx=2), [call])

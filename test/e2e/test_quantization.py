@@ -1,0 +1,151 @@
+"""Graphs that arrive quantized, and weights that are quantized at lowering."""
+
+import json
+
+import pytest
+import torch
+import torch.ao.quantization.fx._decomposed  # noqa: F401 (registers the operators)
+import torch.nn.functional as F
+from harness import cosine, eager_results
+from torch import nn, randn
+from torch.export import Dim
+
+ops = torch.ops.quantized_decomposed
+INT8 = (-128, 127, torch.int8)
+ROWS = ({0: Dim("rows", min=1, max=40)},)
+# A sum that lands on a rounding boundary may go either way.
+ONE_STEP = 1.01 / 127
+
+
+def through_int8(x, scale, zero):
+    return ops.dequantize_per_tensor(
+        ops.quantize_per_tensor(x, scale, zero, *INT8), scale, zero, *INT8
+    )
+
+
+def rows(width):
+    return [(randn(n, width),) for n in (5, 1, 33)]
+
+
+def test_quantizing_gives_the_same_integers(pumice, storage):
+    def quantize(x, scales, zeros):
+        return (
+            ops.quantize_per_tensor(x, 0.013, 130, 0, 255, torch.uint8),
+            ops.quantize_per_channel(x, scales[:, 0], zeros[:, 0], 0, *INT8),
+            ops.quantize_per_channel_group(x, scales, zeros, -8, 7, torch.int8, 8),
+        )
+
+    call = (randn(5, 24), torch.rand(5, 3) / 9 + 0.01, torch.randint(-3, 3, (5, 3)))
+    pumice.check(quantize, [call], flags=["--storage", storage])
+
+
+class Int8Convolution(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("weight", torch.randint(-128, 128, (10, 6, 3, 3), dtype=torch.int8))
+        self.register_buffer("scales", (torch.rand(10).double() + 0.5) / 600)
+
+    def forward(self, x):
+        weight = ops.dequantize_per_channel(self.weight, self.scales, None, 0, *INT8)
+        return through_int8(F.conv2d(through_int8(x, 0.03, -40), weight, padding=1), 0.02, 0)
+
+
+def test_a_convolution_pads_with_the_zero_point(pumice, storage):
+    calls = [(randn(2, 6, 9, 11),)]
+    pumice.check(Int8Convolution(), calls, tolerance=ONE_STEP, flags=["--storage", storage])
+
+
+def test_parameters_chosen_at_each_call_stay_on_the_gpu(pumice):
+    def requantize(x):
+        tensor = ops.choose_qparams.tensor(x, -128, 127, 1e-7, torch.int8)
+        token = ops.choose_qparams_per_token_asymmetric(x, torch.int8)
+        whole = ops.quantize_per_tensor.tensor(x, *tensor, *INT8)
+        tokens = ops.quantize_per_token(x, *token, *INT8)
+        return (
+            ops.dequantize_per_tensor.tensor(whole, *tensor, *INT8),
+            ops.dequantize_per_token(tokens, *token, *INT8, torch.float32),
+        )
+
+    pumice.check(requantize, rows(19), ROWS)
+
+
+@pytest.mark.parametrize("mapping", ["ASYMMETRIC", "SYMMETRIC", "SYMMETRIC_NO_CLIPPING_ERR"])
+def test_torchao_affine_operators(pumice, mapping):
+    import torchao.quantization  # noqa: F401 (registers the operators)
+
+    def requantize(x):
+        block, affine = [2, 8], torch.ops.torchao
+        parameters = affine.choose_qparams_affine(x, mapping, block, torch.int8, -8, 7)
+        levels = affine.quantize_affine(x * 0.9, block, *parameters, torch.int8, -8, 7)
+        return *parameters, levels, affine.dequantize_affine(levels, block, *parameters, torch.int8)
+
+    pumice.check(requantize, [(randn(6, 24),)])
+
+
+class TiedModel(nn.Module):
+    """Its widths are not multiples of the group size."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(1500, 204)
+        self.middle = nn.Sequential(nn.Linear(204, 300), nn.Tanh())
+        self.transposed = nn.Parameter(randn(300, 204) / 17)
+        self.head = nn.Linear(204, 1500, bias=False)
+        self.head.weight = self.table.weight
+
+    def forward(self, ids):
+        return self.head(self.middle(self.table(ids)) @ self.transposed)
+
+
+TOKENS = [(torch.arange(n) * 37,) for n in (5, 1, 33)]
+
+
+@pytest.mark.parametrize(
+    ("format", "bits", "least_cosine"), [("int8", 8.5, 0.9999), ("int4", 5, 0.985)]
+)
+def test_quantized_weights_stay_packed(pumice, form, format, bits, least_cosine):
+    model = TiedModel().eval()
+    archive = pumice.export(model, TOKENS[0], ROWS, form=form)
+    lowered = pumice.lower(archive, "--quantize", format)
+    pairs = zip(pumice.run(lowered.program, TOKENS), eager_results(model, TOKENS), strict=True)
+    for actual, expected in pairs:
+        assert least_cosine < cosine(actual["output_0"], expected["output_0"]) < 1 - 1e-6
+    weights = sum(parameter.numel() for parameter in model.parameters())
+    assert lowered.program.stat().st_size < 1.1 * weights * bits / 8 + 100_000
+
+
+def test_weights_on_the_grid_lose_nothing(pumice, storage):
+    """Each group holds both ends of its range, or is constant."""
+    levels = torch.randint(16, (37, 5, 16))
+    levels[..., 3], levels[..., 6], levels[1] = 0, 15, 9
+    layer = nn.Linear(77, 37)
+    steps = 2.0 ** torch.randint(-30, 3, (37, 5, 1))
+    layer.weight.data = ((levels - 5) * steps).flatten(1)[:, :77].contiguous()
+    flags = ["--quantize", "int4", "--group-size", 16, "--storage", storage]
+    pumice.check(layer, rows(77), ROWS, flags=flags)
+
+
+def test_verify_reports_the_cost_and_modules_can_be_left_out(pumice):
+    archive = pumice.export(TiedModel(), TOKENS[0])
+
+    def cost(*flags):
+        report = json.loads(
+            pumice("verify", archive, "--json", "--quantize", "int4", *flags).stdout
+        )
+        return 1 - report["calls"][0]["quantization"][0]["cosine"]
+
+    assert 0 < cost("--no-quantize-module", "head") < 0.75 * cost()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--group-size", 32], "without --quantize"),
+        (["--quantize", "int4", "--group-size", 12], "multiple of 8"),
+        (["--quantize", "int8", "--no-quantize-module", "1"], "no linear layer or embedding lies"),
+        (["--quantize", "int8", "--no-quantize-module", "0"], "would have no effect"),
+    ],
+)
+def test_flags_that_would_do_nothing_are_refused(pumice, flags, message):
+    archive = pumice.export(nn.Sequential(nn.Linear(8, 3), nn.ReLU()), (randn(2, 8),))
+    assert message in pumice("lower", archive, *flags, status=2).stderr

@@ -1,0 +1,122 @@
+"""Convolution, pooling, padding and resampling at sizes that change from call to call."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randn
+from torch.export import Dim
+
+IMAGE = ({0: Dim("n", min=1, max=3), 2: Dim.DYNAMIC(min=8, max=40), 3: Dim.DYNAMIC(min=8, max=40)},)
+
+
+def images(channels=6):
+    return [(randn(n, channels, h, w),) for n, h, w in ((2, 12, 10), (1, 23, 8), (3, 9, 17))]
+
+
+class Branches(nn.ModuleList):
+    def forward(self, x):
+        return [branch(x) for branch in self]
+
+
+def test_convolutions(pumice, storage):
+    layers = [
+        nn.Conv2d(6, 5, (2, 3), (2, 1), (0, 2), (3, 1), bias=False),
+        nn.Conv2d(6, 9, 3, padding=1, groups=3),
+        nn.Conv2d(6, 12, 3, 2, 1, groups=6),
+        nn.Conv2d(6, 4, (4, 2), padding="same", dilation=(1, 3)),
+        nn.Conv2d(6, 3, 3, padding=2, padding_mode="circular"),
+    ]
+    pumice.check(Branches(layers), images(), IMAGE, flags=["--storage", storage])
+
+
+def test_transposed_convolutions(pumice):
+    """Kernels that the stride does not divide, and dilations that share a factor with it."""
+    layers = [
+        nn.ConvTranspose2d(6, 5, 4, 2, 1),
+        nn.ConvTranspose2d(6, 4, (5, 2), (3, 4), (2, 0), (2, 1), groups=2),
+        nn.ConvTranspose2d(6, 6, 3, (4, 3), 3, (1, 2), groups=6, dilation=(6, 2)),
+        nn.ConvTranspose2d(6, 2, 3, 1, 1, 1, dilation=2),
+    ]
+    pumice.check(Branches(layers), images(), IMAGE)
+
+
+def test_pooling(pumice):
+    def pool(x):
+        return (
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
+            F.max_pool2d(x, (2, 3), (1, 2), dilation=(3, 1)),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, 4, 3, 2, count_include_pad=False),
+            F.adaptive_avg_pool2d(x, (5, 3)),
+            F.adaptive_max_pool2d(x, (3, 7), return_indices=True),
+        )
+
+    calls = images()
+    calls[1][0][0, :, 2:4, 3] = float("nan")
+    calls[2][0].round_()
+    pumice.check(pool, calls, IMAGE)
+
+
+def test_fractional_pooling_and_unpooling(pumice):
+    def pool(x, samples):
+        values, indices = F.max_pool2d(x, 2, return_indices=True)
+        return (
+            F.fractional_max_pool2d(x, (2, 3), (4, 5), _random_samples=samples[..., :2]),
+            F.fractional_max_pool3d(x[None], 2, (1, 4, 3), _random_samples=samples[:1, :2]),
+            F.max_unpool2d(values, indices, 2),
+        )
+
+    pumice.check(pool, [(randn(2, 3, 10, 12), torch.rand(2, 3, 3))])
+
+
+def test_padding_by_symbolic_amounts(pumice):
+    def pad(x):
+        half = x.shape[3] // 2
+        return [F.pad(x, (half, -2, 1, 3), mode) for mode in ("reflect", "replicate", "constant")]
+
+    pumice.check(pad, images(), IMAGE)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_resizing(pumice, mode):
+    def resize(x):
+        results = [F.interpolate(x, scale_factor=factor, mode=mode) for factor in (2, 1.7, 0.6)]
+        results.append(F.interpolate(x, (x.shape[3] + 3, 11), mode=mode))
+        if mode.startswith("bi"):
+            results.append(F.interpolate(x, (7, 30), mode=mode, align_corners=True))
+            results.append(F.interpolate(x, (5, 19), mode=mode, antialias=True))
+        return results
+
+    pumice.check(resize, images(2), IMAGE)
+
+
+def test_bytes_are_resized_exactly(pumice):
+    def resize(x):
+        return [
+            F.interpolate(x, (9, 31), mode=mode, antialias=antialias)
+            for mode in ("bilinear", "bicubic")
+            for antialias in (False, True)
+        ]
+
+    pumice.check(resize, [(torch.randint(256, (1, 3, 25, 18), dtype=torch.uint8),)])
+
+
+def test_sampling_on_a_grid(pumice):
+    def warp(x, theta):
+        grid = F.affine_grid(theta, (2, 3, 5, 7), align_corners=False)
+        return [
+            F.grid_sample(x, grid, mode, border, align_corners=border == "border")
+            for mode in ("nearest", "bilinear", "bicubic")
+            for border in ("zeros", "border", "reflection")
+        ]
+
+    pumice.check(warp, [(randn(2, 3, 6, 9), randn(2, 2, 3))])
+
+
+def test_blocks(pumice):
+    def rearrange(x):
+        columns = F.unfold(x, (3, 2), (1, 2), 1, (2, 1))
+        image = F.fold(columns, x.shape[2:], (3, 2), (1, 2), 1, (2, 1))
+        return columns, image, F.pixel_unshuffle(F.pixel_shuffle(x, 2)[..., 2:], 2)
+
+    pumice.check(rearrange, images(4), IMAGE)
