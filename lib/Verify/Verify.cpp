@@ -7,6 +7,7 @@
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace pumice {
 namespace {

@@ -97,13 +97,13 @@ def test_ordering(pumice):
     def order(x):
         column = x[:, 0].sort().values
         return (
-            x.round().sort(dim=0, descending=True, stable=True),
+            *x.round().sort(dim=0, descending=True, stable=True),
             x.topk(x.shape[0] // 2, 0).values,
             x.median(0).values,
             x.nanmedian(0).values,
             x.round()[:, 0].mode().values,
             x.nanquantile(0.3, 0),
-            x.cummax(0),
+            *x.cummax(0),
             (x * 90).logcumsumexp(0),
             torch.searchsorted(column, x[:, 2].contiguous()),
         )

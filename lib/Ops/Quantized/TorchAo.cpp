@@ -34,13 +34,14 @@ const Op kQuantizeAffine(
 const Op kDequantizeAffine(
     "torchao::dequantize_affine(Tensor input, SymInt[] block_size, Tensor scale, "
     "Tensor? zero_point, ScalarType input_dtype, Scalar? quant_min=None, Scalar? quant_max=None, "
-    "ScalarType output_dtype=float) -> Tensor",
+    "ScalarType? output_dtype=None) -> Tensor",
     {dtypes("input", kIntegers), dtypes("scale", kFloats), outputDTypes(0, kUnquantized)},
     [](Builder &b, const Tensor &input, const Shape &blockSize, const Tensor &scale,
        const std::optional<Operand> &zeroPoint, const Argument &, const Argument &,
-       const Argument &, DType dtype) {
+       const Argument &, std::optional<DType> dtype) {
       return dequantize(b, input,
-                        {b, Blocks::ofSize(b, input.shape(), blockSize), scale, zeroPoint}, dtype);
+                        {b, Blocks::ofSize(b, input.shape(), blockSize), scale, zeroPoint},
+                        dtype.value_or(DType::F32));
     });
 
 Tensors chooseForBlocks(Builder &b, const Tensor &input, const std::string &mapping,
