@@ -102,14 +102,12 @@ Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &
   addFinishHook(writer, kernel);
   writer.add(glslFile(halves ? "matrix_product.glsl" : "product.glsl"));
   Variant variant = writer.finish(
-      concat(halves ? "cooperative-matrix product, " : "tiled product, ", tile), needs.invocations,
-      needs.sharedVectors * 16,
+      concat("product, ", problem, ", tile ", tile), needs.invocations, needs.sharedVectors * 16,
       [&](const auto &positions) {
         return positions[0] * ceilDiv(positions[1], tile.m) * ceilDiv(positions[2], tile.n);
       },
       chosen);
-  variant.problem = toString(problem);
-  variant.tile = toString(tile);
+  variant.choice = {toString(problem), toString(tile)};
   return variant;
 }
 

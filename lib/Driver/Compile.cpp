@@ -40,8 +40,13 @@ Compilation compile(const Model &model, const CompileOptions &options) {
     refuseCpuNodes(graph);
 
   options.onStage("Compiling kernels");
-  Code code = generateShaders(graph, plan, options.target, {options.precision == Precision::Fp16});
+  Code code = generateShaders(graph, plan, options.target,
+                              {options.precision == Precision::Fp16, options.tileRank});
   compileShaders(code);
+  for (const std::vector<Variant> &variants : code.variants)
+    for (const Variant &variant : variants)
+      if (variant.choice)
+        result.tileChoices[variant.description] = *variant.choice;
   result.regions = plan.regions;
   result.device = describeDeviceWork(graph, plan, code);
   if (!hasUnsupportedNodes(graph))

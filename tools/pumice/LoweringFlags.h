@@ -9,6 +9,8 @@ namespace pumice::cli {
 /// The model, and the flags of every command that lowers it.
 class LoweringFlags {
 public:
+  explicit LoweringFlags(std::string defaultTarget = "generic")
+      : target_(std::move(defaultTarget)) {}
   void declare(Parameters &parameters);
 
   const std::string &modelPath() const { return model_; }
@@ -24,7 +26,7 @@ private:
   std::optional<Quantization> quantization() const;
 
   std::string model_;
-  std::string target_ = "generic";
+  std::string target_;
   std::string precision_ = "fp32";
   std::string storage_ = "auto";
   std::vector<std::string> bounds_;

@@ -29,18 +29,22 @@ struct Shader {
   std::optional<MatrixShape> matrixShape;
 };
 
+/// An entry that Target::tuning could hold.
+struct TileChoice {
+  std::string problem;
+  std::string tile;
+};
+
 /// One way to run a kernel. At any call, exactly one of a kernel's variants has work.
 struct Variant {
-  /// Such as "matrix product, 64x64x32/2x2x1/2".
+  /// Such as "product, matrix 1x128x384x384, tile 32x32x64/2x2x1/2".
   std::string description;
   /// A position in Code::shaders.
   size_t shader = 0;
   /// For each launch.
   std::vector<std::array<Expr, 3>> grids;
   std::vector<std::vector<Expr>> pushConstants;
-  /// If its tile was a choice: the key and the value that would record it in Target::tuning.
-  std::string problem;
-  std::string tile;
+  std::optional<TileChoice> choice;
 };
 
 struct Code {

@@ -19,6 +19,8 @@ struct CompileOptions {
   LoweringOptions lowering;
   std::optional<Quantization> quantization;
   bool requireGpu = false;
+  /// As in CodeOptions.
+  std::optional<size_t> tileRank;
   /// Told of each slow stage as it starts.
   std::function<void(const std::string &)> onStage = [](const std::string &) {};
 };
@@ -28,6 +30,8 @@ struct Compilation {
   std::unique_ptr<Graph> graph;
   std::vector<Region> regions;
   DeviceWork device;
+  /// By the name of the kernel in the program.
+  std::map<std::string, TileChoice> tileChoices;
   /// Nothing if a node is unsupported, which only LoweringOptions::keepGoing allows.
   std::optional<ProgramFile> program;
 };
