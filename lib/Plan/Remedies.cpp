@@ -163,6 +163,27 @@ bool halveGather(Graph &graph, ValueId id, Scalar load, unsigned axis) {
   return true;
 }
 
+/// Copies out the slices that `id` reads from a wider tensor, such as the keys from a merged
+/// projection, so that neighbouring positions lie close together.
+bool compactSlices(Graph &graph, ValueId id, ValueId tensor) {
+  Shape extents = extentsOf(graph[id]);
+  bool compacted = false;
+  for (Scalar load : loadsOf(graph[id].bodies)) {
+    if (load->tensor != tensor)
+      continue;
+    Expr elements = 1;
+    for (size_t variable = 0; variable < extents.size(); ++variable)
+      if (load.uses(variable))
+        elements = elements * extents[variable];
+    if (elements.range().upper > product(graph[tensor].shape).range().upper / 2)
+      continue;
+    Scalar stored = materialize(graph, id, load);
+    replacePart(graph[id], load, stored);
+    compacted = true;
+  }
+  return compacted;
+}
+
 bool narrowReach(Planner &planner, ValueId id, ValueId tensor) {
   Graph &graph = planner.graph;
   std::vector<Scalar> loads = loadsOf(graph[id].bodies);
@@ -201,6 +222,9 @@ bool remedy(Planner &planner, const Obstacle &obstacle, std::set<ValueId> &unfus
     return true;
   }
   ValueId id = kernel.members[0];
+  bool multiplies = kernel.kind == KernelKind::Attention || kernel.kind == KernelKind::Product;
+  if (multiplies && obstacle.oversized && compactSlices(planner.graph, id, *obstacle.oversized))
+    return true;
   if (kernel.kind == KernelKind::Attention) {
     expandAttention(planner.graph, id);
     return true;

@@ -62,7 +62,7 @@ def test_require_gpu_gives_the_reason(pumice):
     archive = pumice.export(lambda x: x.double().exp(), (torch.randn(3),))
     message = pumice("lower", archive, "--require-gpu", status=3).stderr
     assert "aten.exp" in message
-    assert "float64" in message
+    assert "f64" in message
 
 
 def test_a_wrong_target_is_explained(pumice, archive):

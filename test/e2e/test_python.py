@@ -173,11 +173,11 @@ def test_verify_compares_with_eager_pytorch(layers):
     assert [comparison.call for comparison in result.comparisons] == [0, 1]
     assert pumice.verify(export(Counter(), (torch.ones(3),)))
 
-    overflowing = export(Lambda(lambda x: (x * 1e6).cumsum(0).cumsum(1) / 1e6), (randn(4, 4),))
+    overflowing = export(Lambda(lambda x: (x @ x @ x).tanh() * (x @ x)), (randn(8, 8) * 500,))
     assert pumice.verify(overflowing)
     result = pumice.verify(overflowing, precision="fp16")
     assert not result
-    assert "cumsum" in result.diagnosis
+    assert "matmul" in result.diagnosis
 
 
 def test_the_package_holds_the_command():
