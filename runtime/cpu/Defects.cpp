@@ -121,7 +121,7 @@ private:
         types.push_back(body->instructions()->Get(result)->type());
     }
     bool isSingle = counts == std::vector<size_t>{1};
-    bool isFlat = isSingle && kernel_.inner()->size() == 0;
+    bool isFlat = isSingle && kernel_.inner()->empty();
     bool replaces = kernel_.combine() == fb::CpuCombine::Replace;
     switch (kernel_.primitive()) {
     case CpuPrimitive::Map:

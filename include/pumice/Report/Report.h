@@ -48,7 +48,7 @@ struct Report {
   std::vector<ReportSize> sizes;
   std::vector<ReportNode> nodes;
   std::vector<ReportPartition> partitions;
-  /// Empty if a node is unsupported, since nothing is planned then.
+  /// It leaves out the work of unsupported nodes.
   DeviceWork device;
   std::optional<uint64_t> programBytes;
   /// From a profile: microseconds for each kernel, or none at all.

@@ -1,0 +1,33 @@
+#include "Pass.h"
+
+#include "pumice/Transforms/Passes.h"
+
+namespace pumice::opt {
+namespace {
+
+template <void (*Transform)(Graph &)> void onGraph(Session &session) { Transform(session.graph); }
+
+template <void (*Transform)(Graph &, const Target &)> void forTarget(Session &session) {
+  Transform(session.graph, session.target);
+}
+
+const PassRegistration simplifying({"simplify", "See through views, and merge equal values",
+                                    onGraph<simplify>});
+const PassRegistration recognizing({"recognize-attention",
+                                    "Make product, softmax, product one value",
+                                    forTarget<recognizeAttention>});
+const PassRegistration folding({"fold-scales", "Fold a constant scale and shift into weights",
+                                onGraph<foldScales>});
+const PassRegistration merging({"merge-products", "Join products of one activation",
+                                onGraph<mergeProducts>});
+const PassRegistration splitting({"split-long-reductions", "Reduce long rows in two steps",
+                                  onGraph<splitLongReductions>});
+const PassRegistration transferring({"insert-transfers", "Add the copies at the edges of the GPU",
+                                     onGraph<insertTransfers>});
+const PassRegistration inlining({"inline-maps", "Compute cheap maps inside their users",
+                                 onGraph<inlineMaps>});
+const PassRegistration optimizing({"optimize", "Run every transform, as the compiler does",
+                                   forTarget<optimize>});
+
+} // namespace
+} // namespace pumice::opt
