@@ -56,6 +56,13 @@ Scalar inlinedLoad(const Graph &graph, Scalar load) {
   Scalar body = substitute(producer.bodies[0], load->index);
   if (contains(producer.bodies[0], ScalarOp::Check))
     body = checkedOnlyIf(body, isInside(load->index, producer.shape));
+  // An index that the map ignores, as a broadcast does, must still be checked.
+  for (size_t axis = 0; axis < load->index.size(); ++axis)
+    if (Expr position = load->index[axis]; position->hasIndirect && !producer.bodies[0].uses(axis))
+      forEachPart(Scalar::of(position, DType::I32), [&](Scalar part) {
+        if (part.op() == ScalarOp::Check)
+          body = Scalar::check(body, part.operand(1), part->message);
+      });
   if (!load->zeroOutside)
     return body;
   if (body.op() == ScalarOp::Load && fallsOutsideToo(graph, body, load))

@@ -19,7 +19,8 @@ Expr reservedBytes(const Storage &storage) {
   return max(roundUp(storage.bytes, kAlignment), kAlignment);
 }
 int64_t bytesAtBound(const Storage &storage) {
-  return upperBound(reservedBytes(storage)).value_or(INT64_MAX);
+  // A bound need not be tight, and so need not be a multiple of the alignment.
+  return upperBound(reservedBytes(storage)).value_or(INT64_MAX) / kAlignment * kAlignment;
 }
 
 class MemoryPlanner {

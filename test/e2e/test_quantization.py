@@ -1,6 +1,7 @@
 """Graphs that arrive quantized, and weights that are quantized at lowering."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -111,7 +112,8 @@ def test_quantized_weights_stay_packed(pumice, form, format, bits, least_cosine)
     for actual, expected in pairs:
         assert least_cosine < cosine(actual["output_0"], expected["output_0"]) < 1 - 1e-6
     weights = sum(parameter.numel() for parameter in model.parameters())
-    assert lowered.program.stat().st_size < 1.1 * weights * bits / 8 + 100_000
+    described = pumice("inspect", lowered.program).stdout
+    assert int(re.search(r"weight buffers: 1, of (\d+)", described)[1]) < 1.1 * weights * bits / 8
 
 
 def test_weights_on_the_grid_lose_nothing(pumice, storage):
