@@ -37,6 +37,8 @@ public:
       : graph_(graph), plan_(plan), target_(target), options_(options) {}
 
   Code run() {
+    if (options_.previous)
+      code_ = {.uniforms = options_.previous->uniforms, .failures = options_.previous->failures};
     for (const PlannedKernel &planned : plan_.kernels)
       code_.variants.push_back(variantsOf(planned));
     if (std::ssize(code_.uniforms) * 4 > target_.maxUniformBufferRange)

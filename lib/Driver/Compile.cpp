@@ -24,6 +24,12 @@ Plan planOnTarget(Graph &graph, const CompileOptions &options) {
   }
 }
 
+/// Plans the graph, and then the blocks of its control flow, each as a graph of its own.
+void planAll(Graph &graph, const CompileOptions &options, std::vector<CompiledGraph> &planned) {
+  planned.push_back({&graph, planOnTarget(graph, options)});
+  forEachBlock(graph, [&](Graph &block) { planAll(block, options, planned); });
+}
+
 } // namespace
 
 Compilation compile(const Model &model, const CompileOptions &options) {
@@ -35,22 +41,27 @@ Compilation compile(const Model &model, const CompileOptions &options) {
   markFoldedNodes(graph);
 
   options.onStage("Planning");
-  Plan plan = planOnTarget(graph, options);
+  std::vector<CompiledGraph> graphs;
+  planAll(graph, options, graphs);
   if (options.requireGpu)
     refuseCpuNodes(graph);
 
   options.onStage("Compiling kernels");
-  Code code = generateShaders(graph, plan, options.target,
-                              {options.precision == Precision::Fp16, options.tileRank});
-  compileShaders(code);
-  for (const std::vector<Variant> &variants : code.variants)
-    for (const Variant &variant : variants)
-      if (variant.choice)
-        result.tileChoices[variant.description] = *variant.choice;
-  result.regions = plan.regions;
-  result.device = describeDeviceWork(graph, plan, code);
+CodeOptions codeOptions{options.precision == Precision::Fp16, options.tileRank};
+  for (CompiledGraph &compiled : graphs) {
+    NodeLoan loan(graph, *compiled.graph);
+    compiled.code = generateShaders(*compiled.graph, compiled.plan, options.target, codeOptions);
+    compileShaders(compiled.code);
+    codeOptions.previous = &compiled.code;
+    for (const std::vector<Variant> &variants : compiled.code.variants)
+      for (const Variant &variant : variants)
+        if (variant.choice)
+          result.tileChoices[variant.description] = *variant.choice;
+    result.device.append(describeDeviceWork(*compiled.graph, compiled.plan, compiled.code));
+  }
+  result.regions = graphs.front().plan.regions;
   if (!hasUnsupportedNodes(graph))
-    result.program = emitProgram(graph, plan, code, options.target);
+    result.program = emitProgram(graphs, options.target);
   return result;
 }
 

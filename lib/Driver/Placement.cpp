@@ -6,12 +6,18 @@
 
 namespace pumice {
 
-void markFoldedNodes(Graph &graph) {
+/// Marks the sources of the live values, within blocks too.
+static void markSources(Graph &graph, std::vector<bool> &givesConstant, std::vector<bool> &works) {
   std::vector<bool> constant = graph.constantValues();
-  std::vector<bool> givesConstant(graph.nodes.size()), works(graph.nodes.size());
   for (ValueId id : graph.liveValues())
     for (NodeId node : graph[id].sources)
       (constant[id] ? givesConstant : works)[node] = true;
+  forEachBlock(graph, [&](Graph &block) { markSources(block, givesConstant, works); });
+}
+
+void markFoldedNodes(Graph &graph) {
+  std::vector<bool> givesConstant(graph.nodes.size()), works(graph.nodes.size());
+  markSources(graph, givesConstant, works);
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     SourceNode &node = graph.nodes[id];
     if (givesConstant[id] && !works[id] && node.placement != Placement::Unsupported) {

@@ -12,7 +12,7 @@ void addBuffersAndImages(ProgramBuilder &builder, const Plan &plan,
                          const std::map<ValueId, ValueId> &packed);
 
 /// States the least that a device must offer, which may be well under what the target does.
-void addRequirements(ProgramBuilder &builder, const Plan &plan, const Code &code,
+void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> graphs,
                      const Target &target);
 
 } // namespace pumice

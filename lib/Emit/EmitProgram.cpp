@@ -23,8 +23,14 @@ Expr flopsOf(const Kernel &kernel, const Launch &launch) {
 
 class StepEmitter {
 public:
-  StepEmitter(ProgramBuilder &builder, const Graph &graph, const Plan &plan, const Code &code)
-      : builder_(builder), flat_(builder.flat()), graph_(graph), plan_(plan), code_(code) {}
+  /// Comes before the graph's buffers, images and kernels are added, and numbers them after those
+  /// that are there.
+  StepEmitter(ProgramBuilder &builder, const CompiledGraph &compiled,
+              const std::vector<SourceNode> &nodes)
+      : builder_(builder), flat_(builder.flat()), graph_(*compiled.graph), plan_(compiled.plan),
+        code_(compiled.code), nodes_(nodes), firstBuffer_(builder.device().buffers.size()),
+        firstImage_(builder.device().images.size()), firstKernel_(builder.device().kernels.size()) {
+  }
 
   void add(const Step &step) {
     if (step.kind == Step::Kind::Host)
@@ -37,6 +43,9 @@ public:
 
 private:
   uint32_t expression(Expr value) { return builder_.expression(value); }
+  uint32_t resource(size_t position, bool isImage) const {
+    return position + (isImage ? firstImage_ : firstBuffer_);
+  }
 
   void addTransfer(ValueId id, bool toDevice) {
     const Storage &storage = plan_.tensors.at(id);
@@ -44,8 +53,9 @@ private:
     int64_t bytes = byteSize(storage.element);
     std::array fields = {builder_.hostTensor(id), expression(storage.offset),
                          expression(row * bytes), expression(roundUp(row, kLanes) * bytes)};
-    builder_.addStep(fb::CreateTransfer(flat_, toDevice, fields[0], storage.resource, fields[1],
-                                        fields[2], fields[3]));
+    builder_.addStep(fb::CreateTransfer(flat_, toDevice, fields[0],
+                                        resource(storage.resource, false), fields[1], fields[2],
+                                        fields[3]));
   }
 
   void addSegment(const std::vector<size_t> &kernels) {
@@ -61,7 +71,12 @@ private:
       for (const Operand &operand : planned.operands)
         writesState |= operand.writes && plan_.tensors.at(operand.tensor).home == Home::State;
     }
-    builder_.addStep(fb::CreateSegmentDirect(flat_, &dispatches, writesState));
+    std::optional<fb::StatusWord> status;
+    if (plan_.status)
+      status.emplace(resource(plan_.tensors.at(*plan_.status).resource, false),
+                     plan_.tensors.at(*plan_.status).offset);
+    builder_.addStep(
+        fb::CreateSegmentDirect(flat_, &dispatches, writesState, status ? &*status : nullptr));
   }
 
   flatbuffers::Offset<fb::Dispatch> dispatch(const PlannedKernel &planned, const Variant &variant,
@@ -71,7 +86,7 @@ private:
     bindings.reserve(launch.bindings.size() + 1);
     for (const Binding &binding : launch.bindings) {
       uint32_t offset = expression(binding.begin);
-      bindings.emplace_back(binding.resource, offset,
+      bindings.emplace_back(resource(binding.resource, binding.isImage), offset,
                             expression(binding.end ? *binding.end - binding.begin : -1));
     }
     if (code_.shaders[variant.shader].usesUniforms)
@@ -86,8 +101,9 @@ private:
       if (operand.tensor == plan_.status)
         continue;
       uint32_t offset = expression(storage.offset + window.begin);
-      accesses.emplace_back(storage.resource, offset, expression(window.end - window.begin),
-                            storage.texture.has_value(), operand.writes);
+      accesses.emplace_back(resource(storage.resource, storage.texture.has_value()), offset,
+                            expression(window.end - window.begin), storage.texture.has_value(),
+                            operand.writes);
       bytes += window.end - window.begin;
     }
 
@@ -98,10 +114,10 @@ private:
       grid.push_back(expression(count));
     Offsets<flatbuffers::String> nodes;
     for (NodeId node : nodesOf(graph_, planned.kernel))
-      nodes.push_back(flat_.CreateSharedString(graph_.nodes[node].name));
+      nodes.push_back(flat_.CreateSharedString(nodes_[node].name));
     uint32_t flops = expression(flopsOf(planned.kernel, launch));
-    return fb::CreateDispatchDirect(flat_, variant.shader, &bindings, &pushed, &grid, barrier,
-                                    &accesses, &nodes, flops, expression(bytes));
+    return fb::CreateDispatchDirect(flat_, firstKernel_ + variant.shader, &bindings, &pushed, &grid,
+                                    barrier, &accesses, &nodes, flops, expression(bytes));
   }
 
   ProgramBuilder &builder_;
@@ -109,13 +125,18 @@ private:
   const Graph &graph_;
   const Plan &plan_;
   const Code &code_;
+  const std::vector<SourceNode> &nodes_;
+  size_t firstBuffer_;
+  size_t firstImage_;
+  size_t firstKernel_;
 };
 
 void addKernels(ProgramBuilder &builder, const Plan &plan, const Code &code) {
-  builder.device().kernels.resize(code.shaders.size());
+  size_t first = builder.device().kernels.size();
+  builder.device().kernels.resize(first + code.shaders.size());
   for (size_t position = 0; position < plan.kernels.size(); ++position) {
     for (const Variant &variant : code.variants[position]) {
-      flatbuffers::Offset<fb::Kernel> &kernel = builder.device().kernels[variant.shader];
+      flatbuffers::Offset<fb::Kernel> &kernel = builder.device().kernels[first + variant.shader];
       if (!kernel.IsNull())
         continue;
       const Shader &shader = code.shaders[variant.shader];
@@ -130,12 +151,12 @@ void addKernels(ProgramBuilder &builder, const Plan &plan, const Code &code) {
                                       &kinds, variant.pushConstants[0].size(), shader.subgroupSize);
     }
   }
+}
+
+void addUniformsAndFailures(ProgramBuilder &builder, const Code &code) {
   for (const UniformWord &word : code.uniforms)
     builder.device().uniforms.emplace_back(builder.expression(word.value),
                                            static_cast<fb::UniformKind>(word.kind));
-  if (plan.status)
-    builder.device().status.emplace(plan.tensors.at(*plan.status).resource,
-                                    plan.tensors.at(*plan.status).offset);
   for (size_t position = 0; position < code.failures.size(); ++position)
     invariant(builder.failure(code.failures[position]) == position, "failures are numbered twice");
 }
@@ -150,20 +171,33 @@ std::vector<NodeId> nodesOf(const Graph &graph, const Kernel &kernel) {
   return all.sources;
 }
 
-ProgramFile emitProgram(Graph &graph, const Plan &plan, const Code &code, const Target &target) {
-  std::map<ValueId, ValueId> packed = packWeights(graph, plan);
-  ProgramBuilder builder(graph, target.name);
-  for (ValueId id = 0; id < graph.values.size(); ++id)
-    if (graph[id].primitive == Primitive::State && !graph[id].onCpu)
+ProgramFile emitProgram(std::span<const CompiledGraph> graphs, const Target &target) {
+  std::map<const Graph *, std::map<ValueId, ValueId>> packed;
+  for (const CompiledGraph &compiled : graphs)
+    packed[compiled.graph] = packWeights(*compiled.graph, compiled.plan);
+  const Graph &outermost = *graphs.front().graph;
+  ProgramBuilder builder(outermost, target.name);
+  for (ValueId id = 0; id < outermost.values.size(); ++id)
+    if (outermost[id].primitive == Primitive::State && !outermost[id].onCpu)
       builder.keepOnDevice(id);
-  if (!plan.kernels.empty()) {
-    addKernels(builder, plan, code);
-    addBuffersAndImages(builder, plan, packed);
-    addRequirements(builder, plan, code, target);
+  if (std::ranges::any_of(
+          graphs, [](const CompiledGraph &compiled) { return !compiled.plan.kernels.empty(); })) {
+    addUniformsAndFailures(builder, graphs.back().code);
+    addRequirements(builder, graphs, target);
   }
-  StepEmitter steps(builder, graph, plan, code);
-  for (const Step &step : plan.steps)
-    steps.add(step);
+
+  auto emitGraph = [&](const Graph &graph, ProgramBuilder &into) {
+    const CompiledGraph &compiled = *std::ranges::find(graphs, &graph, &CompiledGraph::graph);
+    StepEmitter steps(into, compiled, outermost.nodes);
+    if (!compiled.plan.kernels.empty()) {
+      addKernels(into, compiled.plan, compiled.code);
+      addBuffersAndImages(into, compiled.plan, packed[&graph]);
+    }
+    for (const Step &step : compiled.plan.steps)
+      steps.add(step);
+  };
+  builder.emitBlocksWith(emitGraph);
+  emitGraph(outermost, builder);
   return builder.finish();
 }
 

@@ -16,22 +16,27 @@ constexpr int64_t kSmallConstantBytes = 16384;
 std::string identityOfLarge(const Graph &graph, ValueId id) {
   const Value &value = graph[id];
   if (!value.bodies.empty())
-    return concat("value ", id);
+    return concat("value ", reinterpret_cast<uintptr_t>(&graph), " ", id);
   return concat("weight ", reinterpret_cast<uintptr_t>(value.data.bytes.data()), " ", value.dtype,
                 value.shape, join(value.data.strides));
 }
 
 } // namespace
 
+ProgramBuilder::ProgramBuilder(const Graph &graph, std::shared_ptr<Shared> shared)
+    : graph_(graph), constant_(graph.constantValues()),
+      evaluator_(std::make_shared<ConstantEvaluator>(graph)), shared_(std::move(shared)),
+      pendingGuards_(graph.guards) {}
+
 ProgramBuilder::ProgramBuilder(const Graph &graph, std::string targetName)
-    : graph_(graph), targetName_(std::move(targetName)), constant_(graph.constantValues()),
-      evaluator_(std::make_shared<ConstantEvaluator>(graph)), pendingGuards_(graph.guards) {
+    : ProgramBuilder(graph, std::make_shared<Shared>()) {
+  targetName_ = std::move(targetName);
   addInputs();
   inputGuards_ = takeCheckableGuards();
 }
 
 uint32_t ProgramBuilder::failure(const std::string &message) {
-  return failures_.try_emplace(message, failures_.size()).first->second;
+  return shared_->failures.try_emplace(message, shared_->failures.size()).first->second;
 }
 
 uint32_t ProgramBuilder::addHostTensor(const Value &value, fb::HostRole role,
@@ -39,9 +44,9 @@ uint32_t ProgramBuilder::addHostTensor(const Value &value, fb::HostRole role,
   std::vector<uint32_t> shape;
   for (Expr size : value.shape)
     shape.push_back(expression(size));
-  hostTensors_.push_back(fb::CreateHostTensorDirect(flat_, value.name.c_str(), role,
-                                                    encoded(value.dtype), &shape, data));
-  return hostTensors_.size() - 1;
+  shared_->hostTensors.push_back(fb::CreateHostTensorDirect(flat_, value.name.c_str(), role,
+                                                            encoded(value.dtype), &shape, data));
+  return shared_->hostTensors.size() - 1;
 }
 
 uint32_t ProgramBuilder::hostTensor(ValueId id) {
@@ -83,9 +88,10 @@ bool ProgramBuilder::isWorthStoring(ValueId constant) const {
 }
 
 fb::Blob ProgramBuilder::blob(uint64_t size, BlobProducer produce) {
-  uint64_t end = blobs_.empty() ? 0 : blobs_.back().offset + blobs_.back().size;
-  blobs_.push_back({llvm::alignTo(end, format::kDataAlignment), size, std::move(produce)});
-  return {blobs_.back().offset, size};
+  uint64_t end =
+      shared_->blobs.empty() ? 0 : shared_->blobs.back().offset + shared_->blobs.back().size;
+  shared_->blobs.push_back({llvm::alignTo(end, format::kDataAlignment), size, std::move(produce)});
+  return {shared_->blobs.back().offset, size};
 }
 
 fb::Blob ProgramBuilder::constantBlob(ValueId id) {
@@ -100,7 +106,7 @@ fb::Blob ProgramBuilder::constantBlob(ValueId id) {
     identity = identityOfLarge(graph_, id);
     produce = [evaluator = evaluator_, id](const ByteSink &sink) { evaluator->stream(id, sink); };
   }
-  auto [entry, isNew] = constantBlobs_.try_emplace(std::move(identity));
+  auto [entry, isNew] = shared_->constantBlobs.try_emplace(std::move(identity));
   if (isNew)
     entry->second = blob(size, std::move(produce));
   return entry->second;
@@ -111,12 +117,16 @@ void ProgramBuilder::addKernelStep(ValueId id, uint32_t result) {
 }
 
 void ProgramBuilder::addHostStep(ValueId id) {
+  if (Primitive primitive = graph_[id].primitive; primitive > Primitive::Read)
+    return primitive == Primitive::Result   ? addResult(id)
+           : primitive == Primitive::Branch ? addBranch(id)
+                                            : addLoop(id);
   uint32_t result = hostTensor(id);
   addKernelStep(id, result);
   if (graph_[id].primitive != Primitive::Read)
     return;
   addStep(fb::CreateRead(flat_, result, expressions_.slotOf(graph_[id].symbol)));
-  readSymbols_.insert(graph_[id].symbol);
+  shared_->readSymbols.insert(graph_[id].symbol);
   for (flatbuffers::Offset<fb::Guard> guard : takeCheckableGuards())
     addStep(guard);
 }
@@ -152,20 +162,19 @@ ProgramFile ProgramBuilder::finish() {
   updateHostState();
   steps_.insert(steps_.begin(), prologue_.begin(), prologue_.end());
 
-  Offsets<flatbuffers::String> failures(failures_.size());
-  for (const auto &[message, position] : failures_)
+  Offsets<flatbuffers::String> failures(shared_->failures.size());
+  for (const auto &[message, position] : shared_->failures)
     failures[position] = flat_.CreateString(message);
   std::optional<uint32_t> keySlot = expressions_.randomKeySlot();
   fb::FinishProgramBuffer(
-      flat_,
-      fb::CreateProgramDirect(
-          flat_, targetName_.c_str(), device_.requirements, &inputs_, &outputs,
-          graph_.inputStructure.c_str(), graph_.outputStructure.c_str(), expressions_.slotCount(),
-          keySlot ? static_cast<int32_t>(*keySlot) : -1, &expressions_.entries(), &inputGuards_,
-          &hostTensors_, &device_.buffers, &device_.images, &device_.kernels, &device_.uniforms,
-          device_.status ? &*device_.status : nullptr, &failures, &steps_));
+      flat_, fb::CreateProgramDirect(
+                 flat_, targetName_.c_str(), device_.requirements, &inputs_, &outputs,
+                 graph_.inputStructure.c_str(), graph_.outputStructure.c_str(),
+                 expressions_.slotCount(), keySlot ? static_cast<int32_t>(*keySlot) : -1,
+                 &expressions_.entries(), &inputGuards_, &shared_->hostTensors, &device_.buffers,
+                 &device_.images, &device_.kernels, &device_.uniforms, &failures, &steps_));
   auto bytes = std::as_bytes(std::span(flat_.GetBufferPointer(), flat_.GetSize()));
-  return {{bytes.begin(), bytes.end()}, std::move(blobs_)};
+  return {{bytes.begin(), bytes.end()}, std::move(shared_->blobs)};
 }
 
 } // namespace pumice

@@ -41,8 +41,7 @@ void addLaunch(Needs &needs, const Plan &plan, const Launch &launch, const Targe
                 target.maxPerStageDescriptorStorageImages);
 }
 
-Needs limitsOf(const Plan &plan, const Code &code, const Target &target) {
-  Needs needs;
+void addLimits(Needs &needs, const Plan &plan, const Code &code, const Target &target) {
   for (const Image &image : plan.images) {
     if (image.extent[2] == 0)
       needs.exactly("maxImageDimension2D", std::ranges::max(image.extent),
@@ -74,26 +73,30 @@ Needs limitsOf(const Plan &plan, const Code &code, const Target &target) {
   }
   needs.exactly("maxUniformBufferRange", std::ssize(code.uniforms) * 4,
                 target.maxUniformBufferRange);
-  return needs;
 }
 
 } // namespace
 
-void addRequirements(ProgramBuilder &builder, const Plan &plan, const Code &code,
+void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> graphs,
                      const Target &target) {
   flatbuffers::FlatBufferBuilder &flat = builder.flat();
+  Needs needs;
+  for (const CompiledGraph &compiled : graphs)
+    addLimits(needs, compiled.plan, compiled.code, target);
   Offsets<fb::Limit> limits;
-  for (const auto &[name, value] : limitsOf(plan, code, target).limits)
+  for (const auto &[name, value] : needs.limits)
     if (value > 0)
       limits.push_back(fb::CreateLimitDirect(flat, name.c_str(), value));
 
   std::set<std::string_view> used;
   std::vector<fb::MatrixShape> shapes;
-  for (const Shader &shader : code.shaders) {
-    used.insert(shader.features.begin(), shader.features.end());
-    // A target has one fragment for all kernels.
-    if (shader.matrixShape && shapes.empty())
-      shapes.emplace_back(shader.matrixShape->m, shader.matrixShape->n, shader.matrixShape->k);
+  for (const CompiledGraph &compiled : graphs) {
+    for (const Shader &shader : compiled.code.shaders) {
+      used.insert(shader.features.begin(), shader.features.end());
+      // A target has one fragment for all kernels.
+      if (shader.matrixShape && shapes.empty())
+        shapes.emplace_back(shader.matrixShape->m, shader.matrixShape->n, shader.matrixShape->k);
+    }
   }
   Offsets<flatbuffers::String> features;
   for (std::string_view feature : used) {

@@ -114,7 +114,7 @@ flatbuffers::Offset<fb::Output> ProgramBuilder::encodeOutput(const Port &port) {
 
 Offsets<fb::Guard> ProgramBuilder::takeCheckableGuards() {
   auto isKnown = [&](Expr symbol) {
-    return symbol->origin != SymbolOrigin::Data || readSymbols_.contains(symbol);
+    return symbol->origin != SymbolOrigin::Data || shared_->readSymbols.contains(symbol);
   };
   Offsets<fb::Guard> guards;
   for (Guard &guard : std::exchange(pendingGuards_, {})) {

@@ -150,6 +150,9 @@ std::vector<bool> resultValues(const Graph &graph) {
       results[output.tensor] = true;
   for (const StateUpdate &update : graph.updates)
     results[update.value] = true;
+  for (const Value &value : graph.values)
+    for (ValueId operand : value.operands)
+      results[operand] = true;
   return results;
 }
 

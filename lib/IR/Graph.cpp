@@ -25,9 +25,9 @@ void addOnce(std::vector<ValueId> &ids, ValueId id) {
 } // namespace
 
 std::string toString(Primitive primitive) {
-  static constexpr std::array kNames = {"input",  "weight",   "state",     "map",
-                                        "reduce", "contract", "attention", "scan",
-                                        "sort",   "scatter",  "read"};
+  static constexpr std::array kNames = {"input",    "weight",    "state", "map",    "reduce",
+                                        "contract", "attention", "scan",  "sort",   "scatter",
+                                        "read",     "branch",    "while", "repeat", "result"};
   return kNames[static_cast<size_t>(primitive)];
 }
 
@@ -83,6 +83,8 @@ Index variablesFor(const Shape &extents, size_t firstId) {
 Index Value::outerVariables() const { return variablesFor(shape); }
 Index Value::innerVariables() const { return variablesFor(inner, rank()); }
 
+static_assert(std::is_nothrow_move_constructible_v<Value>, "blocks must stay where they are");
+
 ValueId Graph::add(Value value) {
   values.push_back(std::move(value));
   return values.size() - 1;
@@ -106,6 +108,8 @@ std::vector<ValueId> Graph::readsOf(Expr expr) const {
 
 std::vector<ValueId> Graph::operandsOf(ValueId id) const {
   std::vector<ValueId> operands;
+  for (ValueId operand : values[id].operands)
+    addOnce(operands, operand);
   for (Scalar load : loadsOf(values[id].bodies))
     addOnce(operands, load->tensor);
   forEachExpr(values[id], [&](Expr expr) {
@@ -162,19 +166,33 @@ std::vector<ValueId> Graph::liveValues() const {
   return order;
 }
 
+bool Graph::isFixed(ValueId id) const {
+  const Value &value = values[id];
+  bool fixed = value.primitive != Primitive::Input && value.primitive != Primitive::State &&
+               value.primitive < Primitive::Read;
+  forEachExpr(value, [&](Expr expr) { fixed = fixed && symbolsOf(expr).empty(); });
+  return fixed;
+}
+
 std::vector<bool> Graph::constantValues() const {
   std::vector<bool> constant(values.size());
-  for (ValueId id : liveValues()) {
-    const Value &value = values[id];
-    bool fixed = value.primitive != Primitive::Input && value.primitive != Primitive::State &&
-                 value.primitive != Primitive::Read;
-    for (ValueId operand : operandsOf(id))
-      fixed = fixed && constant[operand];
-    if (fixed)
-      forEachExpr(value, [&](Expr expr) { fixed = fixed && symbolsOf(expr).empty(); });
-    constant[id] = fixed;
-  }
+  for (ValueId id : liveValues())
+    constant[id] =
+        std::ranges::all_of(operandsOf(id),
+                            [&](ValueId operand) -> bool { return constant[operand]; }) &&
+        isFixed(id);
   return constant;
+}
+
+void forEachBlock(Graph &graph, const std::function<void(Graph &)> &visit) {
+  if (std::ranges::all_of(graph.values, [](const Value &value) { return value.blocks.empty(); }))
+    return;
+  for (ValueId id : graph.liveValues()) {
+    for (Graph &block : graph[id].blocks) {
+      NodeLoan loan(graph, block);
+      visit(block);
+    }
+  }
 }
 
 } // namespace pumice

@@ -5,15 +5,22 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <unordered_set>
 
 namespace pumice {
 namespace {
 
+bool hasElements(const Value &value) {
+  return value.primitive != Primitive::Read && !isControlFlow(value.primitive);
+}
+
 /// Throws at the first defect.
 class Verifier {
 public:
-  explicit Verifier(const Graph &graph) : graph_(graph) {}
+  /// `symbols` are those that the graphs around it give.
+  Verifier(const Graph &graph, size_t nodeCount, std::unordered_set<Expr> symbols)
+      : graph_(graph), nodeCount_(nodeCount), symbols_(std::move(symbols)) {}
 
   void verify() {
     verifyReferences();
@@ -87,7 +94,8 @@ private:
     }
     for (Expr size : sizes)
       for (Expr symbol : symbolsOf(size)) {
-        require(symbol->origin == SymbolOrigin::Input, "a call cannot give ", symbol);
+        require(symbol->origin == SymbolOrigin::Input || symbols_.contains(symbol),
+                "a call cannot give ", symbol);
         symbols_.insert(symbol);
       }
   }
@@ -107,12 +115,14 @@ private:
     Shape extents = value.shape;
     extents.insert(extents.end(), value.inner.begin(), value.inner.end());
     for (Expr extent : extents) {
-      require(!extent.isReal(), "an extent is not an integer");
+      require(!extent.isReal() || isControlFlow(value.primitive), "an extent is not an integer");
       verifyUniform(extent);
     }
     for (NodeId source : value.sources)
-      require(source < graph_.nodes.size(), "there is no node ", source);
-    Index variables = variablesFor(extents);
+      require(source < nodeCount_, "there is no node ", source);
+    require(value.primitive > Primitive::Read || (value.operands.empty() && value.blocks.empty()),
+            "only control flow takes whole tensors");
+    Index variables = value.bodies.empty() ? Index() : variablesFor(extents);
     forEachPart(value.bodies, [&](Scalar part) { verifyPart(value, part, variables); });
     verifyPrimitive(value);
   }
@@ -128,7 +138,7 @@ private:
     }
     if (part.op() == ScalarOp::Load) {
       const Value &loaded = graph_[part->tensor];
-      require(loaded.primitive != Primitive::Read, "it loads the read %", loaded.name);
+      require(hasElements(loaded), "it loads %", loaded.name, ", which has no elements");
       require(part->stored == loaded.dtype && part->index.size() == loaded.rank(),
               "a load does not fit the type of %", loaded.name);
     }
@@ -184,6 +194,42 @@ private:
                   value.symbol.isReal() == isFloating(value.bodies[0].type()),
               "it needs a data symbol of its body's kind");
       return require(symbols_.insert(value.symbol).second, "another read gives ", value.symbol);
+    case Primitive::Branch:
+    case Primitive::While:
+    case Primitive::Repeat:
+      return verifyControlFlow(value);
+    case Primitive::Result:
+      require(value.operands.size() == 1 && isControlFlow(graph_[value.operands[0]].primitive),
+              "its one operand should be control flow");
+      return require(value.axis < graph_[value.operands[0]].blocks.back().outputs.size(),
+                     "there is no result ", value.axis);
+    }
+  }
+
+  void verifyControlFlow(const Value &control) const {
+    bool repeats = control.primitive == Primitive::Repeat;
+    require(control.blocks.size() == (repeats ? 1U : 2U), "it should have ",
+            repeats ? "1 block" : "2 blocks");
+    require(!control.inner.empty(), "it lacks its condition or count");
+    require(size_t{control.carried} + control.sliced <= control.blocks.back().inputs.size() &&
+                control.carried <= control.blocks.back().outputs.size(),
+            "its body lacks what it carries or slices");
+    for (ValueId operand : control.operands)
+      require(hasElements(graph_[operand]), "%", graph_[operand].name, " has no elements");
+    std::unordered_set<Expr> symbols = symbols_;
+    symbols.insert(control.symbol);
+    for (const Graph &block : control.blocks) {
+      Verifier(block, nodeCount_, symbols).verify();
+      require(block.inputs.size() <= control.operands.size(), "a block has too many inputs");
+      for (size_t position = 0; position < block.inputs.size(); ++position) {
+        const Value &operand = graph_[control.operands[position]];
+        bool isSliced = position >= control.carried && position < control.carried + control.sliced;
+        const Port &input = block.inputs[position];
+        require(input.kind == PortKind::Tensor && block[input.tensor].dtype == operand.dtype &&
+                    std::ranges::equal(block[input.tensor].shape,
+                                       operand.shape | std::views::drop(isSliced ? 1 : 0)),
+                "a block's input does not fit %", operand.name);
+      }
     }
   }
 
@@ -205,6 +251,7 @@ private:
   }
 
   const Graph &graph_;
+  size_t nodeCount_;
   std::string subject_;
   std::unordered_set<const Value *> inputs_;
   std::unordered_set<Expr> symbols_;
@@ -214,7 +261,7 @@ private:
 
 std::optional<std::string> findDefect(const Graph &graph) {
   try {
-    Verifier(graph).verify();
+    Verifier(graph, graph.nodes.size(), {}).verify();
   } catch (const Error &defect) {
     return defect.what();
   }

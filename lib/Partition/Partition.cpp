@@ -12,7 +12,7 @@ public:
     std::vector<bool> constant = graph.constantValues();
     std::vector<bool> computed(graph.values.size());
     for (ValueId id : graph.liveValues()) {
-      if (constant[id] || graph[id].bodies.empty())
+      if (constant[id] || graph[id].primitive < Primitive::Map)
         continue;
       computed[id] = true;
       order_.push_back(id);
@@ -69,7 +69,8 @@ public:
   }
 
 private:
-  bool isRead(ValueId id) const { return graph_[id].primitive == Primitive::Read; }
+  /// Control flow, like a read, belongs to no side.
+  bool isRead(ValueId id) const { return graph_[id].primitive >= Primitive::Read; }
 
   const Graph &graph_;
   std::vector<ValueId> order_;

@@ -30,6 +30,10 @@ void placeStateUpdates(Planner &planner) {
   for (const Port &output : graph.outputs)
     if (output.kind == PortKind::Tensor)
       results[output.tensor] = true;
+  for (const Region &region : regions)
+    for (ValueId id : region.values)
+      for (ValueId operand : graph[id].operands)
+        results[operand] = true;
 
   for (StateUpdate update : graph.updates) {
     if (graph[update.state].onCpu) {

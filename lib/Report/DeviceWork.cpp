@@ -31,6 +31,26 @@ std::vector<std::optional<int64_t>> scratchStarts(const Plan &plan) {
 
 } // namespace
 
+void DeviceWork::append(DeviceWork block) {
+  for (DeviceKernel &kernel : block.kernels) {
+    for (std::vector<size_t> *touched : {&kernel.reads, &kernel.writes})
+      for (size_t &tensor : *touched)
+        tensor += tensors.size();
+    kernels.push_back(std::move(kernel));
+  }
+  for (DeviceTensor &tensor : block.tensors) {
+    tensor.offset = tensor.offset && activationBytes
+                        ? std::optional(*tensor.offset + *activationBytes)
+                        : std::nullopt;
+    tensors.push_back(std::move(tensor));
+  }
+  refusedFusions.insert(refusedFusions.end(), block.refusedFusions.begin(),
+                        block.refusedFusions.end());
+  activationBytes = activationBytes && block.activationBytes
+                        ? std::optional(*activationBytes + *block.activationBytes)
+                        : std::nullopt;
+}
+
 DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code) {
   static constexpr std::array kRoles = {"activation", "weight", "state", "input", "output"};
   DeviceWork work{.activationBytes = plan.activationBytes()};

@@ -72,6 +72,11 @@ void insertTransfers(Graph &graph) {
       for (Scalar load : loadsOf(graph[id].bodies))
         if (ValueId copy = forHost(load->tensor); copy != load->tensor)
           redirectLoads(graph[id], load->tensor, copy);
+  for (ValueId id : live) {
+    std::vector<ValueId> operands = graph[id].operands;
+    std::ranges::transform(operands, operands.begin(), forHost);
+    graph[id].operands = operands;
+  }
   for (Port &output : graph.outputs)
     if (output.kind == PortKind::Tensor)
       output.tensor = forHost(output.tensor);

@@ -76,6 +76,8 @@ public:
 
   void run() {
     for (ValueId id : graph_.liveValues()) {
+      for (ValueId &operand : graph_[id].operands)
+        operand = canonical_[operand];
       if (graph_[id].bodies.empty())
         continue;
       seeThroughOperands(id);

@@ -150,7 +150,12 @@ private:
   }
   /// Any kernel that fails may set the status word, in any order, so it is not an access.
   bool holdsStatus(uint32_t buffer) const {
-    return program_.status() && program_.status()->buffer() == buffer;
+    bool holds = false;
+    engine::forEachStep(program_, [&](const fb::Step &step) {
+      const fb::Segment *segment = step.action_as_Segment();
+      holds |= segment && segment->status() && segment->status()->buffer() == buffer;
+    });
+    return holds;
   }
 
   std::string name(const Numbered &numbered) const {

@@ -62,6 +62,15 @@ struct CodeOptions {
   bool halves = false;
   /// For tuning: ignore Target::tuning, and take the tile with this many estimated to be faster.
   std::optional<size_t> tileRank;
+  /// That of the program's previous graph, whose uniforms and failures this one continues.
+  const Code *previous = nullptr;
+};
+
+/// The outermost graph of a program, or a block of its control flow.
+struct CompiledGraph {
+  Graph *graph;
+  Plan plan;
+  Code code;
 };
 
 /// Writes the GLSL, and checks each shader against the target's limits.

@@ -20,7 +20,6 @@ struct DeviceTables {
   Offsets<fb::Image> images;
   Offsets<fb::Kernel> kernels;
   std::vector<fb::Uniform> uniforms;
-  std::optional<fb::StatusWord> status;
   flatbuffers::Offset<fb::Requirements> requirements;
 };
 
@@ -29,6 +28,10 @@ public:
   /// The graph must outlive the file that `finish` returns. It may gain values meanwhile, such as
   /// packed weights, but those that it has must not change.
   ProgramBuilder(const Graph &graph, std::string targetName);
+
+  /// Adds the steps of a block of control flow to a builder of its own, as for a whole graph.
+  using BlockEmitter = std::function<void(const Graph &block, ProgramBuilder &)>;
+  void emitBlocksWith(BlockEmitter emitter) { shared_->emitBlock = std::move(emitter); }
 
   flatbuffers::FlatBufferBuilder &flat() { return flat_; }
   DeviceTables &device() { return device_; }
@@ -49,12 +52,13 @@ public:
   /// For use in a producer, which must copy the pointer.
   const std::shared_ptr<ConstantEvaluator> &evaluator() const { return evaluator_; }
 
-  /// Appends a CPU kernel; or for a Read, the read and the guards that it makes checkable. The host
-  /// tensors that the value loads must have been written by then.
+  /// Appends a CPU kernel; or for a Read, the read and the guards that it makes checkable. Control
+  /// flow is appended with its blocks. The host tensors that the value loads must have been written
+  /// by then.
   void addHostStep(ValueId id);
   /// `action` is a member of the union fb::Action.
   template <class T> void addStep(flatbuffers::Offset<T> action) {
-    steps_.push_back(fb::CreateStep(flat_, fb::ActionTraits<T>::enum_value, action.Union()));
+    steps_.push_back(stepOf(action));
   }
 
   /// Adds the updates of the host's state. The host tensors of the outputs, and of the new values
@@ -62,12 +66,42 @@ public:
   ProgramFile finish();
 
 private:
+  /// What the builders of a graph and of its blocks have in common.
+  struct Shared {
+    flatbuffers::FlatBufferBuilder flat;
+    ExpressionTable expressions;
+    DeviceTables device;
+    std::unordered_set<Expr> readSymbols;
+    Offsets<fb::HostTensor> hostTensors;
+    std::map<std::string, uint32_t> failures;
+    std::vector<ProgramFile::Blob> blobs;
+    std::map<std::string, fb::Blob> constantBlobs;
+    BlockEmitter emitBlock;
+  };
+
+  /// The steps of a block, and the host tensors that they leave its outputs in.
+  struct EmittedBlock {
+    Offsets<fb::Step> steps;
+    std::vector<uint32_t> outputs;
+  };
+
+  ProgramBuilder(const Graph &graph, std::shared_ptr<Shared> shared);
+
+  template <class T> flatbuffers::Offset<fb::Step> stepOf(flatbuffers::Offset<T> action) {
+    return fb::CreateStep(flat_, fb::ActionTraits<T>::enum_value, action.Union());
+  }
   uint32_t addHostTensor(const Value &value, fb::HostRole role, const fb::Blob *data = nullptr);
   bool isWorthStoring(ValueId constant) const;
   void addKernelStep(ValueId id, uint32_t result);
   /// A host tensor with the value that no update of state overwrites.
   uint32_t lastingHostTensor(ValueId id);
   void updateHostState();
+
+  // In ControlFlow.cpp.
+  EmittedBlock emitBlock(const Graph &block, std::span<const uint32_t> operands);
+  void addBranch(ValueId id);
+  void addLoop(ValueId id);
+  void addResult(ValueId id);
 
   // In Signature.cpp.
   void addInputs();
@@ -80,21 +114,19 @@ private:
   std::string targetName_;
   std::vector<bool> constant_;
   std::shared_ptr<ConstantEvaluator> evaluator_;
-  flatbuffers::FlatBufferBuilder flat_;
-  ExpressionTable expressions_;
-  DeviceTables device_;
+  std::shared_ptr<Shared> shared_;
+  flatbuffers::FlatBufferBuilder &flat_ = shared_->flat;
+  ExpressionTable &expressions_ = shared_->expressions;
+  DeviceTables &device_ = shared_->device;
 
   Offsets<fb::Input> inputs_;
   Offsets<fb::Guard> inputGuards_;
   std::vector<Guard> pendingGuards_;
-  std::unordered_set<Expr> readSymbols_;
 
-  Offsets<fb::HostTensor> hostTensors_;
   std::map<ValueId, uint32_t> hostTensorOf_;
   std::set<ValueId> deviceState_;
-  std::map<std::string, uint32_t> failures_;
-  std::vector<ProgramFile::Blob> blobs_;
-  std::map<std::string, fb::Blob> constantBlobs_;
+  /// For control flow: the host tensors of its results, or of those of each side of a branch.
+  std::map<ValueId, std::vector<std::vector<uint32_t>>> resultsOf_;
   /// Kernels of constants that are cheaper to compute than to store. They run first.
   Offsets<fb::Step> prologue_;
   Offsets<fb::Step> steps_;

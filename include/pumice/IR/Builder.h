@@ -49,6 +49,7 @@ public:
   Graph &graph() { return graph_; }
   /// Later values belong to this node: they take its name and its placement.
   void setSource(NodeId node) { source_ = node; }
+  std::optional<NodeId> source() const { return source_; }
 
   Tensor input(const std::string &name, DType dtype, const Shape &shape);
   Tensor weight(const std::string &name, DType dtype, const Shape &shape, TensorData data);

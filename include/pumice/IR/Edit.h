@@ -7,7 +7,7 @@ namespace pumice {
 
 /// Whether the host evaluates the value's bodies.
 inline bool runsOnHost(const Value &value) {
-  return value.onCpu || value.primitive == Primitive::Read;
+  return value.onCpu || value.primitive >= Primitive::Read;
 }
 
 /// The extents of the variables that the value's bodies use, by id.
@@ -44,7 +44,7 @@ ValueId addCopy(Graph &graph, ValueId original);
 /// For each id, the live values that load it.
 std::vector<std::vector<ValueId>> usersOf(const Graph &graph);
 
-/// For each id, whether the model returns it or keeps it as state.
+/// For each id, whether the model returns it, keeps it as state or hands it to control flow.
 std::vector<bool> resultValues(const Graph &graph);
 
 } // namespace pumice

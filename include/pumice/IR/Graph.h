@@ -35,8 +35,26 @@ enum class Primitive : uint8_t {
   Scatter,
   /// The host reads the body, which has no variables, and gives its value to `symbol`.
   Read,
+
+  // Control flow is a step of the host with no elements of its own. It runs `blocks`, whose inputs
+  // are the first so many of `operands`. `inner` starts with its condition or count, and goes on
+  // with the data symbols from outside that the blocks use. A loop counts its rounds in `symbol`.
+
+  /// Runs the first block if the condition holds, and otherwise the second.
+  Branch,
+  /// Runs the second block while the number that the first gives is true. Its outputs replace the
+  /// first `carried` operands, whose last values are the results.
+  While,
+  /// Runs the block `count` times, carrying operands as While does. Of the next `sliced` operands
+  /// it sees one row each time. Its further outputs are stacked as further results.
+  Repeat,
+  /// The result numbered `axis` of the control flow that is its one operand.
+  Result,
 };
 std::string toString(Primitive primitive);
+constexpr bool isControlFlow(Primitive primitive) {
+  return primitive >= Primitive::Branch && primitive <= Primitive::Repeat;
+}
 
 /// Max and Min let a NaN win, and are "any" and "all" for bool. Only a scatter can Replace.
 enum class Combine : uint8_t { Sum, Product, Max, Min, Replace };
@@ -58,6 +76,8 @@ struct TensorData {
 /// A position in Graph::nodes.
 using NodeId = uint32_t;
 
+struct Graph;
+
 /// A tensor and its definition. The result is `cast` to `dtype`; a reduction, a contraction and a
 /// scan accumulate in their bodies' type first. A scatter casts after each update.
 struct Value {
@@ -75,6 +95,13 @@ struct Value {
   bool zeroMaskedRows = false;
   Expr symbol;
   TensorData data;
+
+  /// For control flow, which takes whole tensors in host memory.
+  std::vector<ValueId> operands;
+  /// They have no state. Their sources count in the outermost graph's `nodes`: see NodeLoan.
+  std::vector<Graph> blocks;
+  unsigned carried = 0;
+  unsigned sliced = 0;
 
   /// The archive's nodes whose work this holds, in order. The last one names it.
   std::vector<NodeId> sources;
@@ -148,7 +175,7 @@ struct Graph {
   ValueId add(Value value);
   Scalar load(ValueId id, Index index) const;
 
-  /// The values that `id` loads, and the reads that bind the symbols that it uses.
+  /// The values that `id` loads or takes, and the reads that bind the symbols that it uses.
   std::vector<ValueId> operandsOf(ValueId id) const;
   /// The reads that bind the symbols of `expr`.
   std::vector<ValueId> readsOf(Expr expr) const;
@@ -156,7 +183,27 @@ struct Graph {
   std::vector<ValueId> liveValues() const;
   /// For each id, whether it is live and depends on weights and constant sizes alone.
   std::vector<bool> constantValues() const;
+  /// Whether the value is constant if its operands are.
+  bool isFixed(ValueId id) const;
 };
+
+/// Lends a graph's nodes to one of its blocks, which is then a whole graph to any stage.
+class NodeLoan {
+public:
+  NodeLoan(Graph &outer, Graph &block) : outer_(outer), block_(block) {
+    outer_.nodes.swap(block_.nodes);
+  }
+  NodeLoan(const NodeLoan &) = delete;
+  NodeLoan &operator=(const NodeLoan &) = delete;
+  ~NodeLoan() { outer_.nodes.swap(block_.nodes); }
+
+private:
+  Graph &outer_;
+  Graph &block_;
+};
+
+/// Calls `visit` on each block of the graph's live control flow, under a NodeLoan.
+void forEachBlock(Graph &graph, const std::function<void(Graph &)> &visit);
 
 /// Variables with ids from `firstId`, one for each extent.
 Index variablesFor(const Shape &extents, size_t firstId = 0);

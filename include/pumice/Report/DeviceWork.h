@@ -57,6 +57,9 @@ struct DeviceWork {
   std::vector<RefusedFusion> refusedFusions;
   /// Planned scratch memory at the bounds. Nothing if it is sized at the call.
   std::optional<int64_t> activationBytes = 0;
+
+  /// Adds the work of a block of control flow, which has memory of its own.
+  void append(DeviceWork block);
 };
 
 DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code);

@@ -8,21 +8,19 @@ namespace {
 
 class GraphParser {
 public:
-  GraphParser(std::string_view text, const std::string &origin) : in_(text, origin) {}
+  GraphParser(SyntaxReader &in, std::vector<SourceNode> &nodes) : in_(in), nodes_(nodes) {}
 
   Graph parse() {
-    in_.expect("graph");
+    Scanner::Nested nested(in_);
     in_.expect("{");
     while (!in_.accept("}"))
       statement();
-    in_.expectEnd();
     return std::move(graph_);
   }
 
 private:
   void statement() {
-    if (in_.acceptDeclaration(graph_.nodes, graph_.guards, graph_.inputStructure,
-                              graph_.outputStructure))
+    if (in_.acceptDeclaration(nodes_, graph_.guards, graph_.inputStructure, graph_.outputStructure))
       return;
     if (in_.accept("input")) {
       graph_.inputs.push_back(input());
@@ -90,7 +88,7 @@ private:
   void definition() {
     SyntaxReader::Label label = declaration();
     in_.expect("=");
-    std::optional<Primitive> primitive = in_.acceptEnumerator(Primitive::Read);
+    std::optional<Primitive> primitive = in_.acceptEnumerator(Primitive::Result);
     if (!primitive)
       in_.error("expected a primitive, such as map");
     value_.primitive = *primitive;
@@ -99,8 +97,10 @@ private:
       value_.data = in_.elements(value_.dtype, value_.shape);
     while (attribute()) {
     }
-    if (!isStored)
+    if (!isStored && *primitive <= Primitive::Read)
       bodies();
+    while (isControlFlow(*primitive) && in_.accept("block"))
+      value_.blocks.push_back(GraphParser(in_, nodes_).parse());
     values_[label.key] = graph_.add(value_);
   }
 
@@ -108,8 +108,14 @@ private:
     if (std::optional<Combine> combine = in_.acceptEnumerator(Combine::Replace))
       value_.combine = *combine;
     else if (in_.accept("over"))
-      value_.inner = in_.shape();
-    else if (in_.accept("along"))
+      value_.inner = isControlFlow(value_.primitive) ? expressions() : in_.shape();
+    else if (in_.accept("of ["))
+      in_.list("]", [&] { value_.operands.push_back(reference()); });
+    else if (in_.accept("carrying"))
+      value_.carried = in_.integer();
+    else if (in_.accept("slicing"))
+      value_.sliced = in_.integer();
+    else if (in_.accept("along") || in_.accept("number"))
       value_.axis = in_.integer();
     else if (in_.accept("into"))
       value_.symbol = in_.expr();
@@ -126,6 +132,13 @@ private:
     else
       return false;
     return true;
+  }
+
+  std::vector<Expr> expressions() {
+    std::vector<Expr> list;
+    in_.expect("[");
+    in_.list("]", [&] { list.push_back(in_.expr()); });
+    return list;
   }
 
   void bodies() {
@@ -243,7 +256,8 @@ private:
     }
   }
 
-  SyntaxReader in_;
+  SyntaxReader &in_;
+  std::vector<SourceNode> &nodes_;
   Graph graph_;
   std::map<std::string, ValueId> values_;
   /// The value being read, and the names that its bodies have bound.
@@ -254,7 +268,12 @@ private:
 } // namespace
 
 Graph parseGraph(std::string_view text, const std::string &origin) {
-  Graph graph = GraphParser(text, origin).parse();
+  SyntaxReader in(text, origin);
+  std::vector<SourceNode> nodes;
+  in.expect("graph");
+  Graph graph = GraphParser(in, nodes).parse();
+  in.expectEnd();
+  graph.nodes = std::move(nodes);
   if (std::optional<std::string> defect = findDefect(graph))
     fail(ErrorKind::BadInput, origin, ": ", *defect);
   return graph;

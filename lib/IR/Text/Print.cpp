@@ -11,10 +11,10 @@ namespace {
 
 class GraphPrinter {
 public:
-  GraphPrinter(const Graph &graph, const PrintOptions &options)
-      : graph_(graph), options_(options), syntax_(graph.nodes), labels_(graph.values.size()) {}
+  GraphPrinter(const Graph &graph, const PrintOptions &options, SyntaxWriter &syntax)
+      : graph_(graph), options_(options), syntax_(syntax), labels_(graph.values.size()) {}
 
-  std::string print() {
+  std::string statements() {
     std::string text;
     for (const Port &input : graph_.inputs)
       text += inputLine(input);
@@ -31,8 +31,7 @@ public:
       text += concat("  output ", portValue(output), outputSuffix(output.name, position, mutated),
                      "\n");
     }
-    return concat("graph {\n", syntax_.symbolLines(), syntax_.nodeLines(), text,
-                  structureLine(graph_.inputStructure, graph_.outputStructure), "}\n");
+    return text + structureLine(graph_.inputStructure, graph_.outputStructure);
   }
 
 private:
@@ -63,7 +62,19 @@ private:
     std::string head = concat("  ", declaration(id), " = ", value.primitive);
     if (value.primitive == Primitive::Weight || value.primitive == Primitive::State)
       head += " " + elementsText(value.data, value.dtype, value.shape, options_);
-    return concat(head, attributes(value), value.bodies.empty() ? "" : bodies(value), "\n");
+    return concat(head, attributes(value), value.bodies.empty() ? "" : bodies(value), blocks(value),
+                  "\n");
+  }
+
+  std::string blocks(const Value &value) {
+    std::string text;
+    for (const Graph &block : value.blocks) {
+      text += " block {\n  ";
+      for (char c : GraphPrinter(block, options_, syntax_).statements())
+        text += c == '\n' ? "\n  " : std::string(1, c);
+      text += "}";
+    }
+    return text;
   }
 
   std::string attributes(const Value &value) {
@@ -75,8 +86,16 @@ private:
       text += " over " + syntax_.shape(value.inner);
     if (value.primitive == Scan || value.primitive == Sort)
       text += concat(" along ", value.axis);
-    if (value.primitive == Read)
+    if (value.primitive == Read || value.primitive == While || value.primitive == Repeat)
       text += " into " + syntax_.expr(value.symbol);
+    if (value.primitive == Result)
+      text += concat(" number ", value.axis);
+    std::vector<std::string> operands;
+    for (ValueId operand : value.operands)
+      operands.push_back(labels_[operand]);
+    text += concat(operands.empty() ? "" : concat(" of [", join(operands), "]"),
+                   value.carried == 0 ? "" : concat(" carrying ", value.carried),
+                   value.sliced == 0 ? "" : concat(" slicing ", value.sliced));
     text += concat(value.descending ? " descending" : "",
                    value.zeroMaskedRows ? " zero_masked_rows" : "", value.onCpu ? " cpu" : "",
                    value.keepsPrecision ? " precise" : "");
@@ -156,7 +175,7 @@ private:
 
   const Graph &graph_;
   const PrintOptions &options_;
-  SyntaxWriter syntax_;
+  SyntaxWriter &syntax_;
   Labeller labeller_;
   std::vector<std::string> labels_;
   std::unordered_map<Scalar, std::string> texts_;
@@ -165,7 +184,9 @@ private:
 } // namespace
 
 std::string toString(const Graph &graph, const PrintOptions &options) {
-  return GraphPrinter(graph, options).print();
+  SyntaxWriter syntax(graph.nodes);
+  std::string statements = GraphPrinter(graph, options, syntax).statements();
+  return concat("graph {\n", syntax.symbolLines(), syntax.nodeLines(), statements, "}\n");
 }
 
 } // namespace pumice

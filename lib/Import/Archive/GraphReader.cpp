@@ -164,13 +164,14 @@ GraphReader::Scope GraphReader::enter(const Json &subgraph, std::vector<ModelNod
                                       const Scope &outer) {
   if (outer.depth == kMaxModelNesting)
     fail(ErrorKind::BadInput, "subgraphs are nested more than ", kMaxModelNesting, " levels deep");
-  return {subgraph["graph"], nodes, outer.autocast, outer.depth + 1};
+  return {subgraph["graph"], nodes, outer.autocast, outer.depth + 1, outer.prefix};
 }
 
 Subgraph GraphReader::readSubgraph(const Json &subgraph, const Scope &outer) {
   std::string outerObstacle = obstacle_;
   auto block = std::make_shared<ModelBlock>();
   Scope scope = enter(subgraph, block->nodes, outer);
+  scope.prefix += subgraph["name"].text() + ".";
   for (const Json &input : scope.graph["inputs"].items()) {
     ModelArgument parameter = define(input, scope);
     // A constant is written into the body, but keeps its place among the operands.
@@ -262,6 +263,7 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
   if (model_.sources.size() == kMaxModelNodes)
     fail(ErrorKind::Unsupported, "the model has more nodes than the limit of ", kMaxModelNodes);
   model_.sources.push_back(readProvenance(json));
+  model_.sources.back().name.insert(0, scope.prefix);
   ModelNode node{.op = model_.sources.back().op,
                  .source = static_cast<NodeId>(model_.sources.size() - 1)};
   if (isWrapper(node.op))

@@ -19,6 +19,8 @@ public:
     /// The dtype that `torch.autocast` lowers to, where it is enabled.
     std::optional<DType> autocast;
     unsigned depth = 0;
+    /// Starts the names of its nodes, since a branch or a loop reuses those outside it.
+    std::string prefix;
     std::unordered_map<std::string, ModelArgument> values;
   };
 

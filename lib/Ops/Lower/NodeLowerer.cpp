@@ -31,7 +31,7 @@ void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
 } // namespace
 
 NodeLowerer::NodeLowerer(const Model &model, Graph &graph)
-    : model_(model), graph_(graph), builder_(graph), values_(model.values.size()) {}
+    : model_(model), outermost_(graph), values_(model.values.size()) {}
 
 void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
   values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Tensor, .tensor = tensor};
@@ -60,17 +60,21 @@ Argument NodeLowerer::resolve(const ModelArgument &argument) const {
 }
 
 void NodeLowerer::lower(const ModelNode &node) {
-  builder_.setSource(node.source);
-  size_t guardCount = graph_.guards.size();
-  std::string subject =
-      concat("node '", graph_.nodes[node.source].name, "' (", graph_.nodes[node.source].op, "): ");
+  builder_->setSource(node.source);
+  size_t guardCount = graph().guards.size();
+  std::string subject = concat("node '", graph().nodes[node.source].name, "' (",
+                               graph().nodes[node.source].op, "): ");
   try {
-    defineResults(node, apply(node));
+    require(node.obstacle.empty(), node.obstacle);
+    if (isHigherOrder(node.op))
+      lowerHigherOrder(node);
+    else
+      defineResults(node, apply(node));
   } catch (const Error &error) {
     std::string_view message = error.what();
     if (error.kind() != ErrorKind::Unsupported)
       fail(error.kind(), message.starts_with("node '") ? "" : subject, message);
-    graph_.guards.resize(guardCount);
+    graph().guards.resize(guardCount);
     refuse(node, error.what());
   } catch (const std::out_of_range &) {
     fail(ErrorKind::BadInput, subject,
@@ -79,7 +83,6 @@ void NodeLowerer::lower(const ModelNode &node) {
 }
 
 Results NodeLowerer::apply(const ModelNode &node) {
-  require(node.obstacle.empty(), node.obstacle);
   std::vector<Argument> passed;
   for (const NamedArgument &argument : node.arguments) {
     passed.push_back(resolve(argument.value));
@@ -100,7 +103,7 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
     recorded.items.push_back(
         {.number = {product(model_[result].shape)}, .dtype = model_[result].dtype});
   std::vector<DType> resultTypes = Parameter<Recorded>::read(recorded).dtypes;
-  SourceNode &source = graph_.nodes[node.source];
+  SourceNode &source = graph().nodes[node.source];
   for (const Constraint &constraint : op->constraints())
     if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes)) {
       require(constraint.limitsGpuOnly, *breach);
@@ -111,7 +114,7 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
     }
 
   arguments.push_back(std::move(recorded));
-  return op->definition->lowering(builder_, arguments);
+  return op->definition->lowering(*builder_, arguments);
 }
 
 void NodeLowerer::defineResults(const ModelNode &node, Results results) {
@@ -128,14 +131,14 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
             "its definition gives no value for '", recorded.name, "'");
     Tensor tensor = results.tensors[position];
     if (node.inPlace && position == 0)
-      tensor = convert(builder_, tensor, recorded.dtype);
+      tensor = convert(*builder_, tensor, recorded.dtype);
     crossCheck(tensor, recorded);
     define(ref, tensor);
   }
 }
 
 void NodeLowerer::refuse(const ModelNode &node, const std::string &reason) {
-  SourceNode &source = graph_.nodes[node.source];
+  SourceNode &source = graph().nodes[node.source];
   if (source.placement != Placement::Unsupported) {
     source.placement = Placement::Unsupported;
     source.reason = reason;
@@ -143,7 +146,7 @@ void NodeLowerer::refuse(const ModelNode &node, const std::string &reason) {
   for (ValueRef ref : node.results) {
     const ModelValue &recorded = model_[ref];
     if (recorded.kind == PortKind::Tensor)
-      define(ref, builder_.input(recorded.name, recorded.dtype, recorded.shape));
+      define(ref, builder_->input(recorded.name, recorded.dtype, recorded.shape));
     else if (recorded.kind != PortKind::None)
       define(ref, Number{recorded.number, recorded.kind == PortKind::Boolean});
   }

@@ -64,6 +64,32 @@ bool touchesFloat64(const Value &value) {
   return touches;
 }
 
+/// Marks in `hasWork` the nodes that the live values come from, within blocks too.
+void placeValues(Graph &graph, const std::map<NodeId, std::string> &precise,
+                 std::vector<bool> &hasWork) {
+  std::vector<ValueId> computed = graph.liveValues();
+  std::erase_if(computed, [&](ValueId id) {
+    return graph[id].primitive < Primitive::Map || graph[id].sources.empty();
+  });
+  std::vector<bool> isConstant = graph.constantValues();
+  for (ValueId id : computed) {
+    NodeId source = graph[id].sources.back();
+    hasWork[source] = true;
+    if (graph[id].bodies.empty())
+      continue;
+    graph[id].onCpu = touchesFloat64(graph[id]);
+    if (graph[id].onCpu && !isConstant[id])
+      moveToCpu(graph.nodes[source], "it computes in f64, which only the CPU executor does");
+  }
+
+  for (ValueId id : computed) {
+    Value &value = graph[id];
+    value.onCpu = value.onCpu || graph.nodes[value.sources.back()].placement == Placement::Cpu;
+    value.keepsPrecision = value.keepsPrecision || precise.contains(value.sources.back());
+  }
+  forEachBlock(graph, [&](Graph &block) { placeValues(block, precise, hasWork); });
+}
+
 } // namespace
 
 void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &options) {
@@ -77,26 +103,8 @@ void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &opt
 }
 
 void settleVerdicts(Graph &graph, const LoweringOptions &options) {
-  std::vector<ValueId> computed = graph.liveValues();
-  std::erase_if(computed,
-                [&](ValueId id) { return graph[id].bodies.empty() || graph[id].sources.empty(); });
-  std::vector<bool> isConstant = graph.constantValues();
   std::vector<bool> hasWork(graph.nodes.size());
-  for (ValueId id : computed) {
-    NodeId source = graph[id].sources.back();
-    hasWork[source] = true;
-    graph[id].onCpu = touchesFloat64(graph[id]);
-    if (graph[id].onCpu && !isConstant[id])
-      moveToCpu(graph.nodes[source], "it computes in f64, which only the CPU executor does");
-  }
-
-  auto precise = nodesInModules(graph.nodes, options.fp32Modules, "--fp32-module");
-  for (ValueId id : computed) {
-    Value &value = graph[id];
-    value.onCpu = value.onCpu || graph.nodes[value.sources.back()].placement == Placement::Cpu;
-    value.keepsPrecision = value.keepsPrecision || precise.contains(value.sources.back());
-  }
-
+  placeValues(graph, nodesInModules(graph.nodes, options.fp32Modules, "--fp32-module"), hasWork);
   for (NodeId id = 0; id < graph.nodes.size(); ++id)
     if (SourceNode &node = graph.nodes[id];
         !hasWork[id] && node.placement != Placement::Unsupported) {

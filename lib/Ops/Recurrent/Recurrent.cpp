@@ -1,4 +1,5 @@
-// Recurrent layers and their cells. A sequence is unrolled, so its length must be static.
+// Recurrent layers and their cells.
+#include "Common/ControlFlow.h"
 #include "Common/Lowering.h"
 
 namespace pumice::ops {
@@ -103,18 +104,32 @@ std::vector<CellWeights> splitParameters(const Tensors &parameters, bool hasBias
 /// Gives the hidden state of every step, and leaves the last state in `state`.
 Tensor runSequence(Builder &b, Cell cell, const CellWeights &weights, const Tensor &sequence,
                    int64_t timeAxis, bool backward, Tensors &state) {
-  Expr length = sequence.size(timeAxis);
-  int64_t steps = length.constant().value_or(0);
-  require(steps > 0, "the sequence's length must be static and positive, not ", length,
-          "; export one fixed chunk and carry the state between calls");
+  constexpr int64_t kMostUnrolledSteps = 256;
+  auto inStepOrder = [&](const Tensor &steps) {
+    return !backward ? steps : view(b, steps, steps.shape(), [&](const Index &at) {
+      return replaced(at, 0, steps.size(0) - 1 - at[0]);
+    });
+  };
   Tensor projected = project(b, sequence, weights.input, weights.inputBias);
-  Tensors outputs(steps, sequence);
-  for (int64_t step = 0; step < steps; ++step) {
-    int64_t time = backward ? steps - 1 - step : step;
-    state = advance(b, cell, weights, selectAt(b, projected, timeAxis, time), state);
-    outputs[time] = state.front();
-  }
-  return stack(b, outputs, timeAxis);
+  auto step = [&](Block &block, Tensors before) {
+    auto capture = [&](const MaybeTensor &tensor) {
+      return tensor ? MaybeTensor(block.capture(*tensor)) : std::nullopt;
+    };
+    CellWeights captured{.input = weights.input,
+                         .hidden = block.capture(weights.hidden),
+                         .hiddenBias = capture(weights.hiddenBias),
+                         .projection = capture(weights.projection)};
+    Tensor projectedInput = before.back();
+    before.pop_back();
+    Tensors after = advance(block.builder(), cell, captured, projectedInput, before);
+    after.push_back(after.front());
+    return after;
+  };
+  state = buildRepeat(b, state, {inStepOrder(transpose(b, projected, 0, timeAxis))},
+                      kMostUnrolledSteps, step);
+  Tensor outputs = state.back();
+  state.pop_back();
+  return transpose(b, inStepOrder(outputs), 0, timeAxis);
 }
 
 auto stackedLayers(Cell cell) {

@@ -39,10 +39,10 @@ Bytes HostTensors::read(uint32_t index) const {
   return tensors_[index].bytes;
 }
 
-MutableBytes HostTensors::write(uint32_t index) {
+MutableBytes HostTensors::write(uint32_t index, bool keep) {
   MutableBytes bytes =
       blocks_[program_.hostPlan.blockOf[index]].take(expressions_.byteSize(description(index)));
-  if (poison_ && description(index).role() == fb::HostRole::Temporary)
+  if (poison_ && !keep && description(index).role() == fb::HostRole::Temporary)
     fillBytes(bytes, kPoisonByte);
   tensors_[index] = {bytes};
   return bytes;

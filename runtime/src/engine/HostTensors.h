@@ -25,8 +25,9 @@ public:
 
   /// Its elements, which must be as many as its shape says at this call.
   Bytes read(uint32_t index) const;
-  /// Memory for a temporary or for state, at this call's size.
-  MutableBytes write(uint32_t index);
+  /// Memory for a temporary or for state, at this call's size. With `keep`, a part of it was
+  /// written already.
+  MutableBytes write(uint32_t index, bool keep = false);
   /// The one element of a tensor, as an integer or as the bits of a double.
   int64_t scalar(uint32_t index) const;
 

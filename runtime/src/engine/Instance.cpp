@@ -89,8 +89,20 @@ void Instance::runStep(const fb::Step &step) {
   } else if (const fb::Branch *branch = step.action_as_Branch()) {
     runSteps(holds(branch->condition()) ? branch->then_steps() : branch->else_steps());
   } else if (const fb::Loop *loop = step.action_as_Loop()) {
-    for (runSteps(loop->test()); holds(loop->condition()); runSteps(loop->test()))
-      runSteps(loop->body());
+    runLoop(*loop);
+  }
+}
+
+void Instance::runLoop(const fb::Loop &loop) {
+  for (int64_t round = 0;; ++round) {
+    if (loop.round_slot() >= 0) {
+      expressions_.setSlot(static_cast<uint32_t>(loop.round_slot()), round);
+      expressions_.update();
+    }
+    runSteps(loop.test());
+    if (!holds(loop.condition()))
+      return;
+    runSteps(loop.body());
   }
 }
 
@@ -131,13 +143,25 @@ void Instance::runKernel(const fb::CpuKernel &kernel) {
 void Instance::runCopy(const fb::HostCopy &copy) {
   const fb::HostTensor &destination = tensors_.description(copy.destination());
   Bytes source = tensors_[copy.source()].bytes;
-  if (source.size() != expressions_.byteSize(destination))
+  uint64_t size = expressions_.byteSize(destination);
+  // The place of a row of `rowSize` bytes in a tensor of `whole` bytes.
+  auto offsetOf = [&](int32_t row, uint64_t rowSize, uint64_t whole) {
+    uint64_t position = expressions_.size(row, "the row of", text(destination.name()));
+    if (rowSize != 0 && position >= whole / rowSize)
+      malformed("tensor ", text(destination.name()), " is copied through a row that is not there");
+    return position * rowSize;
+  };
+  if (copy.source_row() >= 0)
+    source = source.subspan(offsetOf(copy.source_row(), size, source.size()), size);
+  uint64_t offset =
+      copy.destination_row() < 0 ? 0 : offsetOf(copy.destination_row(), source.size(), size);
+  if (copy.destination_row() < 0 && source.size() != size)
     malformed("tensor ", text(destination.name()), " is copied from one of another size");
   if (copy.source() == copy.destination())
     return;
   if (destination.role() == fb::HostRole::State)
     stateIsValid_ = false;
-  copyBytes(tensors_.write(copy.destination()).data(), source);
+  copyBytes(tensors_.write(copy.destination(), /*keep=*/offset != 0).data() + offset, source);
 }
 
 void Instance::checkGuard(const fb::Guard &guard, pumice_status failure) const {

@@ -117,6 +117,7 @@ TransferSite GpuInstance::locate(const fb::Transfer &transfer, uint64_t size) {
 
 const Recording &GpuInstance::prepare(const fb::Segment &segment) {
   growBuffers();
+  status_ = segment.status();
   takeStatus();
   return segments_.prepare(segment);
 }
@@ -129,18 +130,17 @@ std::optional<uint32_t> GpuInstance::run(const Recording &recording) {
 }
 
 uint32_t GpuInstance::takeStatus() {
-  const fb::StatusWord *status = gpu_.program().status();
-  if (!status)
+  if (!status_)
     return 0;
-  const Buffer &buffer = *resources_.buffers[status->buffer()];
-  if (!fitsWithin(status->offset(), sizeof(uint32_t), buffer.size()))
+  const Buffer &buffer = *resources_.buffers[status_->buffer()];
+  if (!fitsWithin(status_->offset(), sizeof(uint32_t), buffer.size()))
     malformed("its status word lies outside its buffer");
-  MutableBytes bytes = buffer.mapped().subspan(status->offset(), sizeof(uint32_t));
-  buffer.invalidate(status->offset(), bytes.size());
+  MutableBytes bytes = buffer.mapped().subspan(status_->offset(), sizeof(uint32_t));
+  buffer.invalidate(status_->offset(), bytes.size());
   auto word = readAs<uint32_t>(bytes);
   if (word != 0) {
     fillBytes(bytes, 0);
-    buffer.flush(status->offset(), bytes.size());
+    buffer.flush(status_->offset(), bytes.size());
   }
   return word;
 }

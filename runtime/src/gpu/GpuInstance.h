@@ -54,6 +54,8 @@ private:
   Submitter submitter_;
   Copier copier_;
   SegmentRunner segments_;
+  /// Of the segment that was last prepared.
+  const fb::StatusWord *status_ = nullptr;
   uint64_t grownVersion_ = 0;
 };
 

@@ -68,10 +68,6 @@ public:
     checkEach(program_.guards());
     if (program_.random_key_slot() != -1)
       slot(static_cast<uint32_t>(program_.random_key_slot()));
-    if (const fb::StatusWord *status = program_.status())
-      expect(buffer(status->buffer()).usage() == fb::BufferUsage::Output &&
-                 status->offset() % sizeof(uint32_t) == 0,
-             "its status word is not a word of an output buffer");
     forEachStep(program_, [&](const fb::Step &step) { check(step); });
   }
 
@@ -257,11 +253,18 @@ private:
       malformed(*defect);
   }
 
+  void check(const fb::StatusWord *status) {
+    expect(!status || (buffer(status->buffer()).usage() == fb::BufferUsage::Output &&
+                       status->offset() % sizeof(uint32_t) == 0),
+           "its status word is not a word of an output buffer");
+  }
+
   void check(const fb::Step &step) {
     expectKnown(step.action_type(), "step kind");
     expect(step.action_type() != fb::Action::NONE && step.action(), "a step is empty");
     if (const fb::Segment *segment = step.action_as_Segment()) {
       checkEach(segment->dispatches());
+      check(segment->status());
     } else if (const fb::Transfer *transfer = step.action_as_Transfer()) {
       check(*transfer);
     } else if (const fb::CpuKernel *kernel = step.action_as_CpuKernel()) {
@@ -274,10 +277,15 @@ private:
     } else if (const fb::HostCopy *copy = step.action_as_HostCopy()) {
       tensor(copy->source());
       writtenTensor(copy->destination());
+      for (int32_t row : {copy->source_row(), copy->destination_row()})
+        if (row >= 0)
+          expressions({static_cast<uint32_t>(row)});
     } else if (const fb::Branch *branch = step.action_as_Branch()) {
       expressions({branch->condition()});
     } else if (const fb::Loop *loop = step.action_as_Loop()) {
       expressions({loop->condition()});
+      if (loop->round_slot() >= 0)
+        slot(static_cast<uint32_t>(loop->round_slot()));
     }
   }
 
