@@ -210,7 +210,7 @@ private:
     if (planner_.aliases.contains(id))
       return "state is overwritten only after everything has read it";
     if (value.primitive != Primitive::Map && !(reduces && !kernel.reductions.empty()))
-      return concat("a ", value.primitive, " anchors its own kernel");
+      return "it has a loop of its own, so it starts a kernel";
     if (kernel.kind > KernelKind::Attention)
       return concat("a ", kernel.kind, " has no epilogue");
     if (partCount(kernel.scalars()) + partCount(value.bodies) +

@@ -29,6 +29,12 @@ std::vector<ReportValue> describePorts(const Graph &graph, std::span<const Port>
   return values;
 }
 
+std::string withoutInstallFolder(const std::string &location) {
+  constexpr std::string_view kFolder = "/site-packages/";
+  size_t found = location.rfind(kFolder);
+  return found == std::string::npos ? location : location.substr(found + kFolder.size());
+}
+
 /// Fills in each node's operands and results.
 class DataFlow {
 public:
@@ -109,7 +115,7 @@ Report describe(const Model &model, const Graph &graph, std::span<const Region> 
   for (Expr symbol : inputSymbolsOf(graph))
     report.sizes.push_back({symbol->name, symbol.range()});
   for (const SourceNode &source : graph.nodes)
-    report.nodes.push_back({source});
+    report.nodes.emplace_back(source).source.location = withoutInstallFolder(source.location);
   DataFlow(model, report.nodes).trace(model.nodes);
   for (const Region &region : regions)
     addPartition(report, graph, region);

@@ -8,10 +8,12 @@ namespace pumice {
 namespace {
 
 std::string layoutOf(const Storage &storage) {
-  std::string kind = "buffer";
+  std::vector<std::string> parts;
   if (const std::optional<Texture> &texture = storage.texture)
-    kind = concat(texture->extent[2] == 0 ? "2-D" : "3-D", " image");
-  return storage.order.empty() ? kind : concat(kind, ", axis ", storage.order.back(), " packed");
+    parts.push_back(concat(texture->extent[2] == 0 ? "2-D" : "3-D", " image"));
+  if (!storage.order.empty())
+    parts.push_back(concat("axis ", storage.order.back(), " packed"));
+  return join(parts);
 }
 
 /// Where each scratch buffer and then each scratch image starts, laid end to end.

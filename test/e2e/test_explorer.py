@@ -92,7 +92,7 @@ def test_a_node_leads_to_its_kernel_and_code(page):
 
     page["#kernels .row.related"].click()
     assert page.names("#nodes .row.related") == ["linear", "relu"]
-    assert "µs" in page["#details"].text
+    assert "Time" in page.texts("#details dt")
     assert page.texts("#partitions .related") == ["GPU: 3 nodes"]
 
 

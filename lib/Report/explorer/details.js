@@ -57,7 +57,7 @@ const describers = {
       title: "Summary",
       Unsupported: reasonGroups("unsupported"),
       "On the CPU": reasonGroups("cpu"),
-      "What to change": lines(report.advice),
+      "What to change": lines(report.advice.map((text) => text.split("`").map((part, i) => (i % 2 ? code(part) : part)))),
       Inputs: valuesText(report.inputs),
       Outputs: valuesText(report.outputs),
       Sizes: report.sizes.map(range).join(", "),
@@ -89,7 +89,7 @@ const describers = {
     return {
       title: `Kernel ${index}: ${kernel.name}`,
       Kind: kernel.kind,
-      Time: kernel.microseconds == null ? "" : `${roughly(kernel.microseconds)} µs`,
+      Time: kernel.microseconds == null ? "" : timeText(kernel.microseconds),
       Computes: links("node", kernel.nodes),
       Reads: links("tensor", kernel.reads),
       Writes: links("tensor", kernel.writes),

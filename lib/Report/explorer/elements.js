@@ -48,6 +48,10 @@ function bytesText(bytes) {
   return `${roughly(bytes)} ${units[unit]}`;
 }
 
+function timeText(microseconds) {
+  return microseconds < 999.5 ? `${roughly(microseconds)} µs` : `${roughly(microseconds / 1000)} ms`;
+}
+
 function crossingText(partition) {
   const bytes = partition.crossing_bytes;
   return bytes === null ? `${partition.crossing_size} bytes` : bytesText(bytes);

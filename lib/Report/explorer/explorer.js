@@ -17,7 +17,7 @@ function showHeader() {
       Activations: activations === null ? "sized at each call" : bytesText(activations),
       Program: bytesText(report.program_bytes),
     }),
-    ...(slowest && { "GPU time": `${roughly(times.reduce((a, b) => a + b) / 1000)} ms` }),
+    ...(slowest && { "GPU time": timeText(times.reduce((a, b) => a + b)) }),
   };
   for (const [label, value] of Object.entries(facts))
     byId("facts").append(element("div", "", element("dt", "", label), element("dd", "", value)));
@@ -55,12 +55,23 @@ function renderNode(index) {
   return [badge(node.placement), element("span", "text", node.name, note(call, type))];
 }
 
+/** A kernel is named after its last node, which would make a convolution look like a ReLU. */
+function operatorsOf(kernel) {
+  const most = 4;
+  const names = [...new Set(kernel.nodes.map((node) => report.nodes[node].op.split(".")[1]))];
+  const text = names.slice(-most).join("+") || "copy";
+  return names.length > most ? `…+${text}` : text;
+}
+
 function renderKernel(index) {
   const kernel = report.kernels[index];
-  const row = [element("span", "note number", String(index)), element("span", "text", kernel.name, note(` ${kernel.kind}`))];
+  const row = [
+    element("span", "note number", String(index)),
+    element("span", "text", operatorsOf(kernel), note(` → ${kernel.name}`)),
+  ];
   if (kernel.microseconds == null) return row;
   const bar = Object.assign(element("meter"), { max: slowest, value: kernel.microseconds });
-  return [row, note(`${roughly(kernel.microseconds)} µs`), bar];
+  return [row, note(timeText(kernel.microseconds)), bar];
 }
 
 function goToKernel(node) {
@@ -95,8 +106,7 @@ function applyFilters() {
   byId("node-count").textContent = tally(nodes, report.nodes, "node");
   byId("kernel-count").textContent = tally(kernels, report.kernels, "kernel");
   nodeList.show(nodes, offGpuOnly && !words.length ? "No node runs on the CPU." : "No node matches.");
-  const whyNone = report.program_bytes === null ? "Nothing is planned while a node is unsupported." : "Nothing runs on the GPU.";
-  kernelList.show(kernels, report.kernels.length ? "No kernel matches." : whyNone);
+  kernelList.show(kernels, report.kernels.length ? "No kernel matches." : "Nothing runs on the GPU.");
   moduleTree.update(shown);
 }
 

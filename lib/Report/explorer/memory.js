@@ -69,9 +69,6 @@ class MemoryChart {
     }
     this.drawAxes(pen);
 
-    pen.fillStyle = this.colour("related");
-    for (const kernel of selection.kernels)
-      pen.fillRect(...this.rectangle({ first: kernel, last: kernel, offset: 0, bytes: this.height }));
     for (const [isRelated, fill, edge] of [[false, "gpu-fill", "gpu"], [true, "selected", "accent"]]) {
       pen.fillStyle = this.colour(fill);
       pen.strokeStyle = this.colour(edge);
@@ -79,6 +76,11 @@ class MemoryChart {
         pen.fillRect(...this.rectangle(block));
         pen.strokeRect(...this.rectangle(block));
       }
+    }
+    for (const kernel of selection.kernels) {
+      const [x, , width] = this.rectangle({ first: kernel, last: kernel, offset: 0, bytes: 0 });
+      pen.fillStyle = pen.strokeStyle;
+      pen.fillRect(x, this.bottom + 1, width, 3);
     }
   }
 
@@ -88,9 +90,9 @@ class MemoryChart {
     label(bytesText(this.height), MARGIN.left - 6, MARGIN.top + 8, "right");
     label("offset", MARGIN.left - 6, (MARGIN.top + this.bottom) / 2 + 4, "right");
     label("0", MARGIN.left - 6, this.bottom, "right");
-    label("kernel 0", MARGIN.left, this.bottom + 16, "left");
-    label("time →", (MARGIN.left + right) / 2, this.bottom + 16, "center");
-    label(`kernel ${report.kernels.length - 1}`, right, this.bottom + 16, "right");
+    label("kernel 0", MARGIN.left, this.bottom + 18, "left");
+    label("time →", (MARGIN.left + right) / 2, this.bottom + 18, "center");
+    label(`kernel ${report.kernels.length - 1}`, right, this.bottom + 18, "right");
     pen.strokeStyle = this.colour("rule");
     pen.strokeRect(MARGIN.left, MARGIN.top, right - MARGIN.left, this.bottom - MARGIN.top);
   }

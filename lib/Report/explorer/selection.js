@@ -40,7 +40,7 @@ const selection = {
       this.tensors = new Set([item]);
     } else {
       this.kernels = new Set(gather("kernels"));
-      this.tensors = new Set(gather("tensors"));
+      this.tensors = new Set([...this.kernels].flatMap((kernel) => report.kernels[kernel].writes));
     }
     for (const listener of this.listeners) listener();
   },
