@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     )
     parser.addoption("--sweep-ops", default="", help="sweep only the operators that match")
     parser.addoption("--sweep-seed", type=int, default=0, help="draw other samples and graphs")
+    parser.addoption("--graphs", type=int, default=30, help="how many graphs to generate")
 
 
 @pytest.fixture(autouse=True)

@@ -107,7 +107,7 @@ class Pumice:
             command, capture_output=True, text=True, cwd=self.folder, env=environment, timeout=600
         )
         said = f"{shlex.join(command)}\n{done.stderr}{done.stdout[-4000:]}"
-        assert done.returncode == status, said
+        assert done.returncode in (status if isinstance(status, tuple) else (status,)), said
         assert "Validation Error" not in done.stdout + done.stderr, said
         return done
 

@@ -8,15 +8,17 @@ valid, it fails here until `sweep/recipes.py` says how to call it.
 
 import itertools
 import re
+import zlib
 
 import pytest
 import torch
-from sweep.batch import judge
+from sweep.batch import Judge
 from sweep.draw import DTYPES
 from sweep.samples import find_sample, registry
 
 SHARDS = 4
 BATCH = 250
+GPU_SHARE = 1
 
 
 @pytest.fixture(params=range(SHARDS))
@@ -46,23 +48,24 @@ def diagonal(operator):
 def sweep(pumice, samples, flags):
     for position, sample in enumerate(samples):
         sample.symbolic = position % 2 == 1
-    right, complaints = [], []
+    judge = Judge(pumice, flags)
     for batch in itertools.batched(samples, BATCH):
-        batch_right, batch_complaints = judge(pumice, batch, flags)
-        right += batch_right
-        complaints += batch_complaints
-    assert not complaints, "\n".join(complaints)
-    return {sample.operator for sample in right}
+        judge.judge(list(batch))
+    assert not judge.complaints, "\n".join(judge.complaints)
+    return {sample.operator for sample in judge.right}
 
 
 def test_schemas_are_pytorchs(operators):
     def signature(schema):
-        return [(a.name, str(a.real_type), a.N, a.kwarg_only, a.default_value) for a in schema.arguments]
+        return [
+            (a.name, str(a.real_type), a.N, a.kwarg_only, a.default_value) for a in schema.arguments
+        ]
 
     differing = [
         f"{op.schema}\n{op.overload._schema}"
         for op in operators
-        if not op.is_complex and signature(torch._C.parse_schema(op.schema)) != signature(op.overload._schema)
+        if not op.is_complex
+        and signature(torch._C.parse_schema(op.schema)) != signature(op.overload._schema)
     ]
     assert not differing, "\n".join(differing)
 
@@ -72,3 +75,25 @@ def test_each_dtype_and_rank_on_the_cpu(pumice, operators, pytestconfig):
     samples = [sample for op in operators for sample in samples_of(op, diagonal(op), seed, 8)]
     swept = sweep(pumice, samples, ["--cpu-only"])
     assert [op.name for op in operators if op not in swept] == []
+
+
+def test_each_operator_on_the_gpu(pumice, operators, pytestconfig):
+    """Kernels are slow to compile, so this takes one sample of each operator."""
+    seed = pytestconfig.getoption("--sweep-seed")
+    samples = []
+    for op in operators:
+        turn = zlib.crc32(f"{op.name} {seed}".encode())
+        if turn % GPU_SHARE == 0:
+            points = [point for point in diagonal(op) if point[0] != torch.float64]
+            samples += samples_of(op, [points[turn // GPU_SHARE % len(points)]], seed, 20)
+    for position, storage in enumerate(["buffer", "texture"]):
+        sweep(pumice, samples[position::2], ["--target", "generic", "--storage", storage])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["--cpu-only", "--storage buffer", "--storage texture"])
+def test_every_dtype_at_every_rank(pumice, operators, pytestconfig, flags):
+    seed = pytestconfig.getoption("--sweep-seed")
+    points = {op: itertools.product(DTYPES, op.ranks) for op in operators}
+    samples = [sample for op in operators for sample in samples_of(op, points[op], seed, 12)]
+    sweep(pumice, samples, flags.split())

@@ -32,6 +32,8 @@ inline constexpr DTypeSet kIndices{DType::I32, DType::I64};
 inline constexpr DTypeSet kBool{DType::Bool};
 inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 inline constexpr DTypeSet kBitwise = kIntegers | kBool;
+/// For an operator with real results, whose steps PyTorch lets wrap in a narrow integer.
+inline constexpr DTypeSet kWideNumbers = kFloats | kIndices;
 
 inline constexpr size_t kAnyRank = std::numeric_limits<size_t>::max();
 

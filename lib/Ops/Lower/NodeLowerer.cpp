@@ -127,6 +127,11 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
       define(ref, *results.number);
       continue;
     }
+    // PyTorch gives an empty tensor for an extra result that only training needs.
+    if (position > 0 && recorded.shape == Shape{0}) {
+      define(ref, full(builder_, recorded.shape, recorded.dtype, {}));
+      continue;
+    }
     require(recorded.kind == PortKind::Tensor && position < results.tensors.size(),
             "its definition gives no value for '", recorded.name, "'");
     Tensor tensor = results.tensors[position];

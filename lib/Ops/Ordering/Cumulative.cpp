@@ -84,7 +84,8 @@ Tensor runningTrapezoid(Builder &b, const Tensor &y, const Operand &x, int64_t d
 const Op
     kRunningTrapezoid({"cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
                        "cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor"},
-                      {dtypes("y", kNumbers), ranks("y", 1)}, runningTrapezoid);
+                      {dtypes("y", kWideNumbers), dtypes("x", kWideNumbers), ranks("y", 1)},
+                      runningTrapezoid);
 
 } // namespace
 } // namespace pumice::ops

@@ -61,12 +61,12 @@ const Op kRandintRange("randint.low(SymInt low, SymInt high, SymInt[] size, *, "
                        "bool? pin_memory=None) -> Tensor",
                        {},
                        [](Builder &b, Expr low, Expr high, const Shape &size, MaybeDType dtype) {
-                         return drawIntegers(b, size, dtype.value_or(DType::I64), low, high);
+                         return drawIntegers(b, size, dtype.value_or(DType::F32), low, high);
                        });
 const Op kRandint("randint(SymInt high, SymInt[] size, *, ScalarType? dtype=long, "
                   "Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
                   {}, [](Builder &b, Expr high, const Shape &size, MaybeDType dtype) {
-                    return drawIntegers(b, size, dtype.value_or(DType::I64), 0, high);
+                    return drawIntegers(b, size, dtype.value_or(DType::F32), 0, high);
                   });
 const Op kRandintRangeLike(
     "randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, "

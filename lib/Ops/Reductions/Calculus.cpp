@@ -60,7 +60,8 @@ const Op kTrapezoid({"trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
                      "trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor",
                      "trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor",
                      "trapz.dx(Tensor y, *, float dx=1.0, int dim=-1) -> Tensor"},
-                    {dtypes("y", kNumbers), ranks("y", 1)}, trapezoid);
+                    {dtypes("y", kWideNumbers), dtypes("x", kWideNumbers), ranks("y", 1)},
+                    trapezoid);
 
 /// The slope of the parabola through three neighbouring samples. At an edge of order 1, that of a
 /// line.
@@ -114,7 +115,9 @@ const Op kGradient(spell({"gradient.scalarint(Tensor self, *, Scalar? spacing=No
                           "gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None",
                           "gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim"},
                          {", int edge_order=1) -> Tensor[]"}),
-                   {dtypes("self", kNumbers), ranks("self", 1), ranks("spacing", 1, 1)}, gradient);
+                   {dtypes("self", kNumbers), dtypes("spacing", kWideNumbers), ranks("self", 1),
+                    ranks("spacing", 1, 1)},
+                   gradient);
 
 } // namespace
 } // namespace pumice::ops

@@ -102,7 +102,7 @@ const Op kDist("dist(Tensor self, Tensor other, Scalar p=2) -> Tensor", {outputD
                });
 const Op kPairwiseDistance("pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, "
                            "bool keepdim=False) -> Tensor",
-                           {outputDTypes(0, kFloats)},
+                           {dtypes("x1", kWideNumbers)},
                            [](Builder &b, const Tensor &x1, const Tensor &x2, double p, Number eps,
                               bool keepdim) { return distance(b, x1, x2, p, eps, {-1}, keepdim); });
 const Op kCdist({"cdist(Tensor x1, Tensor x2, float p=2.0, int? compute_mode=None) -> Tensor",

@@ -118,7 +118,7 @@ const Op kPoissonLoss("poisson_nll_loss(Tensor input, Tensor target, bool log_in
 
 const Op kMarginRankingLoss("margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, "
                             "float margin=0.0, int reduction=Mean) -> Tensor",
-                            {outputDTypes(0, kFloats)},
+                            {dtypes("input1", kWideNumbers), dtypes("target", kWideNumbers)},
                             [](Builder &b, const Tensor &first, const Tensor &second,
                                const Tensor &target, Number margin, int64_t reduction) {
                               return lossOf(b, {first, second, target, margin}, reduction,
@@ -141,7 +141,7 @@ const Op kHingeEmbeddingLoss("hinge_embedding_loss(Tensor self, Tensor target, f
 
 Tensor cosineEmbeddingLoss(Builder &b, const Tensor &first, const Tensor &second,
                            const Tensor &target, Number margin, int64_t reduction) {
-  DType dtype = floatingType(resultType({first, second}));
+  DType dtype = promoteTypes(floatingType(first.dtype()), floatingType(second.dtype()));
   auto dot = [&](const Tensor &x, const Tensor &y) {
     Tensor terms = pointwise(b, {x, y}, dtype, computeType(dtype),
                              [](const Scalars &pair) { return pair[0] * pair[1]; });
@@ -165,7 +165,7 @@ const Op kTripletMarginLoss(
     "triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float "
     "p=2.0, "
     "float eps=1e-06, bool swap=False, int reduction=Mean) -> Tensor",
-    {outputDTypes(0, kFloats)},
+    {dtypes("anchor", kWideNumbers), dtypes("positive", kWideNumbers)},
     [](Builder &b, const Tensor &anchor, const Tensor &positive, const Tensor &negative,
        Number margin, double p, Number eps, bool swaps, int64_t reduction) {
       auto between = [&](const Tensor &x, const Tensor &y) {

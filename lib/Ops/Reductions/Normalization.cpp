@@ -162,12 +162,8 @@ Op channelNorm(std::initializer_list<std::string_view> schemas, bool spansBatch)
               const Argument & /*momentum*/, Number eps, const Argument & /*cudnn*/,
               const Recorded &recorded) {
             guardShapes(b, {weight, bias, mean, variance}, {input.size(1)});
-            if (!measures.value_or(false) && mean && variance) {
-              Tensors results{withRunningStatistics(b, input, weight, bias, *mean, *variance, eps)};
-              while (results.size() < recorded.dtypes.size())
-                results.push_back(full(b, {0}, recorded.dtypes[results.size()], {}));
-              return results;
-            }
+            if (!measures.value_or(false) && mean && variance)
+              return Tensors{withRunningStatistics(b, input, weight, bias, *mean, *variance, eps)};
             require(!mean && !variance,
                     "it updates running statistics, as in training; call eval() before exporting");
             Ints axes = axesBetween(2, input.rank());

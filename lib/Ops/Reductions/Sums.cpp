@@ -11,17 +11,22 @@ const Op kSum({"sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *,
                "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
               {}, sumOver);
 
-const Op kSumToSize("sum_to_size(Tensor self, SymInt[] size) -> Tensor", {},
-                    [](Builder &b, const Tensor &self, const Shape &sizes) {
-                      guardBroadcast(b, sizes, self.shape());
-                      size_t added = self.rank() - sizes.size();
-                      Ints dims = firstAxes(added);
-                      for (size_t axis = added; axis < self.rank(); ++axis)
-                        if (sizes[axis - added] == Expr(1) && self.size(axis) != Expr(1))
-                          dims.push_back(static_cast<int64_t>(axis));
-                      return reshape(b, dims.empty() ? self : sumOver(b, self, dims, true, {}),
-                                     sizes);
-                    });
+/// Undoes a broadcast, as the sizes of the call have it. PyTorch widens integers only if it sums.
+Tensor sumToSize(Builder &b, const Tensor &self, const Shape &sizes, const Recorded &recorded) {
+  guardBroadcast(b, sizes, self.shape());
+  Shape inner = self.shape();
+  size_t added = self.rank() - sizes.size();
+  for (size_t axis = added; axis < self.rank(); ++axis)
+    inner[axis] = select(isEqual(sizes[axis - added], inner[axis]), 1, inner[axis]);
+  DType dtype = recorded.dtypes.at(0);
+  return b.reduce(dtype == DType::Bool ? Combine::Max : Combine::Sum, sizes, dtype, inner,
+                  [&](const Index &at, Index source) {
+                    for (size_t axis = 0; axis < at.size(); ++axis)
+                      source[added + axis] += at[axis];
+                    return cast(self(source), dtype);
+                  });
+}
+const Op kSumToSize("sum_to_size(Tensor self, SymInt[] size) -> Tensor", {}, sumToSize);
 
 const Op kProd(
     {"prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",

@@ -4,10 +4,13 @@ import json
 import math
 import re
 
+import numpy as np
 import torch
-from harness import assert_matches, to_array
+from harness import to_array
+from torch.utils import _pytree as pytree
 
 from .draw import DTYPES
+from .samples import can_be_exported
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
 UNSPECIFIED = re.compile(r"aten\.((new_)?empty|resize)")
@@ -66,59 +69,98 @@ class ModelText:
 def type_of(result):
     if isinstance(result, torch.Tensor):
         return f"{DTYPES[result.dtype]}{list(result.shape)}"
-    return {bool: "bool(k == 0)", int: "int(1000000*k)", float: "real(0.0)"}.get(type(result), "none")
+    return {bool: "bool(k == 0)", int: "int(1000000*k)", float: "real(0.0)"}.get(
+        type(result), "none"
+    )
 
 
 def is_random(sample):
-    switches = [sample.arguments.get(name) for name in ("train", "training", "dropout", "dropout_p")]
+    switches = [
+        sample.arguments.get(name) for name in ("train", "training", "dropout", "dropout_p")
+    ]
     is_off = any(switch is not None and not switch for switch in switches)
     is_seeded = torch.Tag.nondeterministic_seeded in sample.operator.overload.tags
     return is_seeded and not is_off and "attention" not in sample.operator.name
 
 
+def is_open(sample, position):
+    """Whether PyTorch leaves the elements of that result unspecified."""
+    name = sample.operator.name
+    if TIED.match(name) and sample.results[position].dtype == torch.int64:
+        keys = sample.arguments["self"]
+        is_index = position > 0 or "argsort" in name
+        return is_index and keys.unique().numel() < keys.numel()
+    return (
+        is_random(sample) or UNSPECIFIED.match(name) or ("embedding_bag" in name and position > 0)
+    )
+
+
 def compare(sample, actual):
-    expected = [result for result in sample.results if result is not None]
-    tensors = [x for x in [*sample.arguments.values(), *expected] if isinstance(x, torch.Tensor)]
-    tolerance = max((TOLERANCES.get(tensor.dtype, 0) for tensor in tensors), default=1e-4)
-    for got, result in zip(actual, expected, strict=True):
-        wanted = to_array(result)
-        is_position = wanted.dtype.kind == "i" and result is expected[-1]
-        may_tie = TIED.match(sample.operator.name) and tensors[0].unique().numel() < tensors[0].numel()
-        if is_random(sample) or UNSPECIFIED.match(sample.operator.name) or (is_position and may_tie):
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    leaves = pytree.tree_leaves([sample.arguments, sample.results])
+    dtypes = [leaf.dtype for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    tolerance = max((TOLERANCES.get(dtype, 0) for dtype in dtypes), default=0)
+    for position, got in enumerate(actual):
+        wanted = to_array(sample.results[position])
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if is_open(sample, position):
+            continue
+        if wanted.dtype.kind == "f":
+            # Inputs are near 1, and so is what a small result's rounding error is relative to.
+            slack = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=1).item()
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=slack)
+        elif "quantize" in sample.operator.name and tolerance > TOLERANCES[torch.float32]:
+            # PyTorch rounds to halves before it rounds to integers.
+            np.testing.assert_allclose(got.astype(int), wanted.astype(int), rtol=0, atol=1)
         else:
-            assert_matches(got, wanted, tolerance)
+            np.testing.assert_array_equal(got, wanted)
 
 
-def write(pumice, samples):
-    text = ModelText(samples)
-    path = pumice.folder / "sweep.model"
-    path.write_text(str(text))
-    return path, text.inputs
+class Judge:
+    """Sorts samples into those that are right and those that are wrong. The rest were refused."""
 
+    def __init__(self, pumice, flags):
+        self.pumice, self.flags = pumice, flags
+        self.right, self.complaints = [], []
 
-def judge(pumice, samples, flags):
-    """Gives the samples that Pumice accepts and gets right, and a complaint for each wrong one."""
-    try:
-        path, _ = write(pumice, samples)
-        nodes = json.loads(pumice("explain", path, "--format", "json", "--cpu-only").stdout)["nodes"]
-        refusals = {i: node["reason"] for i, node in enumerate(nodes) if node["placement"] == "unsupported"}
-        complaints = [f"{samples[i]}: {reason}" for i, reason in refusals.items() if "its definition" in reason]
-        accepted = [sample for i, sample in enumerate(samples) if i not in refusals]
-        path, inputs = write(pumice, accepted)
-        outputs = pumice.run(pumice.lower(path, *flags).program, [tuple(inputs)])[0]
-    except AssertionError as error:
-        if len(samples) == 1:
-            return [], [f"{samples[0]}: {error}"]
-        first, second = (judge(pumice, half, flags) for half in (samples[::2], samples[1::2]))
-        return first[0] + second[0], first[1] + second[1]
+    def complain(self, sample, what):
+        if can_be_exported(sample):
+            self.complaints.append(f"{sample}: {what}")
 
-    right = []
-    arrays = (outputs[f"output_{index}"] for index in range(len(outputs)))
-    for sample in accepted:
+    def write(self, samples):
+        text = ModelText(samples)
+        path = self.pumice.folder / "sweep.model"
+        path.write_text(str(text))
+        return path, tuple(text.inputs)
+
+    def drop_unsupported(self, samples):
+        explained = self.pumice("explain", self.write(samples)[0], "--format", "json", "--cpu-only")
+        nodes = json.loads(explained.stdout)["nodes"]
+        for sample, node in zip(list(samples), nodes, strict=True):
+            if node["placement"] == "unsupported":
+                samples.remove(sample)
+                if "its definition" in node["reason"]:
+                    self.complain(sample, node["reason"])
+
+    def judge(self, samples):
         try:
-            compare(sample, [next(arrays) for result in sample.results if result is not None])
-            right.append(sample)
+            self.drop_unsupported(samples)
+            path, inputs = self.write(samples)
+            outputs = self.pumice.run(self.pumice.lower(path, *self.flags).program, [inputs])[0]
         except AssertionError as error:
-            complaints.append(f"{sample}: {error}")
-    return right, complaints
+            self.find_culprit(samples, error)
+            return
+        arrays = (outputs[f"output_{index}"] for index in range(len(outputs)))
+        for sample in samples:
+            try:
+                compare(sample, [next(arrays) for result in sample.results if result is not None])
+                self.right.append(sample)
+            except AssertionError as error:
+                self.complain(sample, error)
+
+    def find_culprit(self, samples, error):
+        named = re.search(r"node 's(\d+)'", str(error))
+        if named or len(samples) == 1:
+            self.complain(samples.pop(int(named[1]) if named else 0), error)
+        parts = [samples] if named else [samples[::2], samples[1::2]]
+        for part in filter(None, parts):
+            self.judge(part)

@@ -32,6 +32,7 @@ REALS = {
     "dropout": [0.0],
     "dropout_p": [0.0],
     "correction": [0, 1, 2],
+    "spacing": [0.5, 2, -1],
 }
 TEXTS = {
     "approximate": ["none", "tanh"],
@@ -55,6 +56,8 @@ def fits(value, kind):
         return isinstance(kind, torch.OptionalType)
     if isinstance(value, list | tuple):
         return "List" in str(kind)
+    if isinstance(kind, torch.ListType):
+        return False
     return isinstance(value, torch.Tensor) == ("Tensor" in str(kind))
 
 
@@ -82,11 +85,11 @@ class Draw(random.Random):
         if not dtype.is_floating_point:
             values = self.below(9, shape) + self.choice([1, -4 if dtype.is_signed else 0])
             return values.to(dtype)
-        values = torch.randn(shape, generator=self.generator, dtype=torch.float64) * 2
+        values = (torch.randn(shape, generator=self.generator, dtype=torch.float64) * 2).to(dtype)
         if self.special_values and self.random() < 0.5:
-            special = torch.tensor([math.inf, -math.inf, math.nan, 0.0, 1.0, -1.0])
+            special = torch.tensor([math.inf, -math.inf, math.nan, 0.0, 1.0, -1.0], dtype=dtype)
             values = values.where(self.uniform_tensor(shape) < 0.6, special[self.below(6, shape)])
-        return values.to(dtype)
+        return values
 
     def uniform_tensor(self, shape, dtype=torch.float32):
         return (torch.rand(shape, generator=self.generator) * 0.9 + 0.05).to(dtype)
@@ -148,7 +151,11 @@ class Draw(random.Random):
 
     def value(self, kind, name, length=None):
         if isinstance(kind, torch.OptionalType):
-            return None if name in LEFT_OUT or self.random() < 0.4 else self.value(kind.getElementType(), name, length)
+            return (
+                None
+                if name in LEFT_OUT or self.random() < 0.4
+                else self.value(kind.getElementType(), name, length)
+            )
         if isinstance(kind, torch.ListType):
             item = kind.getElementType()
             if str(item) in {"int", "SymInt"}:

@@ -67,7 +67,11 @@ def unpool(draw):
     axes = axes_of(draw)
     positions = torch.randperm(3**axes, generator=draw.generator)[: 2**axes].view([2] * axes)
     shape = draw.shape[:-axes] + [2] * axes
-    return {"self": draw.tensor(shape), "indices": positions.expand(shape).clone(), "output_size": [3] * axes}
+    return {
+        "self": draw.tensor(shape),
+        "indices": positions.expand(shape).clone(),
+        "output_size": [3] * axes,
+    }
 
 
 @recipe(r"(max|avg)_pool|im2col")
@@ -81,12 +85,18 @@ def fold(draw):
     return {"self": draw.tensor([*draw.shape[:-2], 8, 9]), "output_size": [4, 5], **window}
 
 
-@recipe(r"_?upsample.*\.vec")
+@recipe(r"_?upsample")
 def resize(draw):
     axes = draw.rank - 2
     factors = [draw.choice([1.0, 1.5, 2.0]) for _ in range(axes)]
-    sizes, factors = draw.choice([(pick(draw, 1, 7, axes), None), (None, factors)])
-    return {"output_size": sizes, "scale_factors": factors}
+    if draw.op.endswith("vec") and draw.random() < 0.5:
+        return {
+            "input": draw.tensor([size + 1 for size in draw.shape]),
+            "output_size": None,
+            "scale_factors": factors,
+        }
+    unscaled = dict.fromkeys(["scale_factors", "scales", "scales_d", "scales_h", "scales_w"])
+    return {"output_size": pick(draw, 2, 7, axes), **unscaled}
 
 
 @recipe(r"grid_sampler")
@@ -217,7 +227,7 @@ def signed_labels(draw):
 
 @recipe(r"_?(linalg_)?cross\.")
 def cross(draw):
-    shape = [*draw.shape[:-1], 3]
+    shape = [*(2 if size == 3 else size for size in draw.shape[:-1]), 3]
     return {"self": draw.tensor(shape), "other": draw.tensor(shape)}
 
 
@@ -225,14 +235,28 @@ def cross(draw):
 def matrix_product(draw):
     batch = draw.choice([[], [2]])
     left, right = draw.tensor([*batch, 3, 5]), draw.tensor([*batch, 5, 4])
-    given = dict.fromkeys(["mat", "mat1", "batch1"], left) | dict.fromkeys(["mat2", "batch2"], right)
-    given |= {"input1": left, "input2": left, "weight": draw.tensor([4, 5, 5]), "bias": draw.tensor([4])}
-    return given | {"vec": draw.tensor([5]), "self": draw.choice([left, draw.tensor(draw.choice([[], [3], [3, 4]]))])}
+    given = dict.fromkeys(["mat", "mat1", "batch1"], left) | dict.fromkeys(
+        ["mat2", "batch2"], right
+    )
+    given |= {
+        "input1": left,
+        "input2": left,
+        "weight": draw.tensor([4, 5, 5]),
+        "bias": draw.tensor([4]),
+    }
+    return given | {
+        "vec": draw.tensor([5]),
+        "self": draw.choice([left, draw.tensor(draw.choice([[], [3], [3, 4]]))]),
+    }
 
 
 @recipe(r"_weight_int8pack_mm")
 def packed_product(draw):
-    return {"self": draw.tensor([3, 16]), "mat2": draw.tensor([4, 16], torch.int8), "scales": draw.tensor([4])}
+    return {
+        "self": draw.tensor([3, 16]),
+        "mat2": draw.tensor([4, 16], torch.int8),
+        "scales": draw.tensor([4]),
+    }
 
 
 @recipe(r"einsum")
@@ -268,18 +292,64 @@ def split_sizes(draw):
     return dict.fromkeys(["split_sizes", "split_size"], (first, draw.shape[-1] - first))
 
 
-@recipe(r"as_strided|_reshape_alias|(new_)?empty_(strided|permuted)")
+@recipe(r"as_strided|(new_)?empty_(strided|permuted)")
 def strided(draw):
     sizes = [min(size, 2) for size in draw.shape[::-1]]
     strides = list(torch.empty(sizes).stride())
     if draw.random() < 0.5:
         sizes, strides = draw.shape, list(torch.empty(draw.shape).stride())
-    return {"size": sizes, "stride": strides, "src": draw.tensor(sizes), "physical_layout": list(range(draw.rank))}
+    return {
+        "size": sizes,
+        "stride": strides,
+        "src": draw.tensor(sizes),
+        "physical_layout": list(range(draw.rank)),
+    }
+
+
+@recipe(r"_reshape_alias")
+def reshape_alias(draw):
+    return {"size": draw.shape[::-1], "stride": torch.empty(draw.shape[::-1]).stride()}
+
+
+@recipe(r"_local_scalar_dense|item|_assert_async")
+def one_element(draw):
+    return {"self": draw.tensor([1] * draw.rank)}
+
+
+@recipe(r"_weight_norm")
+def weight_norm(draw):
+    return {
+        "g": draw.tensor(draw.shape[:1] + [1] * (draw.rank - 1)),
+        "v": draw.tensor(draw.shape),
+        "dim": 0,
+    }
+
+
+@recipe(r"_pad_circular|pad\.")
+def circular_pad(draw):
+    return {"pad": pick(draw, 0, 2, 2 * draw.randint(1, 3))}
+
+
+@recipe(r"fake_quantize")
+def fake_quantize(draw):
+    shape = draw.shape[:1] if "channel" in draw.op else []
+    scale, zero_point = draw.uniform_tensor(shape), draw.below(4, shape).int()
+    return {
+        "self": draw.tensor(draw.shape),
+        "scale": scale,
+        "zero_point": zero_point,
+        "axis": 0,
+        "quant_min": -8,
+        "quant_max": 7,
+    }
 
 
 @recipe(r"gradient\.tensor")
 def gradient(draw):
-    return {"spacing": [draw.uniform_tensor(draw.shape[-1:]).cumsum(0)]}
+    return {
+        "spacing": [draw.uniform_tensor(draw.shape[-1:]).cumsum(0)],
+        "dim": -1 if draw.op.endswith("int") else [-1],
+    }
 
 
 @recipe(r"_assert_tensor_metadata")
@@ -294,13 +364,27 @@ def complex_cast(draw):
 
 @recipe(r"complex\._fft")
 def fourier(draw):
-    return {"dim": [draw.rank - 1], "normalization": draw.randint(0, 2), "last_dim_size": 2 * draw.shape[-1] - 1}
+    return {
+        "dim": [draw.rank - 1],
+        "normalization": draw.randint(0, 2),
+        "last_dim_size": 2 * draw.shape[-1] - 1,
+    }
+
+
+@recipe(r"complex\.fft_\w+[2n]\.")
+def fourier_axes(draw):
+    return {"dim": draw.sample(range(draw.rank), min(draw.rank, 2))}
 
 
 @recipe(r"(complex\.)?i?stft")
 def short_time_fourier(draw):
     shape = [5, 4] if "istft" in draw.op else [20]
-    window = {"n_fft": 8, "hop_length": 2, "win_length": 6, "window": draw.uniform_tensor([6], draw.dtype)}
+    window = {
+        "n_fft": 8,
+        "hop_length": 2,
+        "win_length": 6,
+        "window": draw.uniform_tensor([6], draw.dtype),
+    }
     return {"self": draw.tensor(draw.shape[:1] + shape), "length": None, **window}
 
 
@@ -324,7 +408,9 @@ def quantize_blocks(draw):
 def quantize(draw):
     number = torch.tensor if "tensor2" in draw.op else int
     shape = [*draw.shape[:-1], 4]
-    groups = draw.choice([shape[:1], [*shape[:-1], 1], [*shape[:-1], 2]])
+    groups = [*shape[:-1], 2 if "group" in draw.op else 1]
+    if "channel." in draw.op:
+        groups = shape[:1]
     return {
         "input": draw.tensor(shape),
         "scale": 0.05 if draw.op.endswith("default") else torch.tensor(0.05),
@@ -332,7 +418,7 @@ def quantize(draw):
         "scales": draw.uniform_tensor(groups),
         "zero_points": draw.below(4, groups).int(),
         "axis": 0,
-        "group_size": 4 // groups[-1] if len(groups) > 1 else 4,
+        "group_size": 2,
         "quant_min": number(-128),
         "quant_max": number(127),
         "dtype": torch.int8,

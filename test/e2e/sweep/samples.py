@@ -9,11 +9,14 @@ import subprocess
 from dataclasses import dataclass
 
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 from .draw import DTYPES, Draw
 from .recipes import recipe_for
 
+REFUSALS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError)
 # Importing these defines their operators. torchao is swept only where it is installed.
 LIBRARIES = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
@@ -33,7 +36,9 @@ class Operator:
         namespace, *path = self.name.split(".")
         if namespace in LIBRARIES:
             importlib.import_module(LIBRARIES[namespace])
-        return functools.reduce(getattr, ["aten" if self.is_complex else namespace, *path], torch.ops)
+        return functools.reduce(
+            getattr, ["aten" if self.is_complex else namespace, *path], torch.ops
+        )
 
     @property
     def is_complex(self):
@@ -41,7 +46,7 @@ class Operator:
         return self.name.startswith("complex.")
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     operator: Operator
     arguments: dict
@@ -74,26 +79,59 @@ def registry():
     return operators
 
 
-def call(operator, arguments):
-    schema = operator.overload._schema
+def call(overload, arguments):
+    schema = overload._schema
     arguments = copy.copy(arguments)
     # `self` cannot be passed by name.
-    leading = [arguments.pop(a.name) for a in schema.arguments if not a.has_default_value() and not a.kwarg_only]
-    with torch.no_grad():
-        return operator.overload(*leading, **arguments)
+    leading = [
+        arguments.pop(a.name)
+        for a in schema.arguments
+        if not a.has_default_value() and not a.kwarg_only
+    ]
+    return overload(*leading, **arguments)
 
 
 def call_complex(operator, arguments, draw):
     """Gives the arguments and the results, with each complex tensor in two parts."""
+    parts = 1 if re.search(r"_(rfft|ihfft)", operator.name) else 2
     pairs = {
-        name: [arguments[name], draw.tensor(arguments[name].shape)]
+        name: [arguments[name], draw.tensor(arguments[name].shape)][:parts]
         for name in re.findall(r"Tensor\[\] (\w+)", operator.schema)
     }
-    result = call(operator, arguments | {name: torch.complex(*pair) for name, pair in pairs.items()})
+    result = call(
+        operator.overload,
+        arguments
+        | {name: torch.complex(*pair) if parts == 2 else pair[0] for name, pair in pairs.items()},
+    )
     if result.is_complex() != operator.schema.endswith("(Tensor, Tensor)"):
         raise ValueError("another operator serves this call")
     result = result.resolve_conj()
     return arguments | pairs, [result.real, result.imag] if result.is_complex() else [result]
+
+
+def can_be_exported(sample):
+    """PyTorch runs some calls that it refuses to trace, or traces with other dtypes or shapes."""
+    if sample.operator.is_complex:
+        return True
+    mode = FakeTensorMode(shape_env=ShapeEnv())
+    try:
+        with mode:
+            arguments = pytree.tree_map_only(
+                torch.Tensor,
+                functools.partial(mode.from_tensor, static_shapes=True),
+                sample.arguments,
+            )
+            traced = pytree.tree_leaves(call(sample.operator.overload, arguments))
+    except REFUSALS:
+        return False
+    return all(
+        fake.dtype == real.dtype
+        and all(
+            not isinstance(a, int) or a == b for a, b in zip(fake.shape, real.shape, strict=False)
+        )
+        for fake, real in zip(traced, sample.results, strict=True)
+        if isinstance(real, torch.Tensor)
+    )
 
 
 def is_plain(value):
@@ -104,17 +142,19 @@ def find_sample(operator, dtype, rank, seed, attempts):
     """The first draw that PyTorch accepts, if any."""
     for attempt in range(attempts):
         draw = Draw(operator.name, dtype, rank, (seed, attempt))
-        draw.special_values = torch.Tag.pointwise in operator.overload.tags and not operator.is_complex
+        draw.special_values = (
+            torch.Tag.pointwise in operator.overload.tags and not operator.is_complex
+        )
         try:
             arguments = draw.arguments(operator.overload._schema, recipe_for(operator.name)(draw))
             if operator.is_complex:
                 arguments, results = call_complex(operator, arguments, draw)
             else:
-                results = pytree.tree_leaves(call(operator, arguments))
+                results = pytree.tree_leaves(call(operator.overload, arguments))
         except NotImplementedError:
             if attempt > 2:
                 return None
-        except (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError):
+        except REFUSALS:
             pass
         else:
             if all(map(is_plain, results)):

@@ -1,0 +1,1 @@
+"""Random modules made of registered operators, and the shrinking of those that fail."""

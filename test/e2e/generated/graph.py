@@ -1,0 +1,128 @@
+"""A generated module, held as data so that it can be resized, shrunk and printed."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from sweep.draw import DTYPES
+from sweep.samples import call
+from torch.utils import _pytree as pytree
+
+# In a dynamic graph, each size and each integer argument with this value follows the call.
+TRACED_SIZE = 7
+
+
+@dataclass(frozen=True)
+class Ref:
+    name: str
+
+    def __repr__(self):
+        return self.name
+
+
+@dataclass(frozen=True)
+class Step:
+    """Its results are named `name_0`, `name_1` and so on."""
+
+    name: str
+    overload: object
+    arguments: dict
+
+    def operands(self):
+        return [leaf.name for leaf in pytree.tree_leaves(self.arguments) if isinstance(leaf, Ref)]
+
+
+@dataclass(frozen=True)
+class Graph:
+    is_dynamic: bool
+    inputs: dict = field(default_factory=dict)
+    weights: dict = field(default_factory=dict)
+    steps: tuple = ()
+    outputs: tuple = ()
+
+    def dynamic_axes(self, tensor):
+        return [
+            axis
+            for axis, size in enumerate(tensor.shape)
+            if self.is_dynamic and size == TRACED_SIZE
+        ]
+
+    def call_at(self, size):
+        """The inputs, repeated or cut along their dynamic axes."""
+        inputs = []
+        for tensor in self.inputs.values():
+            for axis in self.dynamic_axes(tensor):
+                tensor = tensor.index_select(axis, torch.arange(size) % TRACED_SIZE)
+            inputs.append(tensor.clone(memory_format=torch.contiguous_format))
+        return tuple(inputs)
+
+    def run(self, inputs, weights, disturb=None):
+        """Every value, by name. `disturb` may change each new result in place."""
+        values = dict(zip(self.inputs, inputs, strict=True)) | weights
+        sizes = [
+            values[name].shape[axis]
+            for name, x in self.inputs.items()
+            for axis in self.dynamic_axes(x)
+        ]
+
+        def bind(leaf):
+            if isinstance(leaf, Ref):
+                return values[leaf.name]
+            return sizes[0] if sizes and type(leaf) is int and leaf == TRACED_SIZE else leaf
+
+        for step in self.steps:
+            results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
+            for position, result in enumerate(results):
+                values[f"{step.name}_{position}"] = result
+                if disturb and not step.overload.is_view:
+                    disturb(result)
+        return values
+
+    def evaluate(self, size=TRACED_SIZE, disturb=None):
+        inputs, weights = self.call_at(size), {name: x.clone() for name, x in self.weights.items()}
+        for tensor in (*inputs, *weights.values()) if disturb else ():
+            disturb(tensor)
+        return self.run(inputs, weights, disturb)
+
+    def without(self, step):
+        """The step's results become inputs."""
+        values = self.evaluate()
+        results = {
+            name: x.clone() for name, x in values.items() if name.startswith(f"{step.name}_")
+        }
+        steps = tuple(other for other in self.steps if other is not step)
+        outputs = [name for name in self.outputs if name not in results]
+        outputs += [name for name in step.operands() if "_" in name and name not in outputs]
+        return replace(
+            self, inputs=self.inputs | results, steps=steps, outputs=tuple(outputs)
+        ).pruned()
+
+    def pruned(self):
+        used = {*self.outputs, *(name for step in self.steps for name in step.operands())}
+        inputs, weights = (
+            {k: x for k, x in kept.items() if k in used} for kept in (self.inputs, self.weights)
+        )
+        return replace(self, inputs=inputs, weights=weights)
+
+    def __str__(self):
+        lines = [f"sizes of {TRACED_SIZE} are dynamic"] * self.is_dynamic
+        for role, tensors in (("input", self.inputs), ("weight", self.weights)):
+            lines += [
+                f"{role} {name}: {DTYPES[x.dtype]}{list(x.shape)}" for name, x in tensors.items()
+            ]
+        for step in self.steps:
+            arguments = ", ".join(f"{key}={value!r}" for key, value in step.arguments.items())
+            lines.append(f"{step.name} = {step.overload}({arguments})")
+        return "\n".join([*lines, f"return {', '.join(self.outputs)}"])
+
+
+class GraphModule(torch.nn.Module):
+    def __init__(self, graph):
+        super().__init__()
+        self.description = graph
+        for name, weight in graph.weights.items():
+            self.register_buffer(name, weight.clone())
+
+    def forward(self, *inputs):
+        weights = {name: getattr(self, name) for name in self.description.weights}
+        values = self.description.run(inputs, weights)
+        return [values[name] for name in self.description.outputs]

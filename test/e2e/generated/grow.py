@@ -1,0 +1,130 @@
+"""Grows a graph one operator at a time, keeping the steps that PyTorch accepts."""
+
+import functools
+import random
+import re
+from dataclasses import replace
+
+import torch
+from sweep.draw import DTYPES, POSITIONS, Draw
+from sweep.recipes import recipe_for
+from sweep.samples import REFUSALS, is_plain, registry
+from torch.utils import _pytree as pytree
+
+from .graph import TRACED_SIZE, Graph, Ref, Step
+
+SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED_SIZE, TRACED_SIZE, TRACED_SIZE]
+RARE_SIZES = [0, 15, 16, 17, 31, 33, 63, 65, 129]
+# Private operators check nothing, and arrive by decomposition. The others leave results open.
+LEFT_OUT = re.compile(
+    r"aten\.(_|.*(empty|resize|as_strided|unpool|embedding_bag|fractional|sym_)"
+    r"|(arg)?sort\.default|topk|kthvalue|mode|(nan)?median|item|view(_copy)?\.dtype)"
+)
+COMMON = re.compile(
+    r"aten\.(linear|matmul|bmm|addmm|conv[12]d|softmax|layer_norm|rms_norm|scaled_dot|sum|mean|amax"
+    r"|cat|stack|to|copy|index|index_put|gather|scatter_add|cumsum|constant_pad_nd|max_pool2d|where)[._]"
+)
+
+
+@functools.cache
+def operator_groups():
+    """Each group is as likely as the others."""
+    usable = [
+        op for op in registry() if op.name.startswith("aten.") and not LEFT_OUT.match(op.name)
+    ]
+    seeded = torch.Tag.nondeterministic_seeded
+    usable = [op for op in usable if seeded not in op.overload.tags or "attention" in op.name]
+    return [
+        usable,
+        [op for op in usable if op.overload.is_view],
+        [op for op in usable if torch.Tag.pointwise in op.overload.tags],
+        [op for op in usable if COMMON.match(op.name)],
+    ]
+
+
+def is_tame(value):
+    """Converting anything else to an integer is undefined."""
+    if not isinstance(value, torch.Tensor) or not is_plain(value) or value.dim() > 6:
+        return False
+    return not value.is_floating_point() or bool((value.abs() < 1e4).all())
+
+
+def in_place_form(overload):
+    packet = getattr(torch.ops.aten, f"{overload.overloadpacket.__name__}_", None)
+    found = getattr(packet, overload._overloadname, None)
+    return overload if found is None or torch.Tag.inplace_view in found.tags else found
+
+
+class Grower(random.Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.graph = Graph(is_dynamic=self.random() < 0.5)
+        self.values = {}
+
+    def fresh_draw(self, op):
+        """Most steps start from a recent value."""
+        if self.values and self.random() < 0.9:
+            name = self.choice(list(self.values)[-self.choice([1, 3, 100]) :])
+            dtype, shape = self.values[name].dtype, list(self.values[name].shape)
+        else:
+            name, dtype = None, self.choice([torch.float32] * 8 + list(DTYPES))
+            shape = [self.choice(SIZES) for _ in range(self.choice([0, 1, 2, 2, 3, 3, 4, 4, 5, 6]))]
+            if shape and self.random() < 0.4:
+                shape[self.randrange(len(shape))] = self.choice(RARE_SIZES)
+        draw = Draw(op.name, dtype, len(shape), self.random())
+        draw.shape = shape
+        return name, draw
+
+    def extended(self, op):
+        start, draw = self.fresh_draw(op)
+        inputs, weights = dict(self.graph.inputs), dict(self.graph.weights)
+        unused = [start] if start else []
+
+        def place(tensor, key):
+            alike = [
+                n
+                for n, x in self.values.items()
+                if (x.dtype, x.shape) == (tensor.dtype, tensor.shape)
+            ]
+            if key not in POSITIONS and unused and start in alike:
+                return Ref(unused.pop())
+            if key not in POSITIONS and alike and self.random() < 0.5:
+                return Ref(self.choice(alike))
+            is_weight = inputs and not self.graph.dynamic_axes(tensor) and self.random() < 0.5
+            name = f"{'w' if is_weight else 'x'}{len(inputs) + len(weights)}"
+            (weights if is_weight else inputs)[name] = tensor
+            return Ref(name)
+
+        drawn = draw.arguments(op.overload._schema, recipe_for(op.name)(draw))
+        arguments = {
+            key: pytree.tree_map_only(torch.Tensor, functools.partial(place, key=key), value)
+            for key, value in drawn.items()
+        }
+        if unused and self.random() < 0.9:
+            raise ValueError("the step would not follow from the others")
+        overload = in_place_form(op.overload) if self.random() < 0.2 else op.overload
+        step = Step(f"v{len(self.graph.steps)}", overload, arguments)
+        return replace(self.graph, inputs=inputs, weights=weights, steps=(*self.graph.steps, step))
+
+    def try_step(self, op):
+        try:
+            graph = self.extended(op)
+            values = graph.evaluate()
+        except (*REFUSALS, KeyError):
+            return False
+        if not all(map(is_tame, values.values())):
+            return False
+        self.graph = graph
+        self.values = {name: values[name] for name in [*self.values, *values] if "_" in name}
+        return True
+
+
+def grow(seed):
+    grower = Grower(seed)
+    length = grower.randint(2, 12)
+    while len(grower.graph.steps) < length or not grower.graph.inputs:
+        op = grower.choice(grower.choice(operator_groups()))
+        any(grower.try_step(op) for _ in range(6))
+    used = {name for step in grower.graph.steps for name in step.operands()}
+    outputs = [name for name in grower.values if name not in used or grower.random() < 0.1]
+    return replace(grower.graph, outputs=tuple(outputs))
