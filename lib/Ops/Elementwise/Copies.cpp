@@ -11,9 +11,10 @@ const Op kIdentity(
          "lift_fresh(Tensor self) -> Tensor"},
         {"clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
          "contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> Tensor",
-         "positive(Tensor self) -> Tensor", "real(Tensor self) -> Tensor",
-         "conj(Tensor self) -> Tensor", "conj_physical(Tensor self) -> Tensor",
-         "resolve_conj(Tensor self) -> Tensor", "resolve_neg(Tensor self) -> Tensor"}),
+         "positive(Tensor self) -> Tensor", "data(Tensor self) -> Tensor",
+         "real(Tensor self) -> Tensor", "conj(Tensor self) -> Tensor",
+         "conj_physical(Tensor self) -> Tensor", "resolve_conj(Tensor self) -> Tensor",
+         "resolve_neg(Tensor self) -> Tensor"}),
     {}, [](Builder &, const Tensor &self) { return self; });
 
 const Op kTo(

@@ -35,6 +35,21 @@ const Op kScalarTensor(withOptions({"scalar_tensor(Scalar s"}), {},
                          return full(b, {}, dtype.value_or(DType::F32), value);
                        });
 
+const Op kInferredScalarTensor(
+    "prims::scalar_tensor(Scalar s, *, ScalarType? dtype=None, Device? device=None) -> Tensor", {},
+    [](Builder &b, Number value, MaybeDType dtype) {
+      return full(b, {}, dtype.value_or(value.dtype()), value);
+    });
+const Op kShapeAsTensor("_shape_as_tensor(Tensor self) -> Tensor", {},
+                        [](Builder &b, const Tensor &self) {
+                          return b.map({self.rank()}, DType::I64, [&](const Index &at) {
+                            Expr size = 0;
+                            for (size_t axis = 0; axis < self.rank(); ++axis)
+                              size += isEqual(at[0], axis) * self.size(axis);
+                            return Scalar::of(size, DType::I64);
+                          });
+                        });
+
 // The elements of an empty tensor are unspecified, so they are zeros.
 Op filled(const std::vector<std::string> &schemas, int64_t value) {
   return {schemas, {}, [=](Builder &b, const Shape &sizes, MaybeDType dtype) {

@@ -102,7 +102,9 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
   for (ValueRef result : node.results)
     recorded.items.push_back(
         {.number = {product(model_[result].shape)}, .dtype = model_[result].dtype});
-  std::vector<DType> resultTypes = Parameter<Recorded>::read(recorded).dtypes;
+  // An in-place operator records the dtype of its target, not of what it computes.
+  std::vector<DType> resultTypes =
+      node.inPlace ? std::vector<DType>() : Parameter<Recorded>::read(recorded).dtypes;
   SourceNode &source = graph().nodes[node.source];
   for (const Constraint &constraint : op->constraints())
     if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes)) {

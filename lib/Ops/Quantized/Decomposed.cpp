@@ -164,9 +164,12 @@ const Op kChooseSymmetric(
     {dtypes("input", kUnquantized)}, choosePerTensor(true));
 
 auto choosePerToken(const Chooser &choose) {
-  return [=](Builder &b, const Tensor &input) {
+  // PyTorch's kernel and its tracer disagree about the results' dtypes.
+  return [=](Builder &b, const Tensor &input, DType, const Recorded &recorded) {
     Blocks tokens = groupsOf(b, input);
-    return chooseParameters(b, input, tokens, tokens.counts(), choose);
+    Tensors chosen = chooseParameters(b, input, tokens, tokens.counts(), choose);
+    return Tensors{convert(b, chosen[0], recorded.dtypes.at(0)),
+                   convert(b, chosen[1], recorded.dtypes.at(1))};
   };
 }
 const Op kChoosePerToken(

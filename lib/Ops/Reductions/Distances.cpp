@@ -15,6 +15,7 @@ const Op kVectorNorm(
     {"linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, "
      "ScalarType? dtype=None) -> Tensor",
      "norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
+     "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
      "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
      "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
      "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "

@@ -131,7 +131,7 @@ def oracle_for(trial, exported, size):
         oracle = Oracle(trial, size)
         exported.load_state_dict(trial.graph.weights, strict=False)
         outputs = [to_array(output) for output in exported(*trial.graph.call_at(size))]
-    except REFUSALS:
+    except (*REFUSALS, KeyError):
         return None
     return (
         oracle

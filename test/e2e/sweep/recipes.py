@@ -425,3 +425,8 @@ def quantize(draw):
         "output_dtype": torch.float32,
         "out_dtype": None,
     }
+
+
+@recipe(r"prims\.scalar_tensor")
+def primitive_factory(draw):
+    return {"dtype": draw.dtype, "device": torch.device("cpu")}
