@@ -165,6 +165,56 @@ std::string Block::load(Scalar load) {
   return isHeldAsFloats(element) ? picked : let(glslType(load.type()), fromBits(element, picked));
 }
 
+std::optional<std::string> Block::wholeVector(std::span<const Scalar> loads,
+                                              std::initializer_list<DType> elements, Expr wanted) {
+  Scalar first = loads[0];
+  if (first.op() != ScalarOp::Load)
+    return std::nullopt;
+  const Storage &storage = writer_.storageOf(first->tensor);
+  if (storage.texture || std::ranges::count(elements, storage.element) == 0)
+    return std::nullopt;
+  Location location = locate(storage, first->index);
+  for (size_t lane = 0; lane < loads.size(); ++lane) {
+    if (loads[lane].op() != ScalarOp::Load || loads[lane]->tensor != first->tensor)
+      return std::nullopt;
+    Location own = locate(storage, loads[lane]->index);
+    if (own.vector != location.vector || own.lane != lane ||
+        boundsOf(loads[lane], own) != boundsOf(first, location))
+      return std::nullopt;
+  }
+  return loadWords(first->tensor, addressOf(first->tensor, location.vector),
+                   both(wanted, boundsOf(first, location)));
+}
+
+std::string Block::bytes(std::span<const Scalar> lanes) {
+  // What all four lanes do alike is done to the word.
+  auto allAre = [&](ScalarOp op, std::optional<size_t> shared) {
+    return std::ranges::all_of(lanes, [&](Scalar lane) {
+      return lane.op() == op && (!shared || lane.operand(*shared) == lanes[0].operand(*shared));
+    });
+  };
+  auto operand = [&](size_t position) {
+    std::vector<Scalar> parts;
+    for (Scalar lane : lanes)
+      parts.push_back(lane.operand(position));
+    return bytes(parts);
+  };
+  if (allAre(ScalarOp::Narrow, std::nullopt))
+    return operand(0);
+  if (allAre(ScalarOp::Sub, 1) && lanes[0].operand(1).constant() == 128)
+    return let("uint", concat(operand(0), " ^ 0x80808080u"));
+  if (allAre(ScalarOp::Select, 0)) {
+    std::string test = value(lanes[0].operand(0)), ifTrue = operand(1), ifFalse = operand(2);
+    return let("uint", concat(test, " ? ", ifTrue, " : ", ifFalse));
+  }
+  if (std::optional<std::string> word = wholeVector(lanes, {DType::I8, DType::U8}, 1))
+    return *word;
+  std::vector<std::string> values;
+  for (Scalar lane : lanes)
+    values.push_back(value(lane));
+  return let("uint", concat("packBytes(uvec4(", join(values), "))"));
+}
+
 std::string Block::halves(std::span<const Scalar> lanes) {
   // See through masks that all four lanes share.
   std::vector<Scalar> loads(lanes.begin(), lanes.end());
@@ -177,20 +227,8 @@ std::string Block::halves(std::span<const Scalar> lanes) {
     std::ranges::transform(loads, loads.begin(), [](Scalar lane) { return lane.operand(1); });
   }
 
-  if (Scalar first = loads[0]; first.op() == ScalarOp::Load) {
-    const Storage &storage = writer_.storageOf(first->tensor);
-    Location location = locate(storage, first->index);
-    bool together = storage.element == DType::F16 && !storage.texture;
-    for (size_t lane = 0; lane < loads.size() && together; ++lane) {
-      together = loads[lane].op() == ScalarOp::Load && loads[lane]->tensor == first->tensor;
-      Location own = together ? locate(storage, loads[lane]->index) : location;
-      together = together && own.vector == location.vector && own.lane == lane &&
-                 boundsOf(loads[lane], own) == boundsOf(first, location);
-    }
-    if (together)
-      return loadWords(first->tensor, addressOf(first->tensor, location.vector),
-                       both(wanted, boundsOf(first, location)));
-  }
+  if (std::optional<std::string> words = wholeVector(loads, {DType::F16}, wanted))
+    return *words;
   std::vector<std::string> values;
   for (Scalar lane : lanes)
     values.push_back(value(lane));

@@ -35,6 +35,8 @@ public:
   std::string value(Scalar scalar);
   /// Four floats as a uvec2 of halves. Halves that are loaded together are not converted at all.
   std::string halves(std::span<const Scalar> lanes);
+  /// The low bytes of four integers as a uint, likewise.
+  std::string bytes(std::span<const Scalar> lanes);
 
   /// Writes the vector that starts at `at`. Every tensor is written through this, and the lanes
   /// that are not `valid` are written as zeros, which is what keeps padding zero.
@@ -58,6 +60,9 @@ private:
   Expr addressOf(ValueId tensor, const Index &vector) const;
   std::string coordinates(ValueId tensor, const Index &vector);
   std::string loadWords(ValueId tensor, Expr address, Expr inside);
+  /// The words of a buffer of one of `elements`, if `loads` are exactly the lanes of one vector.
+  std::optional<std::string> wholeVector(std::span<const Scalar> loads,
+                                         std::initializer_list<DType> elements, Expr wanted);
 
   struct Scope {
     std::unordered_map<std::string, std::string> texts;

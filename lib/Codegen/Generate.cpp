@@ -28,6 +28,8 @@ Kernel asReduction(const Kernel &product) {
     kernel.rows.variables.insert(kernel.rows.variables.end(), group->variables.begin(),
                                  group->variables.end());
   kernel.inner.vectorized = !product.rhsAlongColumns;
+  if (multipliesBytes(product))
+    sumBytesAsIntegers(product, kernel);
   return kernel;
 }
 
@@ -104,6 +106,14 @@ private:
     }
     if (fewest > most)
       return variants;
+    if (multipliesBytes(kernel)) {
+      ShaderWriter writer = writerFor(planned);
+      if (std::optional<Variant> variant =
+              writeIntegerProduct(writer, kernel, isAtMost(fewest, rows))) {
+        add(std::move(*variant), fewest, most);
+        return variants;
+      }
+    }
 
     Problem problem{.batch = std::max<int64_t>(typicalValue(kernel.batch.count()), 1),
                     .columns = typicalValue(kernel.columns.count()),

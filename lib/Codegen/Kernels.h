@@ -10,10 +10,17 @@ namespace pumice::codegen {
 Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen = 1);
 Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
                      Expr chosen);
+/// For a product that `multipliesBytes`. Gives nothing if the target is too small for its tile.
+std::optional<Variant> writeIntegerProduct(ShaderWriter &writer, const Kernel &kernel, Expr chosen);
 Variant writeAttention(ShaderWriter &writer, const Kernel &kernel);
 Variant writeScan(ShaderWriter &writer, const Kernel &kernel);
 Variant writeSort(ShaderWriter &writer, const Kernel &kernel);
 Variant writeScatter(ShaderWriter &writer, const Kernel &kernel);
+
+/// Whether both operands of a product are signed bytes, and its sums fit 32 bits.
+bool multipliesBytes(const Kernel &kernel);
+/// Makes `reduction`, which computes that product row by row, sum in integers too.
+void sumBytesAsIntegers(const Kernel &product, Kernel &reduction);
 
 /// Adds the hook `name(batch, line, step)` that loads a vec4, or a uvec4 of eight halves, of an
 /// operand. The lanes run along `lines` if it is `across`, and otherwise along `steps`.

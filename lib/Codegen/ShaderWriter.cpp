@@ -105,6 +105,8 @@ void ShaderWriter::useMatrices(MatrixShape shape) {
   define("FRAGMENT_K", shape.k);
 }
 
+void ShaderWriter::usePackedDots() { shader_.features.insert(format::kIntegerDotProduct); }
+
 std::string ShaderWriter::header() const {
   std::string text = "#version 450\n";
   auto require = [&](std::initializer_list<std::string_view> extensions) {
@@ -117,6 +119,8 @@ std::string ShaderWriter::header() const {
   if (shader_.matrixShape)
     require({"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics",
              "GL_EXT_shader_explicit_arithmetic_types_float16"});
+  if (shader_.features.contains(format::kIntegerDotProduct))
+    require({"GL_EXT_integer_dot_product"});
   if (shader_.features.contains(format::kSignedZeroInfNanPreserve)) {
     require({"GL_EXT_spirv_intrinsics"});
     text +=

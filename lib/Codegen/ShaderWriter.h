@@ -46,6 +46,7 @@ public:
   /// Subgroup shuffles, and THREAD numbered subgroup by subgroup.
   void useSubgroups();
   void useMatrices(MatrixShape shape);
+  void usePackedDots();
   /// Invocations read what others of the workgroup wrote to buffers.
   void useCoherentBuffers() { coherent_ = true; }
 

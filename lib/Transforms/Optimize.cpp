@@ -9,6 +9,7 @@ void optimize(Graph &graph, const Target &target) {
   mergeProducts(graph);
   splitLongReductions(graph);
   simplify(graph);
+  useIntegerProducts(graph);
   insertTransfers(graph);
   inlineMaps(graph);
 }

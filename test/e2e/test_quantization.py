@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # noqa: F401 (registers the operators)
 import torch.nn.functional as F
-from harness import cosine, eager_results
+from harness import assert_matches, cosine, eager_results
 from torch import nn, randn
 from torch.export import Dim
 
@@ -54,6 +54,37 @@ class Int8Convolution(nn.Module):
 def test_a_convolution_pads_with_the_zero_point(pumice, storage):
     calls = [(randn(2, 6, 9, 11),)]
     pumice.check(Int8Convolution(), calls, tolerance=ONE_STEP, flags=["--storage", storage])
+
+
+class Int8Layers(nn.Module):
+    """Its sums pass 2**24, which single precision would round."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("matrix", torch.randint(100, 128, (37, 3001), dtype=torch.int8))
+        self.register_buffer("filters", torch.randint(-128, 128, (8, 35, 3, 3), dtype=torch.int8))
+
+    def forward(self, rows, image):
+        matrix = ops.dequantize_per_tensor(self.matrix, 1.0, 0, *INT8)
+        filters = ops.dequantize_per_tensor(self.filters, 0.5, 0, *INT8)
+        pixels = ops.dequantize_per_tensor(image, 0.25, 9, 0, 255, torch.uint8)
+        return (
+            F.linear(ops.dequantize_per_tensor(rows, 1.0, 0, *INT8), matrix),
+            F.conv_transpose2d(pixels, filters, stride=2, padding=1),
+        )
+
+
+@pytest.mark.parametrize("target", ["generic", "native"])
+def test_products_of_bytes_are_exact(pumice, target):
+    model = Int8Layers()
+    image = torch.randint(256, (2, 8, 5, 7), dtype=torch.uint8)
+    calls = [(torch.randint(100, 128, (n, 3001), dtype=torch.int8), image) for n in (5, 1, 40)]
+    archive = pumice.export(model, calls[0], (*ROWS, None))
+    program = pumice.lower(archive, "--target", target).program
+    assert pumice("inspect", program).stdout.count("int8 product") == 2
+    for (rows, _), results in zip(calls, pumice.run(program, calls), strict=True):
+        assert_matches(results["output_0"], (rows.long() @ model.matrix.long().T).float().numpy(), 0)
+        assert_matches(results["output_1"], model(rows, image)[1].numpy(), 0)
 
 
 def test_parameters_chosen_at_each_call_stay_on_the_gpu(pumice):

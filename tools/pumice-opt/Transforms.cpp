@@ -22,6 +22,8 @@ const PassRegistration merging({"merge-products", "Join products of one activati
                                 onGraph<mergeProducts>});
 const PassRegistration splitting({"split-long-reductions", "Reduce long rows in two steps",
                                   onGraph<splitLongReductions>});
+const PassRegistration narrowing({"use-integer-products", "Multiply quantized operands as bytes",
+                                  onGraph<useIntegerProducts>});
 const PassRegistration transferring({"insert-transfers", "Add the copies at the edges of the GPU",
                                      onGraph<insertTransfers>});
 const PassRegistration inlining({"inline-maps", "Compute cheap maps inside their users",

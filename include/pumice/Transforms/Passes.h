@@ -24,6 +24,10 @@ void mergeProducts(Graph &graph);
 /// Splits a long reduction with few results in two, so that it can fill a GPU.
 void splitLongReductions(Graph &graph);
 
+/// Makes a product of two dequantized tensors of bytes multiply the bytes themselves, and apply the
+/// scales and the zero point to the sums. Runs after `simplify`.
+void useIntegerProducts(Graph &graph);
+
 /// Adds the copies at the edges of the GPU: one of each value that the host needs, and a
 /// channels-last one of an input that a convolution reads. Decides where state lives.
 void insertTransfers(Graph &graph);

@@ -2,6 +2,8 @@
 
 #include "pumice/IR/Rewrite.h"
 
+#include <algorithm>
+
 namespace pumice::ops {
 namespace {
 
@@ -15,10 +17,18 @@ Tensor inSinglePrecision(Builder &b, const Tensor &values) {
   return b.map(values.shape(), DType::F32, [&](const Index &at) { return substitute(narrow, at); });
 }
 
+/// Symmetric schemes still pass a tensor of zero points.
+bool isWeightOfZeros(const Value &value) {
+  return value.primitive == Primitive::Weight &&
+         std::ranges::all_of(value.data.bytes, [](std::byte byte) { return byte == std::byte(); });
+}
+
 Operand perBlock(Builder &b, const Blocks &blocks, const Operand &operand) {
   const MaybeTensor &given = operand.tensor();
   if (!given)
     return operand;
+  if (isWeightOfZeros(b.graph()[given->id()]))
+    return Number();
   Tensor values = byteSize(given->dtype()) == 8 ? inSinglePrecision(b, *given) : *given;
   Tensor shaped = reshape(b, values, blocks.counts());
   // The smallest scales are below the range of a half.
