@@ -99,7 +99,7 @@ void Device::createAllocator() {
                               .device = handle(),
                               .preferredLargeHeapBlockSize = kBlockSize,
                               .pVulkanFunctions = &functions,
-                              .instance = driver_.instance(),
+                              .instance = instance(),
                               .vulkanApiVersion = VK_API_VERSION_1_1};
   VmaAllocator created = VK_NULL_HANDLE;
   checkVulkan(vmaCreateAllocator(&info, &created), "set up memory allocation");

@@ -47,6 +47,7 @@ public:
          const pumice_vulkan_context &context);
 
   const DeviceFunctions &vk() const { return vk_; }
+  VkInstance instance() const { return driver_.instance(); }
   VkDevice handle() const { return device_.get(); }
   const PhysicalDevice &physical() const { return physical_; }
   const VkPhysicalDeviceLimits &limits() const { return physical_.properties().limits; }

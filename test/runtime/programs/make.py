@@ -1,0 +1,121 @@
+"""Writes small programs with their calls and PyTorch's results: make.py FOLDER
+
+Every later runtime must run the programs of each earlier format version, so a folder is written
+once, when its version is declared, and never again.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch._higher_order_ops.while_loop import while_loop
+from torch.export import Dim
+
+sys.path.append(str(Path(__file__).parents[2] / "e2e"))
+from harness import eager_results, to_array
+
+
+class Layers(nn.Module):
+    """Any number of independent rows, whose widths need padding or do not."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm = nn.Linear(6, 16), nn.LayerNorm(16)
+        self.second, self.third = nn.Linear(16, 8), nn.Linear(8, 5)
+
+    def forward(self, x):
+        hidden = self.second(self.norm(self.first(x).relu())).tanh()
+        return self.third(hidden).softmax(-1), hidden
+
+
+class Pictures(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv2d(max(3, 8 * min(i, 1)), 8, 3, padding=1) for i in range(3)
+        )
+
+    def forward(self, image):
+        skip = self.convs[0](image).relu()
+        return (self.convs[2](self.convs[1](skip).relu()) + skip).mean((2, 3))
+
+
+class Tally(nn.Module):
+    """Keeps state, and fails on an index out of range."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(10, 6)
+        self.register_buffer("total", torch.arange(6.0))
+
+    def forward(self, ids):
+        self.total.add_(self.table(ids).sum(0))
+        return self.total * 2
+
+
+class Steps(nn.Module):
+    """A size that depends on data, a branch, a loop, Python values and a mutated input."""
+
+    def forward(self, x, count, scale):
+        positive = x[x > 0]
+        chosen = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+        _, doubled = while_loop(
+            lambda i, _: i < 3, lambda i, y: (i + 1, y * 2), (torch.tensor(0), chosen)
+        )
+        x.mul_(scale)
+        return positive.cumsum(0), doubled + count, count * 2
+
+
+class Primitives(nn.Module):
+    """Each kind of CPU kernel, and state on the host."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(6, 4)
+        self.register_buffer("calls", torch.zeros(1, dtype=torch.int64))
+
+    def forward(self, x, ids):
+        self.calls.add_(1)
+        ordered, order = self.linear(x).erf().sort(-1)
+        spread = torch.zeros(5, 4).index_add(0, ids, ordered.cumsum(-1))
+        return spread.amax(-1), order + self.calls, x > 0, x
+
+
+def write(folder, module, calls, shapes, *flags):
+    folder.mkdir(parents=True)
+    example = tuple(x.clone() if torch.is_tensor(x) else x for x in calls[0])
+    exported = torch.export.export(module.eval(), example, dynamic_shapes=shapes)
+    # Source lines would put this machine's paths into the program's messages.
+    for graph in exported.graph_module.modules():
+        for node in graph.graph.nodes if hasattr(graph, "graph") else ():
+            node.meta.pop("stack_trace", None)
+    with tempfile.NamedTemporaryFile(suffix=".pt2") as archive:
+        torch.export.save(exported, archive.name)
+        lower = ["pumice", "lower", archive.name, "-o", folder / "program.pumice", *flags]
+        subprocess.run(lower, check=True)
+    for index, (call, results) in enumerate(zip(calls, eager_results(module, calls), strict=True)):
+        np.savez(folder / f"call{index}.npz", *map(to_array, call))
+        np.savez(folder / f"expected{index}.npz", **results)
+
+
+def main(root):
+    torch.manual_seed(0)
+    rows = {0: Dim("rows", max=40)}
+    calls = [(torch.randn(size, 6),) for size in (96, 1, 7)]
+    write(root / "layers", Layers(), calls, [{0: Dim.DYNAMIC}], "--storage", "buffer")
+    calls = [(torch.randn(1, 3, 9, size),) for size in (10, 31)]
+    write(root / "pictures", Pictures(), calls, [{3: Dim("w", max=32)}], "--storage", "texture")
+    calls = [(torch.randint(10, (size,)),) for size in (4, 1, 9)]
+    write(root / "tally", Tally(), calls, [rows])
+    calls = [(torch.randn(9) + shift, count, 0.5) for shift, count in ((1, 3), (-1, 8), (-9, 2))]
+    write(root / "steps", Steps(), calls, [None, Dim.DYNAMIC, None], "--cpu-op", "aten.cumsum")
+    calls = [(torch.randn(size, 6), torch.randint(5, (size,))) for size in (3, 11)]
+    write(root / "primitives", Primitives(), calls, [rows, rows], "--cpu-only")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
