@@ -30,7 +30,7 @@ def usage_of(*command: object) -> tuple[Row, str]:
 def lower_with_pumice(options: argparse.Namespace, archive: Path) -> Row:
     command = [options.pumice, "lower", archive, "-o", archive.with_suffix(".pumice")]
     rounds = [usage_of(*command)[0] for _ in range(ROUNDS)]
-    return sorted(rounds, key=lambda usage: usage["seconds"])[ROUNDS // 2]
+    return sorted(rounds, key=lambda usage: usage["cpu_seconds"])[ROUNDS // 2]
 
 
 def lower_with_executorch(options: argparse.Namespace, archive: Path) -> Row:

@@ -23,7 +23,7 @@ PEERS = {
 CELLS: dict[str, Callable[[Row], str]] = {
     "latency": lambda row: f"{row['ms']:.3f} ({row['error']:.0e})",
     "language": lambda row: f"{row['prompt']:,.0f} / {row['generation']:,.0f}",
-    "lowering": lambda row: f"{row['seconds']:.2f} s, {row['peak_mb']:,.0f} MB",
+    "lowering": lambda row: f"{row['cpu_seconds']:.2f} s, {row['peak_mb']:,.0f} MB",
 }
 
 

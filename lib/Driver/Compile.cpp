@@ -47,7 +47,7 @@ Compilation compile(const Model &model, const CompileOptions &options) {
     refuseCpuNodes(graph);
 
   options.onStage("Compiling kernels");
-CodeOptions codeOptions{options.precision == Precision::Fp16, options.tileRank};
+  CodeOptions codeOptions{options.precision == Precision::Fp16, options.tileRank};
   for (CompiledGraph &compiled : graphs) {
     NodeLoan loan(graph, *compiled.graph);
     compiled.code = generateShaders(*compiled.graph, compiled.plan, options.target, codeOptions);
