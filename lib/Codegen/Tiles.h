@@ -1,11 +1,14 @@
 // Choosing how a product is divided among workgroups.
 #pragma once
 
+#include "pumice/Support/Text.h"
 #include "pumice/Target/Target.h"
 
 #include <optional>
 
 namespace pumice::codegen {
+
+using pumice::toString;
 
 struct Problem {
   int64_t batch, rows, columns, inner;

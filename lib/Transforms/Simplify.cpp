@@ -11,7 +11,7 @@ namespace pumice {
 namespace {
 
 /// Reshapes and transposes that do not cancel would otherwise nest without end.
-constexpr size_t kMostIndexParts = 96;
+constexpr size_t kMostSimplifiedParts = 96;
 constexpr size_t kMostConstantParts = 64;
 /// A constant this small is stored even if it is larger than its operands.
 constexpr int64_t kSmallConstantBytes = 4096;
@@ -37,7 +37,7 @@ bool isView(const Value &map) {
   if (!body->operands.empty() ||
       std::ranges::any_of(body->index, [](Expr position) { return position->hasIndirect; }))
     return false;
-  return indexPartCount(body) <= kMostIndexParts;
+  return indexPartCount(body) <= kMostSimplifiedParts;
 }
 
 bool sameDefinition(const Value &a, const Value &b) {

@@ -22,8 +22,8 @@ template <class T> T sum(T a, T b) { return wrapping(a, b, std::plus()); }
 template <class T> T difference(T a, T b) { return wrapping(a, b, std::minus()); }
 template <class T> T product(T a, T b) { return wrapping(a, b, std::multiplies()); }
 // NOLINTBEGIN(misc-redundant-expression): a NaN differs from itself, and wins.
-template <class T> T smaller(T a, T b) { return (a < b) | (a != a) ? a : b; }
-template <class T> T larger(T a, T b) { return (a > b) | (a != a) ? a : b; }
+template <class T> T smaller(T a, T b) { return ((a < b) | (a != a)) ? a : b; }
+template <class T> T larger(T a, T b) { return ((a > b) | (a != a)) ? a : b; }
 // NOLINTEND(misc-redundant-expression)
 
 template <class T> T quotient(T a, T b) {

@@ -20,7 +20,7 @@ namespace {
 
 /// Long enough for a GPU to raise its clocks.
 constexpr std::chrono::milliseconds kTimeForEachCandidate{120};
-constexpr int kFewestCalls = 3;
+constexpr int kFewestTrials = 3;
 
 /// Microseconds for each tile of a problem, in the order of the estimates.
 using Timings = std::vector<std::pair<std::string, double>>;
@@ -86,7 +86,7 @@ private:
               callPath_.value_or("made-up inputs (give a CALL.npz instead)"));
     std::map<std::string, std::vector<double>> seconds;
     auto deadline = std::chrono::steady_clock::now() + kTimeForEachCandidate;
-    for (int calls = 0; calls < kFewestCalls || std::chrono::steady_clock::now() < deadline;
+    for (int calls = 0; calls < kFewestTrials || std::chrono::steady_clock::now() < deadline;
          ++calls) {
       instance.resetState();
       call.run(instance);

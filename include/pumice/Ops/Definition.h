@@ -38,9 +38,18 @@ struct Recorded {
 /// an `Expr`, a `Number` or an `Operand` may be symbolic, and a C++ number may not.
 template <class T> struct Parameter {
   static constexpr bool kIsStatic = std::is_arithmetic_v<T>;
-  /// For Tensor, Operand, Number, Expr, int64_t, double, bool, std::string, DType and Recorded.
   static T read(const Argument &argument);
 };
+template <> Tensor Parameter<Tensor>::read(const Argument &argument);
+template <> Operand Parameter<Operand>::read(const Argument &argument);
+template <> Number Parameter<Number>::read(const Argument &argument);
+template <> Expr Parameter<Expr>::read(const Argument &argument);
+template <> int64_t Parameter<int64_t>::read(const Argument &argument);
+template <> double Parameter<double>::read(const Argument &argument);
+template <> bool Parameter<bool>::read(const Argument &argument);
+template <> std::string Parameter<std::string>::read(const Argument &argument);
+template <> DType Parameter<DType>::read(const Argument &argument);
+template <> Recorded Parameter<Recorded>::read(const Argument &argument);
 
 /// For an argument that the lowering has no use for.
 template <> struct Parameter<Argument> {

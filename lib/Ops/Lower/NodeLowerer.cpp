@@ -131,7 +131,7 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
     }
     // PyTorch gives an empty tensor for an extra result that only training needs.
     if (position > 0 && recorded.shape == Shape{0}) {
-      define(ref, full(builder_, recorded.shape, recorded.dtype, {}));
+      define(ref, full(*builder_, recorded.shape, recorded.dtype, {}));
       continue;
     }
     require(recorded.kind == PortKind::Tensor && position < results.tensors.size(),

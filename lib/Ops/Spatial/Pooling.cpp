@@ -192,11 +192,11 @@ auto averagePool(size_t spatial) {
     });
   };
 }
-constexpr DTypeSet kAveraged = kFloats | DTypeSet{DType::I64};
+constexpr DTypeSet kAveragedDTypes = kFloats | DTypeSet{DType::I64};
 const Op
     kAvgPool1d("avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=0, "
                "bool ceil_mode=False, bool count_include_pad=True) -> Tensor",
-               {dtypes("self", kAveraged), pooledRanks(1)},
+               {dtypes("self", kAveragedDTypes), pooledRanks(1)},
                [](Builder &b, const Tensor &self, const Shape &kernel, const Shape &stride,
                   const Shape &padding, bool ceilMode, bool countsPadding) {
                  return averagePool(1)(b, self, kernel, stride, padding, ceilMode, countsPadding,
@@ -205,11 +205,11 @@ const Op
 const Op kAvgPool2d(
     "avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, "
     "bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor",
-    {dtypes("self", kAveraged), pooledRanks(2)}, averagePool(2));
+    {dtypes("self", kAveragedDTypes), pooledRanks(2)}, averagePool(2));
 const Op kAvgPool3d(
     "avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, "
     "bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor",
-    {dtypes("self", kAveraged), pooledRanks(3)}, averagePool(3));
+    {dtypes("self", kAveragedDTypes), pooledRanks(3)}, averagePool(3));
 
 auto adaptiveAveragePool(size_t spatial) {
   return [=](Builder &b, const Tensor &self, const Shape &sizes) {

@@ -102,7 +102,7 @@ const Op kAsStridedScatter(
                        [&](const Index &at) { return Builder::Update{window(at), part(at)}; });
     });
 
-Tensor slidingWindows(Builder &b, const Tensor &self, int64_t dim, Expr size, Expr step) {
+Tensor unfolded(Builder &b, const Tensor &self, int64_t dim, Expr size, Expr step) {
   size_t axis = wrapAxis(dim, self.rank());
   if (self.rank() == 0)
     return narrow(b, flatten(b, self), 0, 0, size);
@@ -115,7 +115,7 @@ Tensor slidingWindows(Builder &b, const Tensor &self, int64_t dim, Expr size, Ex
   });
 }
 const Op kUnfold(withCopies({"unfold(Tensor self, int dimension, int size, int step) -> Tensor"}),
-                 {}, slidingWindows);
+                 {}, unfolded);
 
 } // namespace
 } // namespace pumice::ops
