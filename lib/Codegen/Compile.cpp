@@ -4,8 +4,23 @@
 
 #include <llvm/Support/Parallel.h>
 #include <shaderc/shaderc.hpp>
+#include <spirv-tools/libspirv.hpp>
 
 namespace pumice {
+
+/// What `spirv-val` has against the module, if anything. Drivers do not check: an invalid module
+/// may run on one of them and give other numbers on the next.
+static std::string findInvalidity(const std::vector<uint32_t> &spirv) {
+  std::string complaint;
+  spvtools::SpirvTools validator(SPV_ENV_VULKAN_1_1);
+  validator.SetMessageConsumer([&](spv_message_level_t, const char *, const spv_position_t &,
+                                   const char *message) { complaint += concat(message, "\n"); });
+  // Names that are friendly to read are most of the validator's time.
+  spvtools::ValidatorOptions options;
+  options.SetFriendlyNames(false);
+  bool isValid = validator.Validate(spirv.data(), spirv.size(), options);
+  return isValid ? "" : "its SPIR-V is not valid: " + complaint;
+}
 
 void compileShaders(Code &code) {
   if (code.shaders.empty())
@@ -19,11 +34,11 @@ void compileShaders(Code &code) {
     Shader &shader = code.shaders[position];
     shaderc::SpvCompilationResult result =
         compiler.CompileGlslToSpv(shader.glsl, shaderc_compute_shader, "kernel", options);
-    if (result.GetCompilationStatus() == shaderc_compilation_status_success)
-      shader.spirv.assign(result.begin(), result.end());
-    else
-      errors[position] =
-          concat("a generated shader does not compile: ", result.GetErrorMessage(), shader.glsl);
+    shader.spirv.assign(result.begin(), result.end());
+    bool compiled = result.GetCompilationStatus() == shaderc_compilation_status_success;
+    std::string fault = compiled ? findInvalidity(shader.spirv) : result.GetErrorMessage();
+    if (!compiled || !fault.empty())
+      errors[position] = concat("a generated shader does not compile: ", fault, shader.glsl);
   });
   for (const std::string &error : errors)
     invariant(error.empty(), error);

@@ -15,8 +15,7 @@ def pytest_addoption(parser):
         help="more flags for each lowering, as --lower-flags=--cpu-only",
     )
     parser.addoption("--sweep-ops", default="", help="sweep only the operators that match")
-    parser.addoption("--sweep-seed", type=int, default=0, help="draw other samples and graphs")
-    parser.addoption("--graphs", type=int, default=30, help="how many graphs to generate")
+    parser.addoption("--sweep-seed", type=int, default=0, help="draw other samples")
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from sweep.draw import DTYPES
-from sweep.samples import call
+from sweep.samples import call, is_plain
 from torch.utils import _pytree as pytree
 
 # In a dynamic graph, each size and each integer argument with this value follows the call.
@@ -52,6 +52,8 @@ class Graph:
         for tensor in self.inputs.values():
             for axis in self.dynamic_axes(tensor):
                 tensor = tensor.index_select(axis, torch.arange(size) % TRACED_SIZE)
+                if not is_plain(tensor):
+                    raise ValueError("an input is too large")
             inputs.append(tensor.clone(memory_format=torch.contiguous_format))
         return tuple(inputs)
 
@@ -72,13 +74,17 @@ class Graph:
         for step in self.steps:
             results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
             for position, result in enumerate(results):
+                if not is_plain(result):
+                    raise ValueError("a result is too large, or of a dtype that is not drawn")
                 values[f"{step.name}_{position}"] = result
                 if disturb and not step.overload.is_view:
                     disturb(result)
         return values
 
-    def evaluate(self, size=TRACED_SIZE, disturb=None):
-        inputs, weights = self.call_at(size), {name: x.clone() for name, x in self.weights.items()}
+    def evaluate(self, size=TRACED_SIZE, state=None, disturb=None):
+        """`state` has the weights as earlier calls left them."""
+        inputs = self.call_at(size)
+        weights = {name: x.clone() for name, x in (state or self.weights).items()}
         for tensor in (*inputs, *weights.values()) if disturb else ():
             disturb(tensor)
         return self.run(inputs, weights, disturb)

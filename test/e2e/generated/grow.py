@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import torch
 from sweep.draw import DTYPES, POSITIONS, Draw
-from sweep.recipes import recipe_for
 from sweep.samples import REFUSALS, is_plain, registry
 from torch.utils import _pytree as pytree
 
 from .graph import TRACED_SIZE, Graph, Ref, Step
+from .layers import WIDTHS, arguments_for, layer_for
 
 SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED_SIZE, TRACED_SIZE, TRACED_SIZE]
 RARE_SIZES = [0, 15, 16, 17, 31, 33, 63, 65, 129]
@@ -21,17 +21,21 @@ LEFT_OUT = re.compile(
     r"|(arg)?sort\.default|topk|kthvalue|mode|(nan)?median|item|view(_copy)?\.dtype)"
 )
 COMMON = re.compile(
-    r"aten\.(linear|matmul|bmm|addmm|conv[12]d|softmax|layer_norm|rms_norm|scaled_dot|sum|mean|amax"
-    r"|cat|stack|to|copy|index|index_put|gather|scatter_add|cumsum|constant_pad_nd|max_pool2d|where)[._]"
+    r"aten\.(softmax|layer_norm|rms_norm|batch_norm|group_norm|sum|mean|amax|cat|stack|to|copy"
+    r"|index|index_put|index_copy|gather|scatter_add|cumsum|constant_pad_nd|where|add|mul)[._]"
 )
+
+
+def is_in_pytorch(op):
+    """An older release lacks some of the registry's operators."""
+    return getattr(op, "overload", None) is not None
 
 
 @functools.cache
 def operator_groups():
     """Each group is as likely as the others."""
-    usable = [
-        op for op in registry() if op.name.startswith("aten.") and not LEFT_OUT.match(op.name)
-    ]
+    usable = [op for op in registry() if op.name.startswith("aten.") and is_in_pytorch(op)]
+    usable = [op for op in usable if not LEFT_OUT.match(op.name)]
     seeded = torch.Tag.nondeterministic_seeded
     usable = [op for op in usable if seeded not in op.overload.tags or "attention" in op.name]
     return [
@@ -39,6 +43,7 @@ def operator_groups():
         [op for op in usable if op.overload.is_view],
         [op for op in usable if torch.Tag.pointwise in op.overload.tags],
         [op for op in usable if COMMON.match(op.name)],
+        [op for op in usable if layer_for(op.name)],
     ]
 
 
@@ -71,6 +76,8 @@ class Grower(random.Random):
             shape = [self.choice(SIZES) for _ in range(self.choice([0, 1, 2, 2, 3, 3, 4, 4, 5, 6]))]
             if shape and self.random() < 0.4:
                 shape[self.randrange(len(shape))] = self.choice(RARE_SIZES)
+            if 1 < len(shape) < 5 and self.random() < 0.4:
+                shape[self.choice([1, -1])] = self.choice(WIDTHS)
         draw = Draw(op.name, dtype, len(shape), self.random())
         draw.shape = shape
         return name, draw
@@ -95,7 +102,7 @@ class Grower(random.Random):
             (weights if is_weight else inputs)[name] = tensor
             return Ref(name)
 
-        drawn = draw.arguments(op.overload._schema, recipe_for(op.name)(draw))
+        drawn = arguments_for(op, draw)
         arguments = {
             key: pytree.tree_map_only(torch.Tensor, functools.partial(place, key=key), value)
             for key, value in drawn.items()

@@ -1,0 +1,97 @@
+"""What eager PyTorch says that a generated graph should give, and how surely."""
+
+import numpy as np
+import torch
+from harness import to_array
+from sweep.samples import REFUSALS
+
+from .grow import is_tame
+
+HALVES = (torch.float16, torch.bfloat16)
+
+
+def agree(actual, expected, tolerance):
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return False
+    if expected.dtype.kind != "f":
+        return np.array_equal(actual, expected)
+    slack = tolerance * np.abs(expected).max(initial=1).item()
+    return np.allclose(actual, expected, rtol=0, atol=slack)
+
+
+class Oracle:
+    """One call, made after the calls of the `earlier` oracles."""
+
+    def __init__(self, graph, size, earlier, stores_halves):
+        self.graph, self.size, self.stores_halves = graph, size, stores_halves
+        self.history = [*(oracle.size for oracle in earlier), size]
+        self.state = earlier[-1].next_state if earlier else graph.weights
+        self.call = graph.call_at(size)
+        self.values = graph.evaluate(size, self.state)
+        self.next_state = {name: self.values[name] for name in graph.weights}
+        self.expected = self.results_in(self.values)
+        dtypes = {value.dtype for value in self.values.values()}
+        self.tolerance = 1e-3
+        if stores_halves or dtypes & set(HALVES):
+            self.tolerance = 1e-1 if torch.bfloat16 in dtypes else 2e-2
+
+    def results_in(self, values):
+        """Under the names that `pumice run` gives them."""
+        names = {f"output_{index}": name for index, name in enumerate(self.graph.outputs)}
+        names |= {f"mutated_inputs_{index}": name for index, name in enumerate(self.graph.inputs)}
+        return {key: to_array(values[name]) for key, name in names.items()}
+
+    def differences(self, results, strictness=1):
+        """An input that `results` leaves out is one that the call did not change."""
+        unchanged = {f"mutated_inputs_{index}": to_array(x) for index, x in enumerate(self.call)}
+        results = unchanged | results
+        return [
+            name
+            for name, expected in self.expected.items()
+            if name not in results
+            or not agree(results[name], expected, self.tolerance / strictness)
+        ]
+
+    def is_kept_by(self, exported):
+        """Whether PyTorch's own run of the export gives eager PyTorch's answer."""
+        exported.load_state_dict(self.state, strict=False)
+        inputs = self.graph.call_at(self.size)
+        values = dict(zip(self.graph.outputs, exported(*inputs), strict=True))
+        values |= zip(self.graph.inputs, inputs, strict=True)
+        return not self.differences(self.results_in(values))
+
+    def is_unstable(self):
+        """Whether errors of rounding alone would change PyTorch's own answer."""
+        generator = torch.Generator().manual_seed(0)
+
+        def disturb(tensor):
+            if tensor.is_floating_point() and 0 not in tensor.stride():
+                least = 2e-3 if self.stores_halves else 2e-6
+                noise = torch.randn(tensor.shape, generator=generator, dtype=torch.float64)
+                noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
+                tensor.copy_(tensor + noise * (tensor.abs() + 0.1))
+
+        def disturbed_results():
+            state = self.graph.weights
+            for size in self.history:
+                values = self.graph.evaluate(size, state, disturb)
+                state = {name: values[name] for name in state}
+            return self.results_in(values)
+
+        try:
+            return any(self.differences(disturbed_results(), 2) for _ in range(12))
+        except REFUSALS:
+            return True
+
+
+def oracles_for(graph, exported, sizes, stores_halves):
+    """One for each size that the export admits, and at which it keeps eager PyTorch's answer."""
+    oracles = []
+    for size in sizes:
+        try:
+            oracle = Oracle(graph, size, oracles, stores_halves)
+            if all(map(is_tame, oracle.values.values())) and oracle.is_kept_by(exported):
+                oracles.append(oracle)
+        except (*REFUSALS, KeyError):
+            continue
+    return oracles
