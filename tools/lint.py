@@ -4,15 +4,18 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build"
+BUILD = ROOT / "build-lint"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pumice"
+JOBS = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
 
 
 def output_of(*command: str | Path, folder: str | Path = ROOT) -> str:
@@ -30,43 +33,59 @@ def project_files(paths: list[Path]) -> list[Path]:
     return [ROOT / name for name in listing.split("\0") if (ROOT / name).is_file()]
 
 
-class Tidy:
-    """clang-tidy, which skips a source that passed before with the same preprocessed text."""
+@dataclass
+class Unit:
+    """What one run of clang-tidy reads. Most of a run goes on headers, so a library is one unit."""
 
-    def __init__(self) -> None:
-        entries = json.loads((BUILD / "compile_commands.json").read_text())
-        self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
-        self.settings = output_of("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
-        self.passed = CACHE / "tidy"
-        self.passed.mkdir(parents=True, exist_ok=True)
+    file: Path
+    flags: list[str]
 
-    def stamp(self, source: Path) -> Path | None:
-        if source not in self.commands:
-            return None
-        command = self.commands[source]
-        flags = command[: command.index("-o")]
-        text = output_of(*flags, "-E", "-P", "-C", "-dD", source, folder=BUILD)
-        everything = f"{self.settings}{flags}{text}".replace(str(ROOT), "")
-        return self.passed / hashlib.sha256(everything.encode()).hexdigest()
+    def sources(self) -> set[Path]:
+        if not self.file.is_relative_to(BUILD) or not self.file.exists():
+            return {self.file}
+        return set(map(Path, re.findall(r'#include "(.*)"', self.file.read_text())))
 
-    def check(self, source: Path) -> bool:
-        stamp = self.stamp(source)
-        if stamp and stamp.exists():
+    def stamp(self) -> Path:
+        """Exists if a unit with the same text and settings has passed before."""
+        text = output_of("c++", *self.flags, "-E", "-P", "-C", "-dD", self.file, folder=BUILD)
+        settings = output_of("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
+        everything = f"{settings}{self.flags}{text}".replace(str(ROOT), "")
+        return CACHE / "tidy" / hashlib.sha256(everything.encode()).hexdigest()
+
+    def check(self) -> bool:
+        stamp = self.stamp()
+        if stamp.exists():
             return True
         # The environment's GCC searches this folder without being told. GCC reports warnings.
-        extra = [f"--extra-arg=-isystem{sys.prefix}/include", "--extra-arg=-w"]
-        command = ["clang-tidy", "-p", str(BUILD), "--quiet", *extra, str(source)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        flags = [*self.flags, f"-isystem{sys.prefix}/include", "-w"]
+        command = ["clang-tidy", "--quiet", str(self.file), "--", *flags]
+        done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, end="", flush=True)
-        elif stamp:
-            stamp.touch()
-        return done.returncode == 0
+            return False
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.touch()
+        return True
+
+
+def units_holding(sources: set[Path]) -> list[Unit]:
+    for command in (["cmake", "--preset", "lint"], ["cmake", "--build", "--preset", "lint"]):
+        subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
+    units = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        command = shlex.split(entry["command"])
+        unit = Unit(Path(entry["file"]), command[1 : command.index("-o")])
+        if unit.sources() & sources:
+            units.append(unit)
+    # The examples are built apart, against the public headers.
+    apart = sources.difference(*(unit.sources() for unit in units))
+    return units + [Unit(source, [f"-I{ROOT}/runtime/include"]) for source in apart]
 
 
 def tidy(sources: list[Path]) -> bool:
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(Tidy().check, sources)))
+    units = sorted(units_holding(set(sources)), key=lambda unit: -len(unit.sources()))
+    with ThreadPoolExecutor(JOBS) as pool:
+        return all(list(pool.map(Unit.check, units)))
 
 
 def main() -> int:

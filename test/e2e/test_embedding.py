@@ -1,0 +1,97 @@
+"""The runtime as an application meets it: installed, and used from another folder."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import ROOT, VALIDATION
+
+DIGITS = ROOT / "examples/digits/digits.pt2"
+SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|pthread|stdc\+\+|gcc_s)|ld-linux.*)\.so")
+# Applications link against these, so the list only grows.
+SYMBOLS = """
+    devices_count devices_create devices_destroy devices_get devices_select dtype_name dtype_size
+    instance_create instance_destroy instance_device_seconds instance_get_output
+    instance_reset_state instance_restore_state instance_run instance_save_state instance_set_input
+    instance_set_input_buffer instance_set_output_buffer instance_set_seed instance_state_size
+    instance_timing instance_timing_count last_error program_destroy program_device program_input
+    program_input_count program_input_structure program_load_file program_load_memory
+    program_output program_output_count program_output_structure version
+"""
+
+
+def run(*command, cwd=ROOT, env=None):
+    environment = {**os.environ, **(env or {})}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Validation Error" not in done.stdout + done.stderr
+    return done.stdout
+
+
+def install(preset, folder):
+    """Builds the runtime alone. The package is then moved, as one that is shipped would be."""
+    build = folder / "build"
+    run("cmake", "--preset", preset, "-B", build, "-DPUMICE_WARNINGS_AS_ERRORS=ON")
+    run("cmake", "--build", build, "--parallel", "1")
+    run("cmake", "--install", build, "--strip", "--prefix", folder / "staged")
+    shutil.rmtree(build)
+    return (folder / "staged").rename(folder / "prefix")
+
+
+def build_examples(prefix, folder, *flags):
+    shutil.copytree(ROOT / "examples/c", folder / "source")
+    (package,) = prefix.glob("lib*/cmake/pumice")
+    run("cmake", "-S", "source", "-B", "examples", f"-Dpumice_DIR={package}", *flags, cwd=folder)
+    run("cmake", "--build", "examples", cwd=folder)
+    return folder / "examples"
+
+
+def needs(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"needs {' and '.join(missing)}")
+
+
+def test_the_installed_runtime_is_small_and_serves_c_programs(pumice, tmp_path):
+    prefix = install("runtime", tmp_path)
+    (library,) = prefix.glob("lib*/libpumice.so")
+    assert library.stat().st_size <= 1_000_000
+    exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()
+    assert sorted(exported) == [f"pumice_{name}" for name in SYMBOLS.split()]
+    needed = re.findall(r"NEEDED +(\S+)", run("objdump", "--private-headers", library))
+    assert [name for name in needed if not SYSTEM_LIBRARY.match(name)] == []
+
+    program = pumice.lower(DIGITS).program
+    examples = build_examples(prefix, pumice.folder)
+    for example in ("read_digit", "own_device"):
+        assert run(examples / example, program, env=VALIDATION).startswith("This is a 7")
+
+    found = {"PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
+    flags = run("pkg-config", "--cflags", "--libs", "pumice", env=found).split()
+    run("cc", "-std=c99", "-Wall", "-Werror", "source/read_digit.c", *flags, cwd=pumice.folder)
+    linked = {"LD_LIBRARY_PATH": str(library.parent)}
+    assert run(pumice.folder / "a.out", program, env=linked).startswith("This is a 7")
+
+
+@pytest.mark.slow
+def test_aarch64_runs_under_qemu(pumice, tmp_path):
+    needs("aarch64-linux-gnu-g++", "qemu-aarch64")
+    cross = "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"
+    without_vulkan = "-DCMAKE_DISABLE_FIND_PACKAGE_Vulkan=ON"
+    examples = build_examples(install("aarch64", tmp_path), tmp_path, *cross, without_vulkan)
+    program = pumice.lower(DIGITS, "--cpu-only").program
+    said = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", examples / "read_digit", program)
+    assert re.match(r"This is a 7, .* says the CPU", said)
+
+
+@pytest.mark.slow
+def test_windows_builds_with_mingw(tmp_path):
+    needs("x86_64-w64-mingw32-g++-posix")
+    prefix = install("mingw", tmp_path)
+    cross = "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc-posix"
+    examples = build_examples(prefix, tmp_path, *cross, "-DCMAKE_DISABLE_FIND_PACKAGE_Vulkan=ON")
+    assert (examples / "read_digit.exe").exists()
+    headers = run("x86_64-w64-mingw32-objdump", "--private-headers", prefix / "bin/libpumice.dll")
+    exported = re.findall(r"\] (\w+)$", headers.partition("Name Pointer] Table")[2], re.MULTILINE)
+    assert exported == [f"pumice_{name}" for name in SYMBOLS.split()]
