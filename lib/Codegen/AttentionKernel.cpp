@@ -1,13 +1,23 @@
 #include "Kernels.h"
+#include "Strided.h"
 
 #include "pumice/Symbolic/Analysis.h"
 
+#include <bit>
 #include <cmath>
 
 namespace pumice::codegen {
 namespace {
 
 int64_t groupsOf(int64_t size, int64_t group) { return (size + group - 1) / group; }
+
+// Both are constant, or attention would not have been recognised.
+int64_t depthOf(const Kernel &kernel) {
+  return typicalValue(kernel.inner.variables[1]->operands[0]);
+}
+int64_t featuresOf(const Kernel &kernel) {
+  return typicalValue(kernel.columns.variables[0]->operands[0]);
+}
 
 struct AttentionTile {
   std::optional<MatrixShape> fragment;
@@ -20,15 +30,14 @@ struct AttentionTile {
     int64_t operands = ((queries + keys) * (depth + 1) + keys * (features + 1)) * 16;
     int64_t products =
         fragment ? queries * ((keys / 4 + 2) * 8 + resultPitch() * 16) : queries * keys * 4;
-    return operands + products + threads * 4;
+    return operands + products + (threads + queries) * 4;
   }
 };
 
 /// The largest tile that fits, with fewer queries while there would be too few workgroups.
 std::optional<AttentionTile> chooseAttentionTile(const Kernel &kernel, const Target &target,
                                                  std::optional<MatrixShape> fragment) {
-  int64_t depth = typicalValue(kernel.inner.variables[1]->operands[0]);
-  int64_t features = typicalValue(kernel.columns.variables[0]->operands[0]);
+  int64_t depth = depthOf(kernel), features = featuresOf(kernel);
   int64_t queries = typicalValue(kernel.rows.count()), batch = typicalValue(kernel.batch.count());
   int64_t keys = upperBound(kernel.inner.variables[0]->operands[0]).value_or(INT64_MAX);
   AttentionTile tile{fragment,
@@ -64,11 +73,40 @@ std::optional<AttentionTile> chooseAttentionTile(const Kernel &kernel, const Tar
   return tile.threads >= tile.queries ? std::optional(tile) : std::nullopt;
 }
 
-void addScoreHook(ShaderWriter &writer, const Kernel &kernel, const LoopGroup &keys) {
+Point queryOf(Block &block, const Kernel &kernel) {
+  return Point(kernel)
+      .moved(kernel.batch, block.variable("batch", kernel.batch.count()))
+      .moved(kernel.rows, block.variable("query", kernel.rows.count()));
+}
+
+/// What every template needs.
+void addCommonParts(ShaderWriter &writer, const Kernel &kernel) {
+  writer.defineRanges(kernel);
+  writer.define("KEYS", writer.size(kernel.inner.variables[0]->operands[0]));
+  writer.define("DEPTH", depthOf(kernel));
+  writer.define("FEATURES", featuresOf(kernel));
+  writer.define("ZERO_MASKED_ROWS", writer.graph()[kernel.members[0]].zeroMaskedRows);
+  writer.define("LIMITS_KEYS", kernel.bodies.size() > 4 ? 1 : 0);
+  if (kernel.bodies.size() > 4) {
+    Block block(writer);
+    block.line(
+        concat("return ", block.value(queryOf(block, kernel).evaluate(kernel.bodies[4])), ";"));
+    block.finish("int keyLimit(int batch, int query)");
+  }
+  addFinishHook(writer, kernel);
+}
+
+void addVectorHooks(ShaderWriter &writer, const Kernel &kernel, bool halves) {
+  LoopGroup keys{{kernel.inner.variables[0]}}, depths{{kernel.inner.variables[1]}, true};
+  addOperandHook(writer, kernel,
+                 {"loadQuery", kernel.bodies[0], kernel.rows, depths, false, halves});
+  addOperandHook(writer, kernel, {"loadKey", kernel.bodies[1], keys, depths, false, halves});
+  addOperandHook(writer, kernel,
+                 {"loadValue", kernel.bodies[2], keys, kernel.columns, false, halves});
+
+  keys.vectorized = true;
   Block block(writer);
-  Point query = Point(kernel)
-                    .moved(kernel.batch, block.variable("batch", kernel.batch.count()))
-                    .moved(kernel.rows, block.variable("query", kernel.rows.count()));
+  Point query = queryOf(block, kernel);
   Expr vector = block.variable("vector", floorDiv(keys.count(), kLanes));
   std::vector<std::string> scores;
   for (int64_t lane = 0; lane < kLanes; ++lane) {
@@ -81,21 +119,94 @@ void addScoreHook(ShaderWriter &writer, const Kernel &kernel, const LoopGroup &k
   block.finish("vec4 score(int batch, int query, int vector, vec4 dots)");
 }
 
+ShaderWriter::GroupCount tilesOf(int64_t queries) {
+  return [queries](const auto &positions) {
+    return positions[0] * ceilDiv(positions[1], queries) * min(positions[2], 1);
+  };
+}
+
+int64_t knob(const char *name, int64_t otherwise) {
+  return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+std::optional<Variant> writeWideAttention(ShaderWriter &writer, const Kernel &kernel, Expr chosen) {
+  LoopGroup keys{{kernel.inner.variables[0]}}, depths{{kernel.inner.variables[1]}};
+  std::optional<Strided> query = asStrided(writer, kernel, kernel.bodies[0], kernel.rows, depths);
+  std::optional<Strided> key = asStrided(writer, kernel, kernel.bodies[1], keys, depths);
+  std::optional<Strided> value = asStrided(writer, kernel, kernel.bodies[2], keys, kernel.columns);
+  if (!hasWideMatrices(writer.target()) || !kernel.halfOperands || !query || !key || !value ||
+      featuresOf(kernel) > 128 || depthOf(kernel) > 128 || !knob("AW", 1))
+    return std::nullopt;
+  int64_t queries = knob("AQ", 64), tileKeys = knob("AK", 64), threads = knob("AT", 128);
+  int64_t features = std::max<int64_t>(std::bit_ceil<uint64_t>(featuresOf(kernel)), 32);
+
+  writer.useWideMatrices();
+  addCommonParts(writer, kernel);
+  writer.define("TILE_QUERIES", queries);
+  writer.define("TILE_M", queries);
+  writer.define("TILE_N", features);
+  writer.define("TILE_KEYS", tileKeys);
+  writer.define("TILE_DEPTH", groupsOf(depthOf(kernel), 16) * 16);
+  writer.define("BAND_ROWS", wideBandRows(queries, features));
+  writer.define("WHOLE_ROWS", provablyDivisible(kernel.rows.count(), queries));
+  writer.define("WHOLE_COLUMNS", features == featuresOf(kernel));
+  addStridedOperand(writer, kernel, "QUERY", *query);
+  addStridedOperand(writer, kernel, "KEY", *key);
+  addStridedOperand(writer, kernel, "VALUE", *value);
+
+  Block block(writer);
+  Point point = queryOf(block, kernel).moved(keys, block.variable("key", keys.count()));
+  block.bindPartial(0, "dot");
+  block.line(concat("return ", block.value(point.evaluate(kernel.bodies[3])), ";"));
+  block.finish("float scoreOf(int batch, int query, int key, float dot)");
+  for (const char *file : {"attention_limit.glsl", "wide_results.glsl", "wide_attention.glsl"})
+    writer.add(glslFile(file));
+  return writer.finish(concat("workgroup-matrix attention, ", queries, "x", tileKeys), threads,
+                       wideBandVectors(queries, features) * 16 + queries * 4, tilesOf(queries),
+                       chosen);
+}
+
 } // namespace
 
-Variant writeAttention(ShaderWriter &writer, const Kernel &kernel) {
+std::optional<Variant> writeSingleQueryAttention(ShaderWriter &writer, const Kernel &kernel,
+                                                 Expr chosen) {
   const Target &target = writer.target();
-  std::optional<AttentionTile> chosen;
+  if (!hasShuffles(target))
+    return std::nullopt;
+  // Two vectors to each invocation of a team.
+  int64_t vectors = groupsOf(std::max(depthOf(kernel), featuresOf(kernel)), 2 * kLanes);
+  int64_t parts = std::min<int64_t>(std::bit_ceil<uint64_t>(vectors), target.subgroupSize);
+  int64_t threads = std::min(largestWorkgroup(target), std::max(32 * parts, target.subgroupSize));
+  auto sharedBytes = [&] {
+    return threads / parts * (8 + groupsOf(featuresOf(kernel), kLanes) * 16);
+  };
+  while (sharedBytes() > target.maxComputeSharedMemorySize && threads > target.subgroupSize)
+    threads /= 2;
+  if (sharedBytes() > target.maxComputeSharedMemorySize)
+    return std::nullopt;
+
+  writer.useSubgroups();
+  addCommonParts(writer, kernel);
+  writer.define("PARTS", parts);
+  addVectorHooks(writer, kernel, false);
+  writer.add(glslFile("attention_single.glsl"));
+  return writer.finish("attention, a query to a workgroup", threads, sharedBytes(), tilesOf(1),
+                       chosen);
+}
+
+Variant writeAttention(ShaderWriter &writer, const Kernel &kernel, Expr chosen) {
+  if (std::optional<Variant> wide = writeWideAttention(writer, kernel, chosen))
+    return *wide;
+  const Target &target = writer.target();
+  std::optional<AttentionTile> found;
   if (std::optional<MatrixShape> fragment = fragmentFor(target); fragment && kernel.halfOperands)
-    chosen = chooseAttentionTile(kernel, target, fragment);
-  if (!chosen)
-    chosen = chooseAttentionTile(kernel, target, std::nullopt);
-  if (!chosen)
+    found = chooseAttentionTile(kernel, target, fragment);
+  if (!found)
+    found = chooseAttentionTile(kernel, target, std::nullopt);
+  if (!found)
     fail(ErrorKind::Unsupported, "the target ", target.name,
          " has too little shared memory for attention");
-  const AttentionTile &tile = *chosen;
-
-  Expr key = kernel.inner.variables[0], depth = kernel.inner.variables[1];
+  const AttentionTile &tile = *found;
   int64_t parts = tile.threads / tile.queries;
   bool halves = tile.fragment.has_value();
   bool shuffles = hasShuffles(target) && parts <= target.subgroupSize &&
@@ -104,11 +215,7 @@ Variant writeAttention(ShaderWriter &writer, const Kernel &kernel) {
     writer.useMatrices(*tile.fragment);
   if (shuffles)
     writer.useSubgroups();
-  writer.defineRanges(kernel);
-  writer.define("KEYS", writer.size(key->operands[0]));
-  writer.define("DEPTH", writer.size(depth->operands[0]));
-  writer.define("FEATURES", writer.size(kernel.columns.variables[0]->operands[0]));
-  writer.define("ZERO_MASKED_ROWS", writer.graph()[kernel.members[0]].zeroMaskedRows);
+  addCommonParts(writer, kernel);
   writer.define("TILE_QUERIES", tile.queries);
   writer.define("TILE_KEYS", tile.keys);
   writer.define("PARTS", parts);
@@ -122,24 +229,13 @@ Variant writeAttention(ShaderWriter &writer, const Kernel &kernel) {
   writer.define("KEY_FETCHES", groupsOf(tile.keys * tile.depth, tile.threads));
   writer.define("VALUE_FETCHES", groupsOf(tile.keys * tile.features, tile.threads));
 
-  LoopGroup keys{{key}}, depths{{depth}, true};
-  addOperandHook(writer, kernel,
-                 {"loadQuery", kernel.bodies[0], kernel.rows, depths, false, halves});
-  addOperandHook(writer, kernel, {"loadKey", kernel.bodies[1], keys, depths, false, halves});
-  addOperandHook(writer, kernel,
-                 {"loadValue", kernel.bodies[2], keys, kernel.columns, false, halves});
-  addScoreHook(writer, kernel, {{key}, true});
-  addFinishHook(writer, kernel);
+  addVectorHooks(writer, kernel, halves);
+  writer.add(glslFile("attention_limit.glsl"));
   writer.add(glslFile(halves ? "attention_matrices.glsl" : "attention_vectors.glsl"));
   writer.add(glslFile("attention.glsl"));
-  return writer.finish(
-      concat(halves ? "cooperative-matrix attention, " : "attention, ", tile.queries, "x",
-             tile.keys),
-      tile.threads, tile.sharedBytes(),
-      [&](const auto &positions) {
-        return positions[0] * ceilDiv(positions[1], tile.queries) * min(positions[2], 1);
-      },
-      1);
+  return writer.finish(concat(halves ? "cooperative-matrix attention, " : "attention, ",
+                              tile.queries, "x", tile.keys),
+                       tile.threads, tile.sharedBytes(), tilesOf(tile.queries), chosen);
 }
 
 } // namespace pumice::codegen

@@ -68,7 +68,7 @@ private:
     case KernelKind::Product:
       return productVariants(planned);
     case KernelKind::Attention:
-      return {writeAttention(writer, kernel)};
+      return attentionVariants(planned);
     case KernelKind::Scan:
       return {writeScan(writer, kernel)};
     case KernelKind::Sort:
@@ -77,6 +77,19 @@ private:
       break;
     }
     return {writeScatter(writer, kernel)};
+  }
+
+  std::vector<Variant> attentionVariants(const PlannedKernel &planned) {
+    Expr queries = planned.kernel.rows.count(), few = isAtMost(queries, kMostVectorRows);
+    std::optional<Variant> single;
+    if (ShaderWriter writer = writerFor(planned); few != 0)
+      single = writeSingleQueryAttention(writer, planned.kernel, few);
+    std::vector<Variant> variants;
+    if (ShaderWriter writer = writerFor(planned); !single || few != 1)
+      variants.push_back(writeAttention(writer, planned.kernel, single ? negation(few) : 1));
+    if (single)
+      variants.push_back(std::move(*single));
+    return variants;
   }
 
   Tile tileFor(const Problem &problem) {
@@ -121,6 +134,7 @@ private:
                     .lhsAcross = kernel.rows.vectorized,
                     .rhsAcross = kernel.rhsAlongColumns,
                     .slides = kernel.inner.variables.size() > 1,
+                    .strided = isStrided(writerFor(planned), kernel),
                     .fragment = kernel.halfOperands ? fragmentFor(target_) : std::nullopt};
     auto withRows = [&](int64_t count) {
       problem.rows = count;

@@ -12,7 +12,12 @@ Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &
                      Expr chosen);
 /// For a product that `multipliesBytes`. Gives nothing if the target is too small for its tile.
 std::optional<Variant> writeIntegerProduct(ShaderWriter &writer, const Kernel &kernel, Expr chosen);
-Variant writeAttention(ShaderWriter &writer, const Kernel &kernel);
+/// Whether workgroup-wide matrices can load both operands of a product.
+bool isStrided(const ShaderWriter &writer, const Kernel &kernel);
+Variant writeAttention(ShaderWriter &writer, const Kernel &kernel, Expr chosen);
+/// A workgroup for each query. Gives nothing on a target without shuffles.
+std::optional<Variant> writeSingleQueryAttention(ShaderWriter &writer, const Kernel &kernel,
+                                                 Expr chosen);
 Variant writeScan(ShaderWriter &writer, const Kernel &kernel);
 Variant writeSort(ShaderWriter &writer, const Kernel &kernel);
 Variant writeScatter(ShaderWriter &writer, const Kernel &kernel);

@@ -1,4 +1,5 @@
 #include "Kernels.h"
+#include "Strided.h"
 
 #include "pumice/Symbolic/Analysis.h"
 
@@ -15,7 +16,55 @@ bool isPaddedWithZeros(const ShaderWriter &writer, Scalar body, const LoopGroup 
          writer.graph()[body->tensor].shape[order.back()] == last->operands[0];
 }
 
+std::optional<Strided> stridedSide(const ShaderWriter &writer, const Kernel &kernel, size_t side) {
+  return asStrided(writer, kernel, kernel.bodies[side], side == 0 ? kernel.rows : kernel.columns,
+                   kernel.inner);
+}
+
+void addWideProduct(ShaderWriter &writer, const Kernel &kernel, const Tile &tile) {
+  writer.useWideMatrices();
+  writer.define("SLABS_AT_ONCE", tile.slabs);
+  writer.define("BAND_ROWS", wideBandRows(tile.m, tile.n));
+  for (size_t side = 0; side < 2; ++side)
+    if (std::optional<Strided> operand = stridedSide(writer, kernel, side))
+      addStridedOperand(writer, kernel, side == 0 ? "LHS" : "RHS", *operand);
+  writer.add(glslFile("wide_results.glsl"));
+  writer.add(glslFile("wide_product.glsl"));
+}
+
+void addStagedProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem,
+                      const Tile &tile, const TileNeeds &needs) {
+  writer.define("LHS_ACROSS", problem.lhsAcross);
+  writer.define("RHS_ACROSS", problem.rhsAcross);
+  writer.define("SHARED_VECTORS", needs.sharedVectors);
+  if (problem.fragment) {
+    writer.useMatrices(*problem.fragment);
+    writer.define("GROUPS_M", tile.partsM);
+    writer.define("GROUPS_N", tile.partsN);
+    writer.define("GROUPS_K", tile.partsK);
+    writer.define("SLABS_KEPT", tile.slabs);
+    writer.define("BAND_FRAGMENTS", needs.bandFragments);
+    writer.define("WHOLE_INNER", provablyDivisible(kernel.inner.count(), tile.k));
+  } else {
+    writer.define("CELL_M", tile.m / tile.partsM);
+    writer.define("SPLIT_K", tile.partsK);
+  }
+  bool halves = problem.fragment.has_value();
+  addOperandHook(
+      writer, kernel,
+      {"loadLhs", kernel.bodies[0], kernel.rows, kernel.inner, problem.lhsAcross, halves});
+  addOperandHook(
+      writer, kernel,
+      {"loadRhs", kernel.bodies[1], kernel.columns, kernel.inner, problem.rhsAcross, halves});
+  writer.add(glslFile(halves ? "matrix_product.glsl" : "product.glsl"));
+}
+
 } // namespace
+
+bool isStrided(const ShaderWriter &writer, const Kernel &kernel) {
+  return kernel.halfOperands && hasWideMatrices(writer.target()) &&
+         stridedSide(writer, kernel, 0) && stridedSide(writer, kernel, 1);
+}
 
 void addOperandHook(ShaderWriter &writer, const Kernel &kernel, const OperandHook &hook) {
   int64_t lanes = hook.halves ? 2 * kLanes : kLanes;
@@ -72,35 +121,15 @@ Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &
   writer.define("TILE_M", tile.m);
   writer.define("TILE_N", tile.n);
   writer.define("TILE_K", tile.k);
-  writer.define("LHS_ACROSS", problem.lhsAcross);
-  writer.define("RHS_ACROSS", problem.rhsAcross);
-  writer.define("SHARED_VECTORS", needs.sharedVectors);
-  if (problem.fragment) {
-    writer.useMatrices(*problem.fragment);
-    writer.define("GROUPS_M", tile.partsM);
-    writer.define("GROUPS_N", tile.partsN);
-    writer.define("GROUPS_K", tile.partsK);
-    writer.define("SLABS_KEPT", tile.slabs);
-    writer.define("BAND_FRAGMENTS", needs.bandFragments);
-    writer.define("WHOLE_ROWS",
-                  !writer.isWindowed() && provablyDivisible(kernel.rows.count(), tile.m));
-    writer.define("WHOLE_COLUMNS",
-                  !writer.isWindowed() && provablyDivisible(kernel.columns.count(), tile.n));
-    writer.define("WHOLE_INNER", provablyDivisible(kernel.inner.count(), tile.k));
-  } else {
-    writer.define("CELL_M", tile.m / tile.partsM);
-    writer.define("SPLIT_K", tile.partsK);
-  }
-
-  bool halves = problem.fragment.has_value();
-  addOperandHook(
-      writer, kernel,
-      {"loadLhs", kernel.bodies[0], kernel.rows, kernel.inner, problem.lhsAcross, halves});
-  addOperandHook(
-      writer, kernel,
-      {"loadRhs", kernel.bodies[1], kernel.columns, kernel.inner, problem.rhsAcross, halves});
+  writer.define("WHOLE_ROWS",
+                !writer.isWindowed() && provablyDivisible(kernel.rows.count(), tile.m));
+  writer.define("WHOLE_COLUMNS",
+                !writer.isWindowed() && provablyDivisible(kernel.columns.count(), tile.n));
   addFinishHook(writer, kernel);
-  writer.add(glslFile(halves ? "matrix_product.glsl" : "product.glsl"));
+  if (tile.wide)
+    addWideProduct(writer, kernel, tile);
+  else
+    addStagedProduct(writer, kernel, problem, tile, needs);
   Variant variant = writer.finish(
       concat("product, ", problem, ", tile ", tile), needs.invocations, needs.sharedVectors * 16,
       [&](const auto &positions) {

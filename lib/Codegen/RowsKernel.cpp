@@ -19,6 +19,10 @@ constexpr int64_t kLargestUnrolled = 1200;
 /// A window with at most this many taps is left to one invocation.
 constexpr int64_t kLargestWindow = 64;
 
+constexpr int64_t kLongestRun = 4;
+/// As many as keep one compute unit busy.
+constexpr int64_t kBusyInvocations = 256;
+
 int64_t powerOfTwoAbove(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
 }
@@ -38,6 +42,8 @@ public:
         rowLanes_(kernel.rows.vectorized ? kLanes : 1), innerLanes_(chooseInnerLanes()),
         steps_(ceilDiv(kernel.inner.count(), innerLanes_)) {
     divideWork();
+    shareWindows();
+    chooseUnrolling();
   }
 
   Variant write(Expr chosen) {
@@ -60,14 +66,21 @@ public:
     }
     store();
     block_.finish("void main()");
-    int64_t rowsPerGroup = threads_ / parts_ * rowLanes_;
-    return writer_.finish(
-        kernel_.reductions.empty() ? "map" : concat("reduction, ", parts_, " invocations a row"),
-        threads_, sharedBytes,
-        [&](const auto &positions) { return ceilDiv(positions[1], rowsPerGroup); }, chosen);
+    auto groups = [&](const auto &positions) {
+      return slides_ ? ceilDiv(runs().count(), threads_ * kLanes)
+                     : ceilDiv(positions[1], threads_ / parts_ * rowLanes_);
+    };
+    return writer_.finish(description(), threads_, sharedBytes, groups, chosen);
   }
 
 private:
+  std::string description() const {
+    if (kernel_.reductions.empty())
+      return "map";
+    return slides_ ? concat("reduction, ", rowLanes_ / kLanes, " windows an invocation")
+                   : concat("reduction, ", parts_, " invocations a row");
+  }
+
   /// Two vectors at a time where that makes one 16-byte load of halves.
   int64_t chooseInnerLanes() const {
     if (!kernel_.inner.vectorized)
@@ -100,13 +113,71 @@ private:
     threads_ = std::min(
         std::max({spread, target.subgroupSize, parts_ * (kernel_.inner.vectorized ? 1 : 8)}),
         largest);
+  }
 
+  /// Overlapping windows read the same pixels, so an invocation takes a run of them where that
+  /// leaves enough invocations.
+  void shareWindows() {
+    const std::vector<Expr> &rows = kernel_.rows.variables;
+    if (parts_ > 1 || kernel_.reductions.size() != 1 || kernel_.inner.vectorized ||
+        !kernel_.rows.vectorized || rows.size() < 2 || kernel_.inner.variables.empty() ||
+        writer_.isWindowed() || std::ranges::any_of(kernel_.stores, &Store::perElement))
+      return;
+    Expr along = rows[rows.size() - 2], tap = kernel_.inner.variables.back();
+    bool overlaps = std::ranges::any_of(loadsOf(kernel_.reductions[0].term), [&](Scalar load) {
+      return std::ranges::any_of(load->index, [&](Expr position) {
+        return position.uses(along->number) && position.uses(tap->number);
+      });
+    });
+    int64_t spare =
+        typicalValue(kernel_.rows.count()) / kLanes /
+        (writer_.target().computeUnits * (getenv("DW") ? atoi(getenv("DW")) : kBusyInvocations));
+    int64_t run = std::min({spare, kLongestRun, typicalValue(along->operands[0]) / 2});
+    if (overlaps && run >= 2 && tap->operands[0].constant() &&
+        along->operands[0].range().upper > kLongestRun) {
+      slides_ = along;
+      rowLanes_ *= static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(run)));
+    }
+  }
+
+  /// The rows, with the variable that slides counting runs.
+  LoopGroup runs() const {
+    LoopGroup group = kernel_.rows;
+    Expr &along = group.variables[group.variables.size() - 2];
+    along = Expr::variable(along->number, ceilDiv(along->operands[0], rowLanes_ / kLanes));
+    return group;
+  }
+
+  void chooseUnrolling() {
+    std::vector<Scalar> repeated;
+    for (const Reduction &reduction : kernel_.reductions)
+      repeated.push_back(reduction.term);
+    for (const Store &store : kernel_.stores)
+      if (store.perElement)
+        repeated.push_back(store.value);
+    auto size = static_cast<int64_t>(std::max<size_t>(partCount(repeated), 1));
+    int64_t affordable = kLargestUnrolled / (size * rowLanes_ * innerLanes_);
     // Positions past the end are masked, but a window holds nothing for them to load.
     std::optional<int64_t> trips = upperBound(ceilDiv(steps_, parts_));
-    auto size = static_cast<int64_t>(partCount(kernel_.scalars()));
-    if (trips && *trips <= kLargestUnrolled / (size * rowLanes_ * innerLanes_) &&
-        !writer_.isWindowed())
+    if (trips && *trips <= affordable && !writer_.isWindowed())
       unrolledTrips_ = trips;
+    else if (parts_ == 1 && !kernel_.inner.vectorized && !kernel_.inner.variables.empty())
+      if (std::optional<int64_t> taps = kernel_.inner.variables.back()->operands[0].constant();
+          taps && *taps <= affordable)
+        stepsAtOnce_ = *taps;
+  }
+
+  void findRuns() {
+    LoopGroup group = runs();
+    block_.line("int row = WORKGROUP * THREADS + THREAD;");
+    block_.line(concat("if (row >= ", writer_.size(floorDiv(group.count(), kLanes)), ") return;"));
+    Expr row = block_.variable("row", floorDiv(group.count(), kLanes));
+    for (int64_t lane = 0; lane < rowLanes_; ++lane) {
+      Point &point = rows_.emplace_back(Point(kernel_).moved(group, row * kLanes + lane % kLanes));
+      Expr &along = point.values[(*slides_)->number];
+      along = along * (rowLanes_ / kLanes) + lane / kLanes;
+      point.valid = both(point.valid, isLess(along, (*slides_)->operands[0]));
+    }
   }
 
   void findRows() {
@@ -114,13 +185,15 @@ private:
       block_.line("int thread = THREAD, part = thread % PARTS, slot = thread / PARTS;");
     else
       block_.line("int thread = THREAD, part = thread / PART_STRIDE, slot = thread % PART_STRIDE;");
+    part_ = block_.variable("part", parts_);
+    step_ = block_.variable("step", floorDiv(steps_, stepsAtOnce_));
+    if (slides_)
+      return findRuns();
     block_.line("int row = ROWS_BEGIN / ROW_LANES + WORKGROUP * (THREADS / PARTS) + slot;");
     block_.line("bool live = row * ROW_LANES < ROWS_END;");
     // A spare invocation must still reach the barriers, so it repeats the last row.
     block_.line(parts_ == 1 ? "if (!live) return;" : "row = min(row, (ROWS_END - 1) / ROW_LANES);");
     Expr row = block_.variable("row", ceilDiv(kernel_.rows.count(), rowLanes_));
-    part_ = block_.variable("part", parts_);
-    step_ = block_.variable("step", steps_);
     for (int64_t lane = 0; lane < rowLanes_; ++lane)
       rows_.push_back(Point(kernel_).moved(kernel_.rows, row * rowLanes_ + lane));
   }
@@ -132,8 +205,10 @@ private:
         visit((part_ + trip * parts_) * innerLanes_);
       return;
     }
-    block_.open(concat("for (int step = part; step < ", writer_.size(steps_), "; step += PARTS)"));
-    visit(step_ * innerLanes_);
+    block_.open(concat("for (int step = part; step < ",
+                       writer_.size(floorDiv(steps_, stepsAtOnce_)), "; step += PARTS)"));
+    for (int64_t step = 0; step < stepsAtOnce_; ++step)
+      visit((step_ * stepsAtOnce_ + step) * innerLanes_);
     block_.close();
   }
 
@@ -223,8 +298,9 @@ private:
     if (parts_ > 1)
       block_.line("if (part != 0) return;");
     for (const Store &store : kernel_.stores)
-      if (!store.perElement)
-        storeVector(block_, store, rows_, rowLanes_, kEachLane);
+      for (int64_t first = 0; first < rowLanes_ && !store.perElement; first += kLanes)
+        storeIfValid(store, std::span(rows_).subspan(first, std::min(rowLanes_, kLanes)),
+                     std::array{first, first + 1, first + 2, first + 3});
   }
 
   static constexpr std::array<int64_t, kLanes> kEachLane = {0, 1, 2, 3};
@@ -239,6 +315,10 @@ private:
   int64_t parts_ = 1;
   int64_t threads_ = 0;
   std::optional<int64_t> unrolledTrips_;
+  /// In a loop: a whole row of a window at a time.
+  int64_t stepsAtOnce_ = 1;
+  /// The variable along which an invocation takes a run of windows.
+  std::optional<Expr> slides_;
   Expr part_, step_;
   std::vector<Point> rows_;
 };

@@ -45,6 +45,21 @@ void addVectorStoreHook(ShaderWriter &writer, const Kernel &kernel, DType type) 
   block.finish(concat("void finish(int row, int vector, ", glslType(type), " results[4])"));
 }
 
+/// Whether the last of a scatter's rows runs along whole vectors, which it simply replaces.
+bool replacesVectors(const ShaderWriter &writer, const Kernel &kernel) {
+  const Value &scatter = writer.graph()[kernel.members[0]];
+  const std::vector<unsigned> &order = writer.storageOf(kernel.members[0]).order;
+  if (scatter.combine != Combine::Replace || order.empty() || kernel.rows.variables.empty() ||
+      writer.isWindowed())
+    return false;
+  Expr lanes = kernel.rows.variables.back(), extent = scatter.shape[order.back()];
+  Scalar packed = kernel.bodies[2 + order.back()];
+  return packed == Scalar::of(lanes, packed.type()) && lanes->operands[0] == extent &&
+         provablyDivisible(extent, kLanes) &&
+         std::ranges::count_if(std::span(kernel.bodies).subspan(1),
+                               [&](Scalar body) { return body.uses(lanes->number); }) == 1;
+}
+
 } // namespace
 
 Variant writeScan(ShaderWriter &writer, const Kernel &kernel) {
@@ -112,11 +127,13 @@ Variant writeScatter(ShaderWriter &writer, const Kernel &kernel) {
   int64_t threads = std::min(kSmallestWorkgroup, largestWorkgroup(writer.target()));
   writer.defineRanges(kernel);
   Block block(writer);
+  int64_t lanes = replacesVectors(writer, kernel) ? kLanes : 1;
   block.line("int row = ROWS_BEGIN + WORKGROUP * THREADS + THREAD;");
-  block.line("if (row >= ROWS_END) return;");
-  Point row = rowOf(block, kernel);
+  block.line(concat("if (row >= ROWS_END / ", lanes, ") return;"));
+  Expr row = block.variable("row", floorDiv(kernel.rows.count(), lanes));
   block.open(concat("for (int step = 0; step < ", writer.size(kernel.inner.count()), "; ++step)"));
-  Point point = row.moved(kernel.inner, block.variable("step", kernel.inner.count()));
+  Point step = Point(kernel).moved(kernel.inner, block.variable("step", kernel.inner.count()));
+  Point point = step.moved(kernel.rows, row * lanes);
 
   Index destination;
   Expr inside = isLess(0, product(scatter.shape));
@@ -129,19 +146,25 @@ Variant writeScatter(ShaderWriter &writer, const Kernel &kernel) {
   for (Expr position : destination)
     block.index(position); // For its checks, even if the tensor is empty.
   block.open(concat("if (", block.condition(inside), ")"));
-  Scalar update = point.evaluate(kernel.bodies[0]);
   if (scatter.combine != Combine::Replace)
     block.bindPartial(0, block.readElement(tensor, destination));
-  Scalar result =
-      cast(combined(scatter.combine, Scalar::partial(0, scatter.dtype), update), scatter.dtype);
-  block.writeElement(tensor, destination, block.value(result));
+  std::vector<Scalar> results;
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    Scalar update = step.moved(kernel.rows, row * lanes + lane).evaluate(kernel.bodies[0]);
+    results.push_back(
+        cast(combined(scatter.combine, Scalar::partial(0, scatter.dtype), update), scatter.dtype));
+  }
+  if (lanes == 1)
+    block.writeElement(tensor, destination, block.value(results[0]));
+  else
+    block.store(tensor, destination, results, Index(lanes, 1));
   block.close();
   block.close();
   block.close();
   block.finish("void main()");
   return writer.finish(
-      "scatter", threads, 0, [&](const auto &positions) { return ceilDiv(positions[1], threads); },
-      1);
+      "scatter", threads, 0,
+      [&](const auto &positions) { return ceilDiv(positions[1], threads * lanes); }, 1);
 }
 
 } // namespace pumice::codegen

@@ -63,12 +63,17 @@ const Operand &ShaderWriter::operandOf(ValueId tensor) const {
 }
 
 std::string ShaderWriter::word(ValueId tensor, int64_t bytes, const std::string &position) {
+  auto [array, start] = words(tensor, bytes);
+  return concat(array, "[", start, position, "]");
+}
+
+std::pair<std::string, std::string> ShaderWriter::words(ValueId tensor, int64_t bytes) {
   const Operand &operand = operandOf(tensor);
   views_.emplace(operand.binding, bytes);
   std::string start = operand.displaced ? concat("start", &operand - planned_.operands.data(),
                                                  " * ", kDisplacementBytes / bytes, " + ")
                                         : "";
-  return concat("buffer", operand.binding, "x", bytes, "[", start, position, "]");
+  return {concat("buffer", operand.binding, "x", bytes), start};
 }
 
 std::string ShaderWriter::image(ValueId tensor) const {
@@ -105,6 +110,12 @@ void ShaderWriter::useMatrices(MatrixShape shape) {
   define("FRAGMENT_K", shape.k);
 }
 
+void ShaderWriter::useWideMatrices() {
+  useSubgroups();
+  shader_.features.insert(
+      {format::kCooperativeMatrix, format::kCooperativeMatrix2, format::kShaderFloat16});
+}
+
 void ShaderWriter::usePackedDots() { shader_.features.insert(format::kIntegerDotProduct); }
 
 std::string ShaderWriter::header() const {
@@ -116,9 +127,11 @@ std::string ShaderWriter::header() const {
   require({"GL_EXT_control_flow_attributes", "GL_EXT_samplerless_texture_functions"});
   if (shader_.subgroupSize != 0)
     require({"GL_KHR_shader_subgroup_basic", "GL_KHR_shader_subgroup_shuffle"});
-  if (shader_.matrixShape)
+  if (shader_.features.contains(format::kCooperativeMatrix))
     require({"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics",
              "GL_EXT_shader_explicit_arithmetic_types_float16"});
+  if (shader_.features.contains(format::kCooperativeMatrix2))
+    require({"GL_NV_cooperative_matrix2"});
   if (shader_.features.contains(format::kIntegerDotProduct))
     require({"GL_EXT_integer_dot_product"});
   if (shader_.features.contains(format::kSignedZeroInfNanPreserve)) {

@@ -28,6 +28,8 @@ public:
   std::string size(Expr value);
   /// The element numbered `position` of a buffer tensor taken as an array of `bytes`-wide words.
   std::string word(ValueId tensor, int64_t bytes, const std::string &position);
+  /// That array's name, and what precedes a position in it.
+  std::pair<std::string, std::string> words(ValueId tensor, int64_t bytes);
   std::string image(ValueId tensor) const;
   /// The statement that fails the call with `message`.
   std::string failure(const std::string &message);
@@ -46,6 +48,7 @@ public:
   /// Subgroup shuffles, and THREAD numbered subgroup by subgroup.
   void useSubgroups();
   void useMatrices(MatrixShape shape);
+  void useWideMatrices();
   void usePackedDots();
   /// Invocations read what others of the workgroup wrote to buffers.
   void useCoherentBuffers() { coherent_ = true; }

@@ -40,6 +40,13 @@ bool isFeasible(const Tile &tile, const Problem &problem, const Target &target) 
 /// and of shared memory, and the arithmetic; those that are resident together hide each other's
 /// latency.
 double estimatedTime(const Tile &tile, const Problem &problem, const Target &target) {
+  if (tile.wide) {
+    int64_t across = tile.partsM == 8 && tile.n > tile.m ? 4 : 2;
+    return 0.85 *
+           estimatedTime({tile.m, tile.n, tile.k, tile.partsM / across, across, 1, 2}, problem,
+                         target) *
+           (tile.slabs == 4 ? 1 : 1.02);
+  }
   TileNeeds needs = needsOf(tile, problem, target);
   int64_t workgroups =
       problem.batch * tilesIn(problem.rows, tile.m) * tilesIn(problem.columns, tile.n);
@@ -79,6 +86,13 @@ std::vector<Tile> feasibleTiles(const Problem &problem, const Target &target) {
                 if (Tile tile{m, n, k, partsM, partsN, partsK, slabs};
                     isFeasible(tile, problem, target))
                   tiles.push_back(tile);
+  for (int64_t m = 32; m <= 256 && problem.strided; m *= 2)
+    for (int64_t n = 32; n <= 256; n *= 2)
+      for (int64_t k = 32; k <= 128; k *= 2)
+        for (int64_t subgroups : {4, 8})
+          for (int64_t slabs : {2, 4})
+            if (m * n <= 4096 * subgroups && (m + n) * k <= 384 * 64 && slabs * k <= problem.inner)
+              tiles.push_back({m, n, k, subgroups, 1, 1, slabs, true});
   return tiles;
 }
 
@@ -87,16 +101,21 @@ std::vector<Tile> feasibleTiles(const Problem &problem, const Target &target) {
 std::string toString(const Problem &problem) {
   return concat(problem.fragment ? "matrix " : "float ", problem.batch, "x", problem.rows, "x",
                 problem.columns, "x", problem.inner, problem.slides ? " window" : "",
-                problem.lhsAcross ? " lhs-across" : "", problem.rhsAcross ? " rhs-across" : "");
+                problem.strided ? " strided" : "", problem.lhsAcross ? " lhs-across" : "",
+                problem.rhsAcross ? " rhs-across" : "");
 }
 
 std::string toString(const Tile &tile) {
+  if (tile.wide)
+    return concat(tile.m, "x", tile.n, "x", tile.k, "/wide", tile.partsM, "/", tile.slabs);
   return concat(tile.m, "x", tile.n, "x", tile.k, "/", tile.partsM, "x", tile.partsN, "x",
                 tile.partsK, "/", tile.slabs);
 }
 
 TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target) {
   int64_t parts = tile.partsM * tile.partsN * tile.partsK;
+  if (tile.wide)
+    return {parts * target.subgroupSize, wideBandVectors(tile.m, tile.n)};
   if (!problem.fragment)
     return {parts, std::max((tile.m + tile.n) * (tile.k / 4 + 1), parts)};
   auto operand = [&](int64_t lines, bool across) {
@@ -111,6 +130,16 @@ TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target
     needs.bandFragments *= 2;
   needs.sharedVectors = std::max(needs.sharedVectors, needs.bandFragments * band);
   return needs;
+}
+
+int64_t wideBandRows(int64_t m, int64_t n) { return std::min(m, 4096 / n); }
+
+int64_t wideBandVectors(int64_t m, int64_t n) { return wideBandRows(m, n) * (n / 4 + 2); }
+
+bool hasWideMatrices(const Target &target) {
+  return !getenv("NOWIDE") && target.has(format::kCooperativeMatrix2) && fragmentFor(target) &&
+         target.subgroupSize == 32 && largestWorkgroup(target) == 256 &&
+         target.maxComputeSharedMemorySize >= 32768;
 }
 
 int64_t largestWorkgroup(const Target &target) {
@@ -153,9 +182,9 @@ Tile chooseTile(const Problem &problem, const Target &target, std::optional<size
     ranked.emplace_back(estimatedTime(tiles[position], problem, target), position);
   std::ranges::sort(ranked);
   // Near twins would crowd out the rest, so only the best few of each outline count.
-  std::map<std::pair<int64_t, int64_t>, int> seen;
+  std::map<std::tuple<int64_t, int64_t, bool>, int> seen;
   std::erase_if(ranked, [&](auto entry) {
-    return ++seen[{tiles[entry.second].m, tiles[entry.second].n}] > 4;
+    return ++seen[{tiles[entry.second].m, tiles[entry.second].n, tiles[entry.second].wide}] > 4;
   });
   return tiles[ranked[std::min(rank.value_or(0), ranked.size() - 1)].second];
 }

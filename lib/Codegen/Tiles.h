@@ -16,6 +16,8 @@ struct Problem {
   bool rhsAcross = false;
   /// The lhs is gathered from a sliding window, so its addresses cost more.
   bool slides = false;
+  /// Workgroup-wide matrices can load both operands.
+  bool strided = false;
   /// Set if it runs on cooperative matrices.
   std::optional<MatrixShape> fragment;
 };
@@ -30,8 +32,11 @@ struct Tile {
   int64_t partsM, partsN, partsK;
   /// Slabs of `k` terms in shared memory. Two save a barrier.
   int64_t slabs = 1;
+  /// On matrices that span the workgroup. The driver then divides it among `partsM` subgroups, and
+  /// `slabs` are those unrolled together.
+  bool wide = false;
 };
-/// Such as "64x64x32/2x2x1/2".
+/// Such as "64x64x32/2x2x1/2", or "128x128x64/wide8/2".
 std::string toString(const Tile &tile);
 
 struct TileNeeds {
@@ -42,6 +47,11 @@ struct TileNeeds {
   int64_t bandFragments = 1;
 };
 TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target);
+
+/// How many of the `m` rows of a workgroup-wide result pass through shared memory at a time.
+int64_t wideBandRows(int64_t m, int64_t n);
+int64_t wideBandVectors(int64_t m, int64_t n);
+bool hasWideMatrices(const Target &target);
 
 /// The fragment that kernels use on this target, if it has a suitable one.
 std::optional<MatrixShape> fragmentFor(const Target &target);

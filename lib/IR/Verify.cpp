@@ -172,7 +172,10 @@ private:
       require(!usesInner(value.bodies[2]), "its addend uses an inner variable");
       return requireFloats(value);
     case Primitive::Attention:
-      requireBodies(value, 4, true);
+      requireBodies(value, value.bodies.size() > 4 ? 5 : 4, true);
+      require(value.bodies.size() == 4 ||
+                  (value.bodies[4].type() == DType::I32 && !usesInner(value.bodies[4])),
+              "its limit on keys should be an i32 of outer variables");
       require(value.rank() >= 2 && value.inner.size() == 2,
               "it needs two outer and two inner axes");
       return requireFloats(value);
@@ -234,7 +237,7 @@ private:
   }
 
   void requireFloats(const Value &value) const {
-    for (Scalar body : value.bodies)
+    for (Scalar body : value.bodies | std::views::take(4))
       require(isFloating(body.type()) && body.type() == value.bodies[0].type(),
               "its bodies should be floats of one type");
   }

@@ -1,6 +1,7 @@
 #include "Layout.h"
 
 #include "pumice/IR/Edit.h"
+#include "pumice/IR/Ramps.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 
@@ -287,14 +288,8 @@ Kernel scatterKernel(const Graph &graph, ValueId id) {
   // Updates that differ in a variable which alone makes up a destination's axis cannot collide.
   for (Expr variable : loopsOf(value.innerVariables())) {
     bool separates = std::ranges::any_of(std::span(value.bodies).subspan(3), [&](Scalar position) {
-      if (position.op() != ScalarOp::Symbolic)
-        return false;
-      return std::ranges::all_of(splitByVariables(position->index[0]),
-                                 [&](const IndexTerm &term) {
-                                   return term.varying == 1 || (term.varying == variable &&
-                                                                term.factor.range().lower > 0);
-                                 }) &&
-             position.uses(variable->number);
+      return position.op() == ScalarOp::Symbolic &&
+             isDistinctAlong(graph, position->index[0], variable);
     });
     (separates ? kernel.rows : kernel.inner).variables.push_back(variable);
   }

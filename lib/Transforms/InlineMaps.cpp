@@ -60,7 +60,7 @@ double evaluations(const Value &user, size_t body) {
   case Primitive::Contraction:
     return body == 2 ? outer : outer * inner;
   case Primitive::Attention:
-    return outer / sizeOf({user.shape.back()}) * sizeOf({user.inner[0]});
+    return outer / sizeOf({user.shape.back()}) * (body == 4 ? 1 : sizeOf({user.inner[0]}));
   case Primitive::Scatter:
     return body == 0 ? outer : inner;
   case Primitive::Scan:

@@ -5,6 +5,7 @@ namespace pumice {
 void optimize(Graph &graph, const Target &target) {
   simplify(graph);
   recognizeAttention(graph, target);
+  limitKeys(graph);
   foldScales(graph);
   mergeProducts(graph);
   splitLongReductions(graph);

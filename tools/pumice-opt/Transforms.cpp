@@ -16,6 +16,8 @@ const PassRegistration simplifying({"simplify", "See through views, and merge eq
 const PassRegistration recognizing({"recognize-attention",
                                     "Make product, softmax, product one value",
                                     forTarget<recognizeAttention>});
+const PassRegistration limiting({"limit-keys", "Find where masks end the keys of attention",
+                                 onGraph<limitKeys>});
 const PassRegistration folding({"fold-scales", "Fold a constant scale and shift into weights",
                                 onGraph<foldScales>});
 const PassRegistration merging({"merge-products", "Join products of one activation",

@@ -22,7 +22,8 @@ enum class Primitive : uint8_t {
   Contraction,
   /// The sum over keys of softmax(score) * value, with `inner` = {keys, depth}. The last axis is
   /// the value's features and the one before it the queries. Bodies: query, key, value, score; the
-  /// score is a function of Partial 0, the sum over depth of query * key. Only the GPU runs it.
+  /// score is a function of Partial 0, the sum over depth of query * key. A fifth, if any, is
+  /// an i32 of outer variables: the key from which every score is -inf. Only the GPU runs it.
   Attention,
   /// Bodies: the term, combined inclusively along `axis`.
   Scan,

@@ -15,6 +15,9 @@ void simplify(Graph &graph);
 /// Runs after `simplify`.
 void recognizeAttention(Graph &graph, const Target &target);
 
+/// Tells each Attention whose mask hides the keys past some position where that is.
+void limitKeys(Graph &graph);
+
 /// Folds a constant scale and shift of a product's result, as left by batch norm, into its weights.
 void foldScales(Graph &graph);
 

@@ -83,10 +83,11 @@ void main() {
   [[unroll]] for (int i = 0; i < SUM_VECTORS; ++i)
     sums[i] = vec4(0.0);
 
-  [[dont_unroll]] for (int firstKey = 0; firstKey < KEYS; firstKey += TILE_KEYS) {
+  int seen = keysSeenBy(batch, firstQuery);
+  [[dont_unroll]] for (int firstKey = 0; firstKey < seen; firstKey += TILE_KEYS) {
     stash();
     barrier();
-    if (firstKey + TILE_KEYS < KEYS)
+    if (firstKey + TILE_KEYS < seen)
       fetch(batch, firstKey + TILE_KEYS);
     multiplyKeys();
 
