@@ -40,3 +40,4 @@ dependencies:
   - pip
   - pip:
       - expecttest
+      - torchao==0.18.*

@@ -1,6 +1,6 @@
 option(PUMICE_BUILD_FUZZERS "Link each source in test/fuzz with libFuzzer, which needs Clang" OFF)
 
-# Name.cpp becomes fuzz-Name. Other builds only compile it, so that it stays current.
+# Name.cpp becomes fuzz-Name. Other builds leave it to clang-tidy, which keeps it current.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -8,7 +8,7 @@ foreach(source IN LISTS sources)
     add_executable(fuzz-${name} ${source})
     target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(fuzz-${name} OBJECT ${source})
+    add_library(fuzz-${name} OBJECT EXCLUDE_FROM_ALL ${source})
   endif()
   set_target_properties(fuzz-${name} PROPERTIES UNITY_BUILD OFF)
   target_include_directories(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR})
