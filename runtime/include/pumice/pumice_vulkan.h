@@ -18,7 +18,7 @@ typedef struct pumice_vulkan_context {
   PFN_vkGetInstanceProcAddr get_instance_proc_addr;
 
   /* Leave the rest zero to let Pumice create its own instance and device. */
-  VkInstance instance; /* Created for Vulkan 1.1 or later. */
+  VkInstance instance; /* Created for Vulkan 1.1 or later; 1.3 for cooperativeMatrix2. */
   VkPhysicalDevice physical_device;
   VkDevice device;
   VkQueue queue; /* With compute. */

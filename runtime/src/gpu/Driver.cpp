@@ -65,7 +65,7 @@ void Driver::createInstance() {
 
   VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                 .pEngineName = "Pumice",
-                                .apiVersion = VK_API_VERSION_1_1};
+                                .apiVersion = VK_API_VERSION_1_3}; // The most that it uses.
   VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                             .pApplicationInfo = &application};
   // Without this the loader hides MoltenVK.

@@ -125,6 +125,9 @@ void PhysicalDevice::queryFeatures(const InstanceFunctions &vk) {
     if (feature == format::kSubgroupOperations)
       return (subgroup_.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
              (subgroup_.supportedOperations & kOperations) == kOperations;
+    // Its shaders are SPIR-V 1.6.
+    if (feature == format::kCooperativeMatrix2 && properties().apiVersion < VK_API_VERSION_1_3)
+      return false;
     return supported.has(feature);
   };
   for (std::string_view feature : format::kFeatures)
