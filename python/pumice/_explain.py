@@ -3,11 +3,10 @@
 import functools
 import html
 import json
-from pathlib import Path
 from typing import Any, Unpack
 
 from ._lower import Model, Options, Source
-from ._program import StrPath
+from ._program import StrPath, replace_file
 
 
 class Explanation:
@@ -34,7 +33,9 @@ class Explanation:
 
     def save(self, path: StrPath) -> None:
         """Writes the explorer page."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        page = self._source.scratch / "page.html"
+        page.write_text(self.html, encoding="utf-8")
+        replace_file(page, path)
 
     def __repr__(self) -> str:
         return self.text

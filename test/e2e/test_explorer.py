@@ -87,6 +87,7 @@ def test_a_node_leads_to_its_kernel_and_code(page):
     page.click_row("nodes", "relu = ")
     assert "stem.1" in page["#details"].text
     assert "void main" in page["#code"].text
+    assert page["#code"].get_property("scrollTop") > 0, "it should open at main"
     page["#show-spirv"].click()
     assert "OpEntryPoint" in page["#code"].text
 

@@ -8,6 +8,7 @@ const TOKENS = {
   ),
   spirv: /(?<comment>;.*)|(?<keyword>\bOp\w+)/g,
 };
+const ENTRY_POINTS = { glsl: /^void main\b/m, spirv: /= OpFunction / };
 /** Longer code is shown plain, since an element for each token would be slow. */
 const MOST_HIGHLIGHTED = 60000;
 
@@ -21,6 +22,13 @@ function highlighted(text, language) {
     end = match.index + match[0].length;
   }
   return [...parts, text.slice(end)];
+}
+
+/** Declarations and helpers fill the first screens, and look alike in every kernel. */
+function offsetOfEntryPoint(text, language) {
+  const start = Math.max(text.search(ENTRY_POINTS[language]), 0);
+  const linesAbove = text.slice(0, start).split("\n").length - 1;
+  return linesAbove * parseFloat(getComputedStyle(byId("code")).lineHeight);
 }
 
 function whyNoCode() {
@@ -48,6 +56,6 @@ class CodePane {
     if (text && text === this.text) return;
     this.text = text;
     byId("code").replaceChildren(text ? element("div", "", highlighted(text, language)) : note(whyNoCode()));
-    byId("code").scrollTo(0, 0);
+    byId("code").scrollTo(0, text ? offsetOfEntryPoint(text, language) : 0);
   }
 }

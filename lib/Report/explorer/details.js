@@ -25,6 +25,10 @@ function code(text) {
   return text ? element("code", "", text) : "";
 }
 
+function withCode(text) {
+  return text.split("`").map((part, i) => (i % 2 ? code(part) : part));
+}
+
 function valuesText(values) {
   return lines(values.map((value) => code(`${value.name} : ${value.type}`)));
 }
@@ -39,7 +43,7 @@ function refusals(names) {
   return lines(
     report.refused_fusions
       .filter(concerns)
-      .map(({ producer, consumer, reason }) => `${producer}${consumer && ` into ${consumer}`}: ${reason}`),
+      .map(({ producer, consumer, reason }) => `${consumer && `${consumer}, which reads `}${producer}: ${reason}`),
   );
 }
 
@@ -57,7 +61,7 @@ const describers = {
       title: "Summary",
       Unsupported: reasonGroups("unsupported"),
       "On the CPU": reasonGroups("cpu"),
-      "What to change": lines(report.advice.map((text) => text.split("`").map((part, i) => (i % 2 ? code(part) : part)))),
+      "What to change": lines(report.advice.map((text) => ["• ", withCode(text)])),
       Inputs: valuesText(report.inputs),
       Outputs: valuesText(report.outputs),
       Sizes: report.sizes.map(range).join(", "),

@@ -55,10 +55,15 @@ function renderNode(index) {
   return [badge(node.placement), element("span", "text", node.name, note(call, type))];
 }
 
+const VIEWS = /^(_unsafe_view|view|reshape|flatten|transpose|permute|t|expand|slice|select|(un)?squeeze)$/;
+
 /** A kernel is named after its last node, which would make a convolution look like a ReLU. */
 function operatorsOf(kernel) {
+  if (kernel.kind.startsWith("attention")) return "attention";
   const most = 4;
-  const names = [...new Set(kernel.nodes.map((node) => report.nodes[node].op.split(".")[1]))];
+  const all = [...new Set(kernel.nodes.map((node) => report.nodes[node].op.split(".")[1]))];
+  const working = all.filter((name) => !VIEWS.test(name));
+  const names = working.length ? working : all;
   const text = names.slice(-most).join("+") || "copy";
   return names.length > most ? `…+${text}` : text;
 }
