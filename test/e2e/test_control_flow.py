@@ -13,13 +13,24 @@ import harness
 ROWS = ({0: Dim("rows", min=2, max=40)},)
 
 
+def scan_in_python(step, carried, rows, reverse):
+    order = -1 if reverse else 1
+    results = []
+    for row in rows.unbind()[::order]:
+        carried, result = step(carried, row)
+        results.append(result)
+    return carried, torch.stack(results[::order])
+
+
 @pytest.fixture(autouse=True)
 def without_compiling_the_oracle(monkeypatch):
     """Called eagerly, these operators would compile themselves again for each size."""
     eager_results = harness.eager_results
 
     def uncompiled(*arguments):
-        with torch.compiler.set_stance("force_eager"):
+        with torch.compiler.set_stance("force_eager"), monkeypatch.context() as patch:
+            # PyTorch's own scan loses the nesting of its results unless it is compiled.
+            patch.setitem(globals(), "scan", scan_in_python)
             return eager_results(*arguments)
 
     monkeypatch.setattr(harness, "eager_results", uncompiled)
