@@ -94,6 +94,7 @@ def main() -> None:
         )
     sizes = file_bytes(small), file_bytes(full)
     print(f"File: {sizes[0] / 1e6:.1f} MB, {sizes[0] / sizes[1]:.3f} of the float model's")
+    assert small.report is not None
     print(f"Partitions: {[part['placement'] for part in small.report['partitions']]}")
     print(f"Dispatches: {small.report['dispatches']}")
     print(f"Device: {small.device}")

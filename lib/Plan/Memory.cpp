@@ -47,7 +47,7 @@ public:
       else
         sizeAtCall(id);
     }
-    planScratch(std::move(scratch));
+    planScratch(scratch);
     for (auto &[id, storage] : plan_.tensors) {
       if (storage.aliasOf) {
         storage.resource = plan_.tensors[*storage.aliasOf].resource;

@@ -84,7 +84,7 @@ Verification verify(const Model &model, const VerifyOptions &options) {
   Runner reference = Runner::reference(model, options.compile);
   std::unique_ptr<Runner> unquantized;
   if (CompileOptions plain = options.compile; std::exchange(plain.quantization, std::nullopt))
-    unquantized.reset(new Runner(Runner::reference(model, plain)));
+    unquantized = std::make_unique<Runner>(Runner::reference(model, plain));
   const Graph &graph = *reference.compilation().graph;
   if (calls.empty())
     calls = generateCalls(graph);

@@ -1,5 +1,6 @@
 """cond, while_loop, map and scan, and recurrent layers of dynamic length."""
 
+import harness
 import numpy as np
 import pytest
 import torch
@@ -7,8 +8,6 @@ from torch import cond, nn, while_loop
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 from torch.export import Dim, _patches
-
-import harness
 
 ROWS = ({0: Dim("rows", min=2, max=40)},)
 

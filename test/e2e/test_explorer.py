@@ -5,12 +5,11 @@ import shutil
 
 import pytest
 import torch
+from harness import Pumice
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from torch import nn
-
-from harness import Pumice
 
 HOSTILE_NAME = "</script><b>x"
 

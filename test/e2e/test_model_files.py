@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch import nn
-from torch.export import Dim
-
 from archives.make import CALLS, Tagger
 from harness import Pumice
+from torch import nn
+from torch.export import Dim
 
 
 class Tied(nn.Module):

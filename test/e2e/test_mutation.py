@@ -4,10 +4,9 @@ import copy
 
 import pytest
 import torch
+from harness import assert_matches, to_array
 from torch import nn
 from torch.export import Dim
-
-from harness import assert_matches, to_array
 
 ROWS = {0: Dim("rows", min=3, max=9)}
 

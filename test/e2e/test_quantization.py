@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-import torch.ao.quantization.fx._decomposed  # noqa: F401 (registers the operators)
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 from harness import assert_matches, cosine, eager_results
 from torch import nn, randn
@@ -83,7 +83,9 @@ def test_products_of_bytes_are_exact(pumice, target):
     program = pumice.lower(archive, "--target", target).program
     assert pumice("inspect", program).stdout.count("int8 product") == 2
     for (rows, _), results in zip(calls, pumice.run(program, calls), strict=True):
-        assert_matches(results["output_0"], (rows.long() @ model.matrix.long().T).float().numpy(), 0)
+        assert_matches(
+            results["output_0"], (rows.long() @ model.matrix.long().T).float().numpy(), 0
+        )
         assert_matches(results["output_1"], model(rows, image)[1].numpy(), 0)
 
 

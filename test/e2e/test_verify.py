@@ -3,10 +3,9 @@ import json
 import numpy as np
 import pytest
 import torch
+from harness import eager_results
 from torch import nn
 from torch.export import Dim
-
-from harness import eager_results
 
 
 class Overflowing(nn.Module):

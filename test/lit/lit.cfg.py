@@ -6,7 +6,6 @@ from pathlib import Path
 
 import lit.formats
 
-
 tests = Path(__file__).parent
 build = Path(lit_config.params.get("build", tests.parent.parent / "build"))
 llvm = Path(lit_config.params.get("llvm", sys.prefix))

@@ -3,6 +3,7 @@
 #include "pumice/Symbolic/Analysis.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <algorithm>
 #include <array>
@@ -212,7 +213,7 @@ TEST_CASE("simplification and every analysis agree with brute force", "[symbolic
     Sampler sampler(seed);
     Sample sample = sampler.any(static_cast<int>(1 + seed % 4));
     CAPTURE(seed, sample.text, toString(sample.expr));
-    REQUIRE(falseClaim(sampler, sample) == std::string());
+    REQUIRE_THAT(falseClaim(sampler, sample), Catch::Matchers::Equals(""));
   }
 }
 

@@ -27,7 +27,7 @@ public:
 
   /// `indirect` gives the text of an indirect index's source.
   std::string expr(Expr value, const std::function<std::string(Scalar)> &indirect = {});
-  std::string tensorType(DType dtype, const Shape &shape);
+  std::string tensorType(DType dtype, const Shape &sizes);
   std::string shape(const Shape &sizes);
   /// Such as `int(x:0)`.
   std::string number(PortKind kind, Expr value);

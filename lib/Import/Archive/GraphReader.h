@@ -46,7 +46,7 @@ private:
   ValueRef defineValue(const std::string &name, PortKind kind, const Scope &scope);
   static Scope enter(const Json &subgraph, std::vector<ModelNode> &nodes, const Scope &outer);
   Subgraph readSubgraph(const Json &subgraph, const Scope &outer);
-  void readNode(const Json &node, Scope &scope);
+  void readNode(const Json &json, Scope &scope);
   void inlineWrapper(const Json &node, std::string_view op, Scope &scope);
   void insertAutocasts(ModelNode &node, Scope &scope);
 

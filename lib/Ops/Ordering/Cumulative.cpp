@@ -65,7 +65,7 @@ Tensor runningTrapezoid(Builder &b, const Tensor &y, const Operand &x, int64_t d
   auto heads = [&](const Tensor &t) { return slice(b, t, static_cast<int64_t>(axis), 0, -1); };
   auto tails = [&](const Tensor &t) { return slice(b, t, static_cast<int64_t>(axis), 1, {}); };
   Operand widths = x;
-  if (MaybeTensor points = x.tensor()) {
+  if (const MaybeTensor &points = x.tensor()) {
     require(points->rank() <= y.rank(), "x has rank ", points->rank(), " and y ", y.rank());
     Shape ones(y.rank(), 1);
     Tensor aligned =

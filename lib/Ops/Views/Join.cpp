@@ -27,13 +27,14 @@ Tensor joinChunks(Builder &b, Tensors parts, int64_t dim, int64_t chunks) {
   require(chunks > 0, "num_chunks is ", chunks);
   size_t axis = wrapAxis(dim, parts.at(0).rank());
   for (Tensor &part : parts) {
-    Tensor padded = b.map(replaced(part.shape(), axis, roundUp(part.size(axis), chunks)), part.dtype(),
-                          [&](const Index &at) { return part.loadOrZero(at); });
+    Tensor padded = b.map(replaced(part.shape(), axis, roundUp(part.size(axis), chunks)),
+                          part.dtype(), [&](const Index &at) { return part.loadOrZero(at); });
     part = reshape(b, padded, joined(axesOf(part.shape(), 0, axis), {chunks, -1}));
   }
   return cat(b, parts, -1);
 }
-const Op kChunkCat("_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor", {ranks("tensors", 1)}, joinChunks);
+const Op kChunkCat("_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor",
+                   {ranks("tensors", 1)}, joinChunks);
 
 Expr extentOf(const Tensor &self, int64_t dim) { return self.size(wrapAxis(dim, self.rank())); }
 

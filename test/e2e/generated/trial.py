@@ -26,7 +26,7 @@ SIZES = [1, 1, 2, 3, 4, 5, 8, 16, 17, 33, 65, 130]
 FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's")
 
 
-class Skipped(Exception):  # noqa: N818
+class Skipped(Exception):
     """The trial says nothing about Pumice."""
 
 

@@ -1,4 +1,4 @@
-"""Arguments for the operators whose valid calls are too rare to guess, or that PyTorch does not check."""
+"""Arguments for operators whose valid calls are too rare to guess, or unchecked by PyTorch."""
 
 import functools
 import re

@@ -3,8 +3,8 @@
 import copy
 import functools
 import importlib.util
-import re
 import json
+import re
 import subprocess
 from dataclasses import dataclass
 
