@@ -100,6 +100,8 @@ std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
     return "abs(zeroOrNan(A))";
   if (scalar.op() == ScalarOp::Mul && (a.constant() == 0 || b.constant() == 0))
     return b.constant() == 0 ? "zeroOrNan(A)" : "zeroOrNan(B)";
+  if (scalar.op() == ScalarOp::Div && (a.constant() == 0 || b.constant() == 0 || a == b))
+    return b.constant() == 0 ? "A / hidden(floatBitsToUint(B))" : "hidden(floatBitsToUint(A)) / B";
   if (scalar.op() == ScalarOp::Div &&
       (!dividesExactly || std::frexp(b.constant().value_or(0), &exponent) == 0.5))
     return "A / B";
@@ -130,7 +132,8 @@ std::string literal(Scalar constant) {
   case 0: {
     auto value = static_cast<float>(constant.constant().value_or(0));
     if (!std::isnormal(value) && std::bit_cast<uint32_t>(value) != 0)
-      return concat("uintBitsToFloat(", std::bit_cast<uint32_t>(value), "u)");
+      return concat(std::isfinite(value) ? "uintBitsToFloat(" : "hidden(",
+                    std::bit_cast<uint32_t>(value), "u)");
     std::string digits = toString(static_cast<double>(value));
     digits += digits.find_first_of(".e") == std::string::npos ? ".0" : "";
     return value < 0 ? concat("(", digits, ")") : digits;

@@ -74,6 +74,20 @@ std::optional<Expr> applyToExprs(ScalarOp function, Expr a, Expr b, bool logical
   // clang-format on
 }
 
+/// These round correctly, and a double holds enough digits to round once more to a float.
+std::optional<double> applyToReals(ScalarOp function, double a, double b) {
+  // clang-format off
+  switch (function) {
+  case ScalarOp::Add: return a + b;
+  case ScalarOp::Sub: return a - b;
+  case ScalarOp::Mul: return a * b;
+  case ScalarOp::Div: return a / b;
+  case ScalarOp::Neg: return -a;
+  default: return std::nullopt;
+  }
+  // clang-format on
+}
+
 /// The result where one operand makes `a function b` trivial, for every value of the other.
 std::optional<Scalar> withoutIdentity(ScalarOp function, Scalar a, Scalar b) {
   std::optional<double> right = b.constant();
@@ -109,6 +123,10 @@ std::optional<Scalar> simplified(ScalarOp function, DType type,
     if (result && result->range().fitsInt32())
       return Scalar::of(*result, type);
   }
+  if (std::optional<double> left = a.constant(), right = b.constant();
+      left && right && isFloating(type))
+    if (std::optional<double> result = applyToReals(function, *left, *right))
+      return Scalar::real(*result, type);
   if (operands.size() != 2)
     return std::nullopt;
   if (std::optional<Scalar> result = withoutIdentity(function, a, b))

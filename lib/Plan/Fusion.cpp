@@ -98,7 +98,7 @@ private:
   std::optional<std::vector<unsigned>> orderIn(const Kernel &kernel, const Store &store) const {
     const Shape &shape = graph_[store.tensor].shape;
     std::vector<unsigned> order = hostOrder(shape);
-    if (order.empty())
+    if (order.empty() || product(shape) == 0)
       return order;
     const LoopGroup &lanes = !kernel.columns.variables.empty()             ? kernel.columns
                              : store.perElement && kernel.inner.vectorized ? kernel.inner

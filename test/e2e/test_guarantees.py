@@ -137,6 +137,20 @@ def test_scalar_arithmetic_is_pytorchs(pumice, target):
     pumice.check(model, [call], flags=target, tolerance=0)
 
 
+def test_drivers_cannot_reason_from_infinite_or_zero_constants(pumice, target):
+    def model(x):
+        return (-torch.inf - x).abs(), x.lerp(x * 2, 1.0), x / 0.0, torch.zeros_like(x) / x, x / x
+
+    pumice.check(model, [(torch.tensor([1.5, -2, 0, torch.inf, torch.nan]),)], flags=target)
+
+
+def test_empty_results(pumice, storage):
+    def model(x):
+        return x.diagonal(9), *x.split([0, 3]), x[:0] @ x.T, x[:, :0].softmax(0), x[:0].cumsum(1)
+
+    pumice.check(model, [(randn(3, 5),)], flags=["--storage", storage])
+
+
 def test_fp16_storage_needs_no_optional_feature(pumice, target):
     flags = [*target, "--precision", "fp16"]
     pumice.check(two_convolutions(), [(randn(2, 3, 21),)], flags=flags, tolerance=5e-3)

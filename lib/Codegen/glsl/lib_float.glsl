@@ -1,9 +1,13 @@
 // Float functions with C's results. Vulkan's own are undefined or coarse on part of their domain,
 // and its comparisons need not treat a NaN correctly, so the special cases test bits.
 
-float infinity() { return uintBitsToFloat(0x7f800000u); }
+// A constant that the driver cannot see. It may otherwise assume that no operand is infinite and no
+// result a NaN, and drop the abs from abs(-inf - x). No grid is ever that deep.
+float hidden(uint bits) { return uintBitsToFloat(bits ^ uint(gl_NumWorkGroups.z == 65535u)); }
 
-float notANumber() { return uintBitsToFloat(0x7fc00000u); }
+float infinity() { return hidden(0x7f800000u); }
+
+float notANumber() { return hidden(0x7fc00000u); }
 
 bool isFinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 

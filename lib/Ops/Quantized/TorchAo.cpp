@@ -34,7 +34,7 @@ const Op kQuantizeAffine(
 const Op kDequantizeAffine(
     "torchao::dequantize_affine(Tensor input, SymInt[] block_size, Tensor scale, "
     "Tensor? zero_point, ScalarType input_dtype, Scalar? quant_min=None, Scalar? quant_max=None, "
-    "ScalarType? output_dtype=None) -> Tensor",
+    "ScalarType output_dtype=float) -> Tensor",
     {dtypes("input", kIntegers), dtypes("scale", kFloats), outputDTypes(0, kUnquantized)},
     [](Builder &b, const Tensor &input, const Shape &blockSize, const Tensor &scale,
        const std::optional<Operand> &zeroPoint, const Argument &, const Argument &,

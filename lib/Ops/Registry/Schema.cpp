@@ -34,8 +34,8 @@ Argument parseDefault(const std::string &text) {
     return numberArgument(text == "True", true);
   if (text == "Mean")
     return numberArgument(1);
-  if (text == "long")
-    return {.kind = Argument::Kind::DType, .dtype = DType::I64};
+  if (text == "long" || text == "float")
+    return {.kind = Argument::Kind::DType, .dtype = text == "long" ? DType::I64 : DType::F32};
   if (text.front() == '"' || text.front() == '\'')
     return {.kind = Argument::Kind::Text, .text = text.substr(1, text.size() - 2)};
   if (text.front() == '[') {
