@@ -130,7 +130,10 @@ Expr symbolic::intern(ExprNode node) {
   bound(node);
   // An indirect index stays, because computing it may be what fails the call.
   bool saturated = node.range.lower == Interval::kNoUpper || node.range.upper == Interval::kNoLower;
-  if (!node.isReal && !node.hasIndirect && !saturated && node.range.lower == node.range.upper)
+  // So does a loop that may be empty, or it would run once.
+  bool mayNotRun = node.kind == ExprKind::Variable && node.operands[0] != 1;
+  if (!node.isReal && !node.hasIndirect && !saturated && !mayNotRun &&
+      node.range.lower == node.range.upper)
     return node.range.lower;
   return Expr(unique(std::move(node)));
 }

@@ -60,6 +60,14 @@ def test_sizes_that_depend_on_the_data(pumice, form):
     pumice.check(select, calls, (ROWS,), form=form)
 
 
+def test_a_size_that_is_zero_or_one(pumice):
+    def select(x):
+        kept = x[x[:, 0] > 0]
+        return kept, (kept + 1).sum(0), kept.T @ kept.exp()
+
+    pumice.check(select, [(torch.ones(1, 3),), (-torch.ones(1, 3),)])
+
+
 def test_runs_and_counts(pumice):
     def count(x, repeats):
         return (

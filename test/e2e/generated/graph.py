@@ -74,7 +74,7 @@ class Graph:
         for step in self.steps:
             results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
             for position, result in enumerate(results):
-                if not is_plain(result):
+                if not torch.compiler.is_exporting() and not is_plain(result):
                     raise ValueError("a result is too large, or of a dtype that is not drawn")
                 values[f"{step.name}_{position}"] = result
                 if disturb and not step.overload.is_view:

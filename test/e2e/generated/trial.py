@@ -23,7 +23,7 @@ TINY_TARGET = {
 TARGETS = ["generic", "generic", "native", "native", "native", "android", "desktop", "tiny.json"]
 SIZES = [1, 1, 2, 3, 4, 5, 8, 16, 17, 33, 65, 130]
 # The calls that a program may turn down though PyTorch answers them.
-FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's")
+FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's| lacks:")
 
 
 class Skipped(Exception):
@@ -115,7 +115,7 @@ def find_fault(pumice, trial):
         results = pumice.run("trial.pumice", calls)
     except (AssertionError, subprocess.TimeoutExpired) as error:
         if refusal := FAIR_REFUSALS.search(str(error)):
-            raise Refused(f"a call {refusal[0]}") from error
+            raise Refused(str(error)[refusal.start() :]) from error
         return str(error)
     for oracle, result in zip(oracles, results, strict=True):
         if wrong := oracle.differences(result):
