@@ -94,6 +94,10 @@ void locateDifference(const Model &model, const VerifyOptions &options, const Co
     Deviation deviation =
         measureDeviation(candidate.output(probe.output), reference.output(probe.output),
                          verification.tolerance, options.compile.precision == Precision::Fp16);
+    // As an output it stayed float32, so the overflow would show only in the next kernel.
+    if (deviation.agrees && probe.isStoredAsHalves &&
+        overflowOfHalves(reference.output(probe.output)))
+      deviation = {.agrees = false, .cosine = 0, .mismatch = "its result does not fit in halves"};
     if (!deviation.agrees) {
       deviation.name = probe.culprit.node.name;
       verification.divergence = {probe.culprit, deviation};

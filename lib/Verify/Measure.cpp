@@ -113,7 +113,8 @@ Deviation measureDeviation(const pumice_value &actual, const pumice_value &refer
     deviation.largestMagnitude = std::max(deviation.largestMagnitude, std::abs(b));
     cosine.add(a, b);
   }
-  deviation.cosine = cosine.value();
+  deviation.cosine =
+      unequal == wanted.size() && unequal > 0 && wanted.isFloating() ? 0 : cosine.value();
   if (unequal > 0)
     deviation.mismatch = concat(unequal, " of ", counted(wanted.size(), "element"),
                                 unequal == 1 ? " differs" : " differ",

@@ -12,6 +12,8 @@ using Style = TextWriter::Style;
 using Json = nlohmann::ordered_json;
 
 std::string deviationText(const Deviation &deviation) {
+  if (!deviation.mismatch.empty() && deviation.largestError == 0)
+    return deviation.mismatch;
   std::array<char, 16> cosine{};
   std::snprintf(cosine.data(), cosine.size(), "%.6f", deviation.cosine);
   return concat("error ", roughly(deviation.largestError), " in ",

@@ -33,6 +33,8 @@ def test_an_fp16_overflow_names_its_module_and_fp32_module_cures_it(pumice):
     said = pumice("verify", archive, "--precision", "fp16", status=1).stdout
     assert "in module middle" in said[said.index("The first fp16 overflow") :]
     assert "Add --fp32-module middle\n" in said
+    assert "in module last" not in said
+    assert "cosine 1.0" not in said
     assert verify(pumice, archive, "--precision", "fp16", "--fp32-module", "middle")["passed"]
 
 
