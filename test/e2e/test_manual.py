@@ -1,6 +1,7 @@
 """The manual's commands and snippets run, and its links and tables are current."""
 
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from bench import publish
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md"]
 PAGES += sorted((ROOT / "docs").glob("*.md"))
-# Each `sh` and `python` block of these runs in order, in a folder that holds a small model.
+# Each block of code in these runs in order, in a folder that holds a small model.
 RUNNABLE = ["README.md"] + [
     f"docs/{name}.md"
     for name in (
@@ -21,6 +22,9 @@ RUNNABLE = ["README.md"] + [
         "command-line",
         "python",
         "executorch",
+        "explain",
+        "embedding",
+        "format",
     )
 ]
 
@@ -31,7 +35,7 @@ class Small(torch.nn.Module):
         self.linear = torch.nn.Linear(3, 4)
 
     def forward(self, x):
-        return self.linear(x).relu()
+        return self.linear(x).tanh()
 
 
 def blocks(page):
@@ -43,19 +47,44 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def check_transcript(transcript):
+    """The first line is a command. It prints the other lines in order, with any text for a `…`."""
+    command, *lines = transcript.splitlines()
+    done = subprocess.run(shlex.split(command.removeprefix("$ ")), capture_output=True, text=True)
+    printed = iter(done.stdout.splitlines())
+    for line in lines:
+        pattern = ".*".join(map(re.escape, line.split("…")))
+        is_gap = line == "…"
+        assert is_gap or any(re.fullmatch(pattern, text) for text in printed), (line, done)
+
+
+def first_number_printed_by(language, source):
+    compiler = {"c": ["cc", "-xc", "-std=c99"], "cpp": ["c++", "-xc++", "-std=c++20"]}[language]
+    library = ROOT / "build/runtime"
+    flags = [f"-I{ROOT}/runtime/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lpumice"]
+    subprocess.run([*compiler, "-Wall", "-Werror", "-", *flags], input=source.encode(), check=True)
+    return float(subprocess.run(["./a.out"], capture_output=True, check=True).stdout)
+
+
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_snippets_run(pumice, monkeypatch, page):
-    pumice.lower(pumice.export(Small(), (torch.randn(1, 3),)))
+    model = Small()
+    pumice.lower(pumice.export(model, (torch.randn(1, 3),)))
     monkeypatch.chdir(pumice.folder)
     # Setting up and installing have tests of their own.
     snippets = [(kind, code) for kind, code in blocks(ROOT / page) if "tools/dev" not in code]
-    assert any(kind in ("sh", "python") for kind, _ in snippets)
+    assert any(kind in ("sh", "python", "c") for kind, _ in snippets)
     names = {"__name__": "manual"}
     for kind, code in snippets:
         if kind == "python":
             exec(compile(code, page, "exec"), names)
         elif kind == "sh":
             subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
+        elif kind == "console":
+            check_transcript(code)
+        elif kind in ("c", "cpp"):
+            expected = model(torch.tensor([1.0, 2.0, 3.0]))[0].item()
+            assert first_number_printed_by(kind, code) == pytest.approx(expected, rel=1e-4)
 
 
 def test_every_flag_in_a_command_exists(pumice):
@@ -67,6 +96,27 @@ def test_every_flag_in_a_command_exists(pumice):
     for match in commands:
         for flag in re.findall(r"--[\w-]+", match[2]):
             assert re.search(rf"{flag}(?![\w-])", helps[match[1]]), match[0]
+
+
+def test_every_command_and_flag_is_in_the_manual(pumice):
+    manual = (ROOT / "docs/command-line.md").read_text()
+    listing = pumice("--help").stdout.partition("COMMANDS:")[2].partition("EXAMPLES:")[0]
+    names = re.findall(r"^  (\w+)", listing, re.MULTILINE)
+    assert "lower" in names
+    for name in names:
+        assert f"pumice {name} " in manual
+        flags = set(re.findall(r"--[\w-]+", pumice(name, "--help").stdout)) - {"--output"}
+        assert [flag for flag in flags if flag not in manual] == [], name
+
+
+def test_every_field_of_the_report_is_in_the_manual(pumice):
+    model = torch.nn.Sequential(Small(), torch.nn.Linear(4, 4))
+    archive = pumice.export(model, (torch.randn(2, 3),), ({0: torch.export.Dim("n")},))
+    report = pumice.lower(archive).report
+    lists = [value for value in report.values() if isinstance(value, list) and value]
+    fields = set(report).union(*(value[0] for value in lists if isinstance(value[0], dict)))
+    manual = (ROOT / "docs/explain.md").read_text()
+    assert [field for field in fields if f"`{field}`" not in manual] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
