@@ -30,7 +30,6 @@ bool liesIn(const Operand &tensor, const Affine &position, const Box &box) {
 
 void *BodyEvaluator::Register::reserve(int64_t count) {
   if (count > capacity) {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
     storage = std::make_unique_for_overwrite<std::byte[]>(count * sizeOf(type));
     capacity = count;
   }

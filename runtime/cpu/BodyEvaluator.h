@@ -41,7 +41,7 @@ private:
     /// How many lanes hold the value. A uniform or affine one is spread on demand.
     int64_t filled = 0;
     int64_t capacity = 0;
-    std::unique_ptr<std::byte[]> storage; // NOLINT(modernize-avoid-c-arrays)
+    std::unique_ptr<std::byte[]> storage;
 
     void *reserve(int64_t count);
     void setInteger(const Affine &value);

@@ -71,7 +71,7 @@ void addDotProducts(const Panel<T> &left, int64_t row, const Panel<T> &right, in
     std::memcpy(&vector, elements, sizeof(vector));
     return vector;
   };
-  Vector sums[Rows][Columns] = {}; // NOLINT(modernize-avoid-c-arrays)
+  Vector sums[Rows][Columns] = {};
   for (int64_t k = 0; k < left.pitch(); k += width)
     for (int i = 0; i < Rows; ++i)
       for (int j = 0; j < Columns; ++j)

@@ -9,7 +9,7 @@ namespace pumice::cpu {
 namespace {
 
 struct alignas(int64_t) LaneScratch {
-  std::byte bytes[kMaxLanes * sizeof(int64_t)]; // NOLINT(modernize-avoid-c-arrays)
+  std::byte bytes[kMaxLanes * sizeof(int64_t)];
 };
 
 template <class To, class From, class Convert>

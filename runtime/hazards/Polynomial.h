@@ -13,7 +13,7 @@ public:
   /// Expressions in increasing order.
   using Product = std::vector<uint32_t>;
 
-  Polynomial(Wide constant = 0) { add({}, constant); } // NOLINT(*-explicit-constructor)
+  Polynomial(Wide constant = 0) { add({}, constant); }
   static Polynomial atom(uint32_t expression);
 
   const std::map<Product, Wide> &terms() const { return terms_; }

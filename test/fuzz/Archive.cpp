@@ -104,7 +104,6 @@ private:
 
 } // namespace
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t maxSize,
                                           unsigned seed) {
   json entries = json::parse(test::asText(data, size), nullptr, false);
@@ -125,4 +124,3 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     toString(*model);
   return 0;
 }
-// NOLINTEND(readability-identifier-naming)

@@ -3,7 +3,6 @@
 
 #include "Refusal.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   using namespace pumice;
   auto array = test::unlessRefused([&] { return cli::parseNpy(test::asText(data, size)); });

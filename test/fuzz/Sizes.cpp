@@ -34,7 +34,6 @@ Model modelWithLayout() {
 
 } // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const JsonDocument ranges(kRanges, "the ranges");
   static const Model model = modelWithLayout();

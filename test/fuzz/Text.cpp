@@ -15,7 +15,6 @@ void readAndPrint(std::string_view text, Form (*parse)(std::string_view, const s
 
 } // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string_view text = test::asText(data, size);
   if (isModelText(text))

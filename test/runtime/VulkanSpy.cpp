@@ -14,7 +14,6 @@ VulkanSpy *spy = nullptr;
 PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction real);
 
 template <size_t kSize> struct Name {
-  // NOLINTNEXTLINE(*-explicit-constructor, *-avoid-c-arrays)
   constexpr Name(const char (&literal)[kSize]) { std::copy_n(literal, kSize, text.begin()); }
   constexpr std::string_view view() const { return text.data(); }
   std::array<char, kSize> text{};

@@ -10,7 +10,6 @@ namespace pumice::opt {
 namespace {
 namespace cl = llvm::cl;
 
-// NOLINTBEGIN(cert-err58-cpp, bugprone-throwing-static-initialization): LLVM's options are globals.
 cl::opt<StoragePolicy> storage(
     "storage", cl::desc("For --plan and --glsl"), cl::cat(optionCategory()),
     cl::values(clEnumValN(StoragePolicy::Auto, "auto", "Follow the target"),
@@ -21,7 +20,6 @@ enum class Floats : uint8_t { AsInModel, Halves };
 cl::opt<Floats> precision("precision", cl::desc("For --plan and --glsl"), cl::cat(optionCategory()),
                           cl::values(clEnumValN(Floats::AsInModel, "fp32", "Keep the dtypes"),
                                      clEnumValN(Floats::Halves, "fp16", "Store halves")));
-// NOLINTEND(cert-err58-cpp, bugprone-throwing-static-initialization)
 
 /// Nothing if nodes must move to the CPU first, which is then the finding.
 std::optional<Plan> planFor(Session &session) {

@@ -88,7 +88,7 @@ Arrays sampleInputs(const std::string &programPath, uint8_t fill) {
          ": found no sizes that the program accepts. Give a CALL.npz.");
 
   Arrays arrays;
-  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed, cert-*): the same each time.
+  std::minstd_rand random; // The same each time.
   for (const fb::Input *input : list(program.inputs())) {
     std::vector<int64_t> sizes;
     for (const fb::Dimension *dimension : list(input->dimensions()))

@@ -9,7 +9,6 @@
 #ifndef PUMICE_PUMICE_H
 #define PUMICE_PUMICE_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -256,6 +255,5 @@ PUMICE_API const pumice_dispatch_timing *pumice_instance_timing(const pumice_ins
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
 
 #endif

@@ -2,7 +2,6 @@
 #ifndef PUMICE_PUMICE_VULKAN_H
 #define PUMICE_PUMICE_VULKAN_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
 #include "pumice/pumice.h"
 
 #include <vulkan/vulkan_core.h>
@@ -50,6 +49,5 @@ PUMICE_API pumice_status pumice_instance_set_output_buffer(pumice_instance *inst
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

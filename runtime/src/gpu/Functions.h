@@ -32,7 +32,7 @@ namespace pumice::engine {
 #define PUMICE_DECLARE_FUNCTION(name) PFN_vk##name name = nullptr;
 
 struct InstanceFunctions {
-  PFN_vkGetInstanceProcAddr GetInstanceProcAddr = nullptr; // NOLINT(readability-identifier-naming)
+  PFN_vkGetInstanceProcAddr GetInstanceProcAddr = nullptr;
   PUMICE_INSTANCE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
   /// Null if no device has the extension.
   PUMICE_DECLARE_FUNCTION(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)

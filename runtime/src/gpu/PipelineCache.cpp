@@ -27,7 +27,7 @@ PipelineCache::PipelineCache(const Device &device, std::string path)
   std::optional<MappedFile> file;
   try {
     file.emplace(path_);
-  } catch (const runtime::Error &) { // NOLINT(bugprone-empty-catch): the first load has no file.
+  } catch (const runtime::Error &) { // The first load has no file.
   }
   Bytes stored = file ? file->bytes() : Bytes();
   Bytes data;

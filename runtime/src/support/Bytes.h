@@ -54,7 +54,7 @@ public:
   MutableBytes take(size_t size);
 
 private:
-  std::unique_ptr<std::byte[]> memory_; // NOLINT(modernize-avoid-c-arrays)
+  std::unique_ptr<std::byte[]> memory_;
   size_t capacity_ = 0;
 };
 
