@@ -5,6 +5,7 @@ option(PUMICE_BUILD_COMPILER "Build the compiler and the tools, not only the run
 option(PUMICE_BUILD_TESTS "Build the tests" ON)
 option(PUMICE_BUILD_PYTHON "Build the Python package, which the tests use" ${PUMICE_BUILD_TESTS})
 option(PUMICE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile sources in batches, which is several times faster")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources compiled together in a unity build")
 
 set(CMAKE_CXX_STANDARD 20)
