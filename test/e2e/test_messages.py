@@ -1,6 +1,9 @@
 """What a user sees when something is wrong: one message, and the documented exit status."""
 
 import json
+import resource
+import signal
+import subprocess
 
 import pytest
 import torch
@@ -56,6 +59,33 @@ def test_a_missing_driver_stops_only_what_needs_one(pumice, archive):
         assert "driver" in message
     pumice("lower", archive, "-o", "cpu.pumice", "--cpu-only", env=NO_DRIVER)
     pumice("run", "cpu.pumice", *calls, "-o", "out", env=NO_DRIVER)
+
+
+def test_a_pipeline_cache_never_replaces_another_file(pumice, archive):
+    program, before = pumice.lower(archive).program, archive.read_bytes()
+    assert archive.name in pumice("bench", program, "--pipeline-cache", archive, status=2).stderr
+    assert archive.read_bytes() == before
+    for _ in range(2):
+        pumice("bench", program, "--pipeline-cache", "model.cache", "--iterations", 1)
+
+
+def test_a_full_disk_loses_nothing(pumice, archive):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    program = pumice.lower(archive, "--cpu-only").program
+    before = {path: path.read_bytes() for path in pumice.folder.iterdir()}
+    command = ["pumice", "lower", archive, "-o", program]
+    done = subprocess.run(command, preexec_fn=limit_files, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"cannot write '{program}'" in done.stderr
+    assert {path: path.read_bytes() for path in pumice.folder.iterdir()} == before
+
+
+def test_a_misspelt_word_gets_a_suggestion(pumice, archive):
+    assert "'lower'?" in pumice("lowr", archive, status=2).stderr
+    assert "'--precision'?" in pumice("lower", archive, "--precison", "fp16", status=2).stderr
 
 
 def test_require_gpu_gives_the_reason(pumice):

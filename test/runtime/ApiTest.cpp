@@ -164,6 +164,13 @@ TEST_CASE("an input is read anew at each call, even if the model returns it", "[
   }
 }
 
+TEST_CASE("the application's device must have been given the program's features", "[api]") {
+  Application application;
+  checkFails(PUMICE_ERROR_DEVICE, "created without: shaderSignedZeroInfNanPreserveFloat32", [&] {
+    runtime::Program(Example("features").path(), {.vulkan = &application.context});
+  });
+}
+
 TEST_CASE("tensors can stay in the application's buffers", "[api]") {
   Example example(GENERATE("layers", "primitives"));
   Application application;

@@ -87,7 +87,7 @@ TEST_CASE("a lost device fails every later call, and nothing leaks", "[faults]")
   CHECK(example.matches(runtime::Program(example.path(), spy.options())));
 }
 
-TEST_CASE("a missing driver, device or limit is named, and nothing leaks", "[faults]") {
+TEST_CASE("a missing driver, device, feature or limit is named, and nothing leaks", "[faults]") {
   VulkanSpy spy;
   auto load = [&] { runtime::Program(Example("pictures").path(), spy.options()); };
   SECTION("an empty loader") {
@@ -112,6 +112,12 @@ TEST_CASE("a missing driver, device or limit is named, and nothing leaks", "[fau
     };
     checkFails(PUMICE_ERROR_DEVICE, "maxImageDimension", load);
   }
+  SECTION("a feature that is missing") {
+    spy.hidesExtensions = true;
+    checkFails(PUMICE_ERROR_DEVICE, "the feature shaderSignedZeroInfNanPreserveFloat32",
+               [&] { runtime::Program(Example("features").path(), spy.options()); });
+    CHECK(outcomeOf(load).status == PUMICE_OK);
+  }
   SECTION("a feature that is refused") {
     failOnly(spy, "vkCreateDevice", VK_ERROR_FEATURE_NOT_PRESENT);
     checkFails(PUMICE_ERROR_DEVICE, "open the device", load);
@@ -132,7 +138,7 @@ TEST_CASE("results are right on a discrete device whose memory is not coherent",
   CHECK(spy.calls["vkInvalidateMappedMemoryRanges"] > 0);
 }
 
-TEST_CASE("a pipeline cache is reused, unless it is stale or damaged", "[faults]") {
+TEST_CASE("a pipeline cache is reused, unless it is stale, damaged or something else", "[faults]") {
   Example example("tally");
   std::string path = (std::filesystem::temp_directory_path() /
                       ("pumice-" + std::to_string(std::random_device()()) + ".cache"))
@@ -153,5 +159,9 @@ TEST_CASE("a pipeline cache is reused, unless it is stale or damaged", "[faults]
 
   spy.editProperties = [](auto &device) { ++device.driverVersion; };
   CHECK_FALSE(loadUsesCache());
+
+  std::ofstream(path) << "another file";
+  CHECK_FALSE(loadUsesCache());
+  CHECK(cli::readFile(path) == "another file");
   std::filesystem::remove(path);
 }

@@ -41,7 +41,7 @@ struct Edited {
 } // namespace
 
 TEST_CASE("programs of format version 1 give PyTorch's results", "[compatibility]") {
-  Example example(GENERATE("layers", "pictures", "tally", "steps", "primitives"));
+  Example example(GENERATE("layers", "pictures", "tally", "steps", "primitives", "features"));
   CAPTURE(example.path());
   CHECK(example.matches(runtime::Program(example.path()), {.poison = 1}));
 }

@@ -65,6 +65,9 @@ template <Name kName, class... Arguments> void observe(Arguments... all) {
   } else if constexpr (kFunction == "vkGetPhysicalDeviceProperties2") {
     if (spy->editProperties)
       spy->editProperties(std::get<1>(arguments)->properties);
+  } else if constexpr (kFunction == "vkEnumerateDeviceExtensionProperties") {
+    if (spy->hidesExtensions && std::get<3>(arguments))
+      *std::get<2>(arguments) = 0;
   } else if constexpr (kFunction == "vkCreatePipelineCache") {
     spy->initialCacheSize = std::get<1>(arguments)->initialDataSize;
   }
@@ -103,7 +106,7 @@ PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction real) {
   // clang-format off
   HOOK(GetInstanceProcAddr) HOOK(GetDeviceProcAddr) HOOK(EnumeratePhysicalDevices)
   HOOK(GetPhysicalDeviceProperties) HOOK(GetPhysicalDeviceProperties2)
-  HOOK(GetPhysicalDeviceMemoryProperties)
+  HOOK(GetPhysicalDeviceMemoryProperties) HOOK(EnumerateDeviceExtensionProperties)
   OBJECT(Instance) OBJECT(Device) OBJECT(Buffer) OBJECT(Image) OBJECT(ImageView) OBJECT(Fence)
   OBJECT(ShaderModule) OBJECT(DescriptorSetLayout) OBJECT(PipelineLayout) OBJECT(PipelineCache)
   OBJECT(DescriptorPool) OBJECT(QueryPool) OBJECT(CommandPool)

@@ -24,6 +24,7 @@ struct VulkanSpy {
   std::function<VkResult(const std::string &function)> fault;
   /// Change what the device says of itself.
   std::function<void(VkPhysicalDeviceProperties &)> editProperties;
+  bool hidesExtensions = false;
   /// Makes mapped memory a separate copy, which only flushing and invalidating keep in step.
   bool incoherentMemory = false;
 

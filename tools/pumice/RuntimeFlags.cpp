@@ -1,5 +1,6 @@
 #include "RuntimeFlags.h"
 
+#include "gpu/PipelineCache.h"
 #include "pumice/Support/Error.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -23,9 +24,9 @@ void RuntimeFlags::declare(Parameters &parameters) {
 }
 
 runtime::Program RuntimeFlags::load() const {
-  // Anything that is not a valid cache gets replaced.
-  if (llvm::sys::fs::equivalent(path_, pipelineCache_))
-    fail(ErrorKind::Usage, "--pipeline-cache names the program itself. Give it a file of its own.");
+  if (!pipelineCache_.empty() && !engine::mayHoldPipelineCache(pipelineCache_))
+    fail(ErrorKind::Usage, "--pipeline-cache names '", pipelineCache_,
+         "', which is something else. Give it a file of its own.");
   runtime::Program program(path_,
                            {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str()});
   if (program.device() && !pipelineCache_.empty() &&

@@ -10,6 +10,13 @@
 namespace pumice::engine {
 namespace {
 
+constexpr std::array<char, 8> kCacheMagic = {'P', 'U', 'M', 'C', 'A', 'C', 'H', 'E'};
+
+struct CacheHeader {
+  std::array<char, 8> magic;
+  uint64_t checksum;
+};
+
 uint64_t cacheChecksum(const Device &device, Bytes data) {
   const VkPhysicalDeviceProperties &driver = device.physical().properties();
   return checksum({bytesOf(driver.vendorID), bytesOf(driver.deviceID),
@@ -22,6 +29,18 @@ std::filesystem::path fromUtf8(const std::string &path) {
 
 } // namespace
 
+bool mayHoldPipelineCache(const std::string &path) {
+  std::error_code error;
+  auto type = std::filesystem::status(fromUtf8(path), error).type();
+  if (type != std::filesystem::file_type::regular)
+    return type == std::filesystem::file_type::not_found;
+  // A loss of power can leave a new file empty, or full of zeros.
+  std::array<char, 8> start{};
+  std::ifstream file(fromUtf8(path), std::ios::binary);
+  file.read(start.data(), start.size());
+  return file.is_open() && (start == kCacheMagic || start == std::array<char, 8>{});
+}
+
 PipelineCache::PipelineCache(const Device &device, std::string path)
     : device_(device), path_(std::move(path)) {
   std::optional<MappedFile> file;
@@ -31,10 +50,11 @@ PipelineCache::PipelineCache(const Device &device, std::string path)
   }
   Bytes stored = file ? file->bytes() : Bytes();
   Bytes data;
-  if (stored.size() > sizeof(uint64_t) &&
-      readAs<uint64_t>(stored) == cacheChecksum(device, stored.subspan(sizeof(uint64_t)))) {
-    loadedChecksum_ = readAs<uint64_t>(stored);
-    data = stored.subspan(sizeof(uint64_t));
+  if (stored.size() > sizeof(CacheHeader) &&
+      readAs<CacheHeader>(stored).checksum ==
+          cacheChecksum(device, stored.subspan(sizeof(CacheHeader)))) {
+    loadedChecksum_ = readAs<CacheHeader>(stored).checksum;
+    data = stored.subspan(sizeof(CacheHeader));
   }
   cache_ = device.create(device.vk().CreatePipelineCache, device.vk().DestroyPipelineCache,
                          {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
@@ -52,18 +72,15 @@ void PipelineCache::save() const {
       VK_SUCCESS)
     return;
   data.resize(size);
-  uint64_t sum = cacheChecksum(device_, std::as_bytes(std::span(data)));
-  std::error_code error;
-  auto type = std::filesystem::status(fromUtf8(path_), error).type();
-  bool replaceable =
-      type == std::filesystem::file_type::regular || type == std::filesystem::file_type::not_found;
-  if (sum == loadedChecksum_ || !replaceable)
+  CacheHeader header{kCacheMagic, cacheChecksum(device_, std::as_bytes(std::span(data)))};
+  if (header.checksum == loadedChecksum_ || !mayHoldPipelineCache(path_))
     return;
 
   std::filesystem::path temporary = fromUtf8(message(path_, ".", std::random_device()(), ".tmp"));
   std::ofstream file(temporary, std::ios::binary);
-  file.write(reinterpret_cast<const char *>(&sum), sizeof sum) << data;
+  file.write(reinterpret_cast<const char *>(&header), sizeof header) << data;
   file.close();
+  std::error_code error;
   if (file)
     std::filesystem::rename(temporary, fromUtf8(path_), error);
   std::filesystem::remove(temporary, error);

@@ -4,6 +4,9 @@
 
 namespace pumice::engine {
 
+/// False if the path names something else, which must not be replaced.
+bool mayHoldPipelineCache(const std::string &path);
+
 /// A Vulkan pipeline cache that is kept in a file. Drivers do not survive all damage, so the file
 /// has a checksum that also covers the driver's identity; one that does not match is ignored.
 class PipelineCache {

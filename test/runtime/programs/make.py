@@ -85,6 +85,13 @@ class Primitives(nn.Module):
         return spread.amax(-1), order + self.calls, x > 0, x
 
 
+class Features(nn.Module):
+    """Relies on an optional feature of its target to keep infinities and NaNs."""
+
+    def forward(self, x, y):
+        return (x * y).isnan(), (x + y).isinf()
+
+
 def write(folder, module, calls, shapes, *flags):
     folder.mkdir(parents=True)
     example = tuple(x.clone() if torch.is_tensor(x) else x for x in calls[0])
@@ -115,6 +122,11 @@ def main(root):
     write(root / "steps", Steps(), calls, [None, Dim.DYNAMIC, None], "--cpu-op", "aten.cumsum")
     calls = [(torch.randn(size, 6), torch.randint(5, (size,))) for size in (3, 11)]
     write(root / "primitives", Primitives(), calls, [rows, rows], "--cpu-only")
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder) / "preserving.json"
+        target.write_text('{"features": ["shaderSignedZeroInfNanPreserveFloat32"]}')
+        calls = [(torch.tensor([0.0, 1.0, 2.0]), torch.tensor([torch.inf, torch.inf, 3.0]))]
+        write(root / "features", Features(), calls, None, "--target", target)
 
 
 if __name__ == "__main__":
