@@ -110,6 +110,10 @@ private:
       return std::nullopt;
     if (planner_.exported[store.tensor] || planner_.aliases.contains(store.tensor))
       return order.back() == *packed ? std::optional(order) : std::nullopt;
+    // Heads stored side by side make the next projection a plain matrix product.
+    if (kernel.kind == KernelKind::Attention)
+      if (auto wanted = orderWantedOf(planner_, store.tensor); wanted && wanted->back() == *packed)
+        return wanted;
     order = orderFollowing(store.at, shape, loopOrder(kernel));
     std::erase(order, *packed);
     order.push_back(*packed);

@@ -26,10 +26,10 @@ void moveLast(std::vector<Expr> &variables, Expr variable) {
 }
 
 /// The load of the largest tensor whose layout is already fixed.
-std::optional<Scalar> dominantLoad(const Planner &planner, std::span<const Scalar> bodies) {
+std::optional<Scalar> dominantLoad(const Planner &planner, const std::vector<Scalar> &loads) {
   std::optional<Scalar> dominant;
   int64_t largest = 1;
-  for (Scalar load : loadsOf(bodies)) {
+  for (Scalar load : loads) {
     int64_t size = typicalValue(product(planner.graph[load->tensor].shape));
     if (planner.orders.contains(load->tensor) && !planner.orders.at(load->tensor).empty() &&
         size > largest) {
@@ -76,29 +76,6 @@ std::optional<Expr> contiguousVariable(const Planner &planner, std::optional<Sca
   return std::nullopt;
 }
 
-/// The order in which the first product that reads `id` as its lhs would like it.
-std::optional<std::vector<unsigned>> orderWantedOf(const Planner &planner, ValueId id) {
-  for (ValueId userId : planner.users[id]) {
-    const Value &user = planner.graph[userId];
-    if (user.primitive != Primitive::Contraction || user.inner.empty())
-      continue;
-    for (Scalar load : loadsOf(user.bodies[0])) {
-      std::vector<Expr> loops = loopsOf(variablesFor(extentsOf(user)));
-      if (load->tensor != id || !load.uses(extentsOf(user).size() - 1))
-        continue;
-      std::vector<unsigned> order = orderFollowing(load->index, planner.graph[id].shape, loops);
-      if (!order.empty() && !load->index[order.back()].isUniform() &&
-          std::ranges::none_of(user.outerVariables(), [&](Expr outer) {
-            return outer.kind() == ExprKind::Variable &&
-                   load->index[order.back()].uses(outer->number) &&
-                   !user.bodies[1].uses(outer->number);
-          }))
-        return order;
-    }
-  }
-  return std::nullopt;
-}
-
 void arrangeMap(const Planner &planner, ValueId id, Kernel &kernel) {
   const Value &map = planner.graph[id];
   Index variables = map.outerVariables();
@@ -109,7 +86,7 @@ void arrangeMap(const Planner &planner, ValueId id, Kernel &kernel) {
     kernel.rows.variables.clear();
     for (unsigned axis : *wanted)
       kernel.rows.variables.push_back(variables[axis]);
-  } else if (std::optional<Scalar> load = dominantLoad(planner, std::span(map.bodies).first(1))) {
+  } else if (std::optional<Scalar> load = dominantLoad(planner, loadsOf(map.bodies[0]))) {
     kernel.rows.variables = inMemoryOrder(planner, *load, kernel.rows.variables);
   }
 }
@@ -120,12 +97,20 @@ void arrangeReduction(const Planner &planner, const Value &value, Reduction redu
   kernel.rows.variables = loopsOf(value.outerVariables());
   kernel.inner.variables = loopsOf(value.innerVariables());
   kernel.inner.vectorized = kernel.rows.variables.empty();
-  if (std::optional<Scalar> load = dominantLoad(planner, std::span(&reduction.term, 1))) {
+  std::vector<Scalar> loads = loadsOf(reduction.term);
+  std::erase_if(loads, [&](Scalar load) {
+    return std::ranges::none_of(kernel.inner.variables,
+                                [&](Expr variable) { return load.uses(variable->number); });
+  });
+  if (std::optional<Scalar> load = dominantLoad(planner, loads)) {
     kernel.rows.variables = inMemoryOrder(planner, *load, kernel.rows.variables);
     kernel.inner.variables = inMemoryOrder(planner, *load, kernel.inner.variables);
     Expr position = packedIndex(planner, *load), last = kernel.inner.variables.back();
     kernel.inner.vectorized |= position == last || (position.uses(last->number) &&
                                                     typicalValue(extentOf(last)) >= kShortLoop);
+  } else if (!loads.empty()) {
+    // Only weights vary along the sum, as rows of an embedding do, and they take any layout.
+    kernel.inner.vectorized |= typicalValue(extentOf(kernel.inner.variables.back())) >= kShortLoop;
   }
   kernel.rows.vectorized = !kernel.inner.vectorized;
 }
@@ -147,8 +132,8 @@ bool arrangeProduct(const Planner &planner, const Value &value, Kernel &kernel) 
     return false;
 
   std::vector<Expr> inner = loopsOf(value.innerVariables());
-  std::optional<Scalar> left = dominantLoad(planner, std::span(&lhs, 1));
-  std::optional<Scalar> right = dominantLoad(planner, std::span(&rhs, 1));
+  std::optional<Scalar> left = dominantLoad(planner, loadsOf(lhs));
+  std::optional<Scalar> right = dominantLoad(planner, loadsOf(rhs));
   if (std::optional<Expr> along = contiguousVariable(planner, left, inner)) {
     moveLast(inner, *along);
   } else if (std::optional<Expr> across = contiguousVariable(planner, left, rows)) {
@@ -200,6 +185,28 @@ std::vector<unsigned> orderFollowing(const Index &at, const Shape &shape,
     return depth;
   });
   return order;
+}
+
+std::optional<std::vector<unsigned>> orderWantedOf(const Planner &planner, ValueId id) {
+  for (ValueId userId : planner.users[id]) {
+    const Value &user = planner.graph[userId];
+    if (user.primitive != Primitive::Contraction || user.inner.empty())
+      continue;
+    for (Scalar load : loadsOf(user.bodies[0])) {
+      std::vector<Expr> loops = loopsOf(variablesFor(extentsOf(user)));
+      if (load->tensor != id || !load.uses(extentsOf(user).size() - 1))
+        continue;
+      std::vector<unsigned> order = orderFollowing(load->index, planner.graph[id].shape, loops);
+      if (!order.empty() && !load->index[order.back()].isUniform() &&
+          std::ranges::none_of(user.outerVariables(), [&](Expr outer) {
+            return outer.kind() == ExprKind::Variable &&
+                   load->index[order.back()].uses(outer->number) &&
+                   !user.bodies[1].uses(outer->number);
+          }))
+        return order;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<unsigned> axisOfLanes(const Index &at, const Shape &shape, Expr variable) {

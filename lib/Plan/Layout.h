@@ -24,4 +24,7 @@ Kernel anchorKernel(Planner &planner, ValueId id);
 /// The kernel that applies the updates of the scatter `id` to its initial value.
 Kernel scatterKernel(const Graph &graph, ValueId id);
 
+/// The order in which the first product that reads `id` as its lhs would like it.
+std::optional<std::vector<unsigned>> orderWantedOf(const Planner &planner, ValueId id);
+
 } // namespace pumice::planning
