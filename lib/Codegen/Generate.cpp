@@ -10,26 +10,15 @@ using namespace codegen;
 
 namespace {
 
-/// With at most this many rows a tile would be nearly empty, and reading the weights is all the
-/// work.
-constexpr int64_t kMostVectorRows = 2;
 /// Numbers of rows for which a product of dynamic size gets a tile of its own.
 constexpr std::array<int64_t, 3> kRowCounts = {16, 128, 2048};
 
-/// The product as one reduction for each result: a GEMV.
-Kernel asReduction(const Kernel &product) {
-  Kernel kernel = product;
-  kernel.kind = KernelKind::Rows;
-  kernel.bodies.clear();
-  kernel.reductions = {{Combine::Sum, product.bodies[0] * product.bodies[1]}};
-  kernel.batch = kernel.columns = {};
-  kernel.rows = {product.batch.variables, true};
-  for (const LoopGroup *group : {&product.rows, &product.columns})
-    kernel.rows.variables.insert(kernel.rows.variables.end(), group->variables.begin(),
-                                 group->variables.end());
-  kernel.inner.vectorized = !product.rhsAlongColumns;
-  if (multipliesBytes(product))
-    sumBytesAsIntegers(product, kernel);
+Kernel vectorKernelOf(const PlannedKernel &planned) {
+  if (planned.fewRows)
+    return *planned.fewRows;
+  Kernel kernel = asReduction(planned.kernel);
+  if (multipliesBytes(planned.kernel))
+    sumBytesAsIntegers(planned.kernel, kernel);
   return kernel;
 }
 
@@ -59,7 +48,7 @@ private:
     const Kernel &kernel = planned.kernel;
     bool innerIsWork = kernel.kind >= KernelKind::Scan;
     if (kernel.batch.count() * kernel.rows.count() * kernel.columns.count() == 0 ||
-        (innerIsWork && kernel.inner.count() == 0))
+        planned.skipped == 1 || (innerIsWork && kernel.inner.count() == 0))
       return {};
     ShaderWriter writer = writerFor(planned);
     switch (kernel.kind) {
@@ -80,7 +69,7 @@ private:
   }
 
   std::vector<Variant> attentionVariants(const PlannedKernel &planned) {
-    Expr queries = planned.kernel.rows.count(), few = isAtMost(queries, kMostVectorRows);
+    Expr few = hasFewRows(planned.kernel);
     std::optional<Variant> single;
     if (ShaderWriter writer = writerFor(planned); few != 0)
       single = writeSingleQueryAttention(writer, planned.kernel, few);
@@ -112,9 +101,9 @@ private:
                       std::move(variant));
     };
     if (fewest <= kMostVectorRows && planned.launches.size() == 1) {
-      ShaderWriter writer = writerFor(planned);
-      add(writeRows(writer, asReduction(kernel), isAtMost(rows, kMostVectorRows)), fewest,
-          kMostVectorRows);
+      if (ShaderWriter writer = writerFor(planned); planned.skipped == 0)
+        add(writeRows(writer, vectorKernelOf(planned), hasFewRows(kernel)), fewest,
+            kMostVectorRows);
       fewest = kMostVectorRows + 1;
     }
     if (fewest > most)

@@ -14,7 +14,7 @@
 namespace pumice::codegen {
 namespace {
 
-/// In scalar operations; more would strain some drivers' compilers.
+/// In scalar operations; more would strain the compilers and registers of small GPUs.
 constexpr int64_t kLargestUnrolled = 1200;
 /// A window with at most this many taps is left to one invocation.
 constexpr int64_t kLargestWindow = 64;
@@ -58,6 +58,8 @@ public:
     writer_.define("PART_STRIDE", kernel_.inner.vectorized ? 1 : threads_ / parts_);
 
     findRows();
+    if (parts_ > 1 && unrolledTrips_ && isLargeGpu() && !getenv("NOPRE"))
+      loadEarly();
     int64_t sharedBytes = 0;
     for (size_t number = 0; number < kernel_.reductions.size(); ++number) {
       reduce(number);
@@ -148,15 +150,23 @@ private:
     return group;
   }
 
-  void chooseUnrolling() {
+  /// Those evaluated at each position of `inner`.
+  std::vector<Scalar> repeatedBodies() const {
     std::vector<Scalar> repeated;
     for (const Reduction &reduction : kernel_.reductions)
       repeated.push_back(reduction.term);
     for (const Store &store : kernel_.stores)
       if (store.perElement)
         repeated.push_back(store.value);
-    auto size = static_cast<int64_t>(std::max<size_t>(partCount(repeated), 1));
-    int64_t affordable = kLargestUnrolled / (size * rowLanes_ * innerLanes_);
+    return repeated;
+  }
+
+  bool isLargeGpu() const { return writer_.target().computeUnits >= 32; }
+
+  void chooseUnrolling() {
+    auto size = static_cast<int64_t>(std::max<size_t>(partCount(repeatedBodies()), 1));
+    int64_t affordable =
+        kLargestUnrolled * (isLargeGpu() ? 4 : 1) / (size * rowLanes_ * innerLanes_);
     // Positions past the end are masked, but a window holds nothing for them to load.
     std::optional<int64_t> trips = upperBound(ceilDiv(steps_, parts_));
     if (trips && *trips <= affordable && !writer_.isWindowed())
@@ -210,6 +220,25 @@ private:
     for (int64_t step = 0; step < stepsAtOnce_; ++step)
       visit((step_ * stepsAtOnce_ + step) * innerLanes_);
     block_.close();
+  }
+
+  /// Drivers move no load across the exchange of partial results, so each reduction and then the
+  /// epilogue would wait for memory anew.
+  void loadEarly() {
+    auto load = [&](Scalar body, const Point &point) {
+      for (Scalar part : loadsOf(body))
+        if (std::ranges::none_of(part->index, [](Expr position) { return position->hasIndirect; }))
+          block_.value(point.evaluate(part));
+    };
+    forEachStep([&](Expr position) {
+      for (const Point &row : rows_)
+        for (int64_t lane = 0; lane < innerLanes_; ++lane)
+          for (Scalar body : repeatedBodies())
+            load(body, row.moved(kernel_.inner, position + lane));
+    });
+    for (const Store &store : kernel_.stores)
+      for (size_t row = 0; row < rows_.size() && !store.perElement; ++row)
+        load(store.value, rows_[row]);
   }
 
   void accumulate(const Reduction &reduction, const std::string &total, const Point &point,

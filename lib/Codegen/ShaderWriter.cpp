@@ -13,9 +13,9 @@ constexpr std::array kGroupNames = {"BATCH", "ROWS", "COLUMNS"};
 /// The unit of an operand's displacement: the widest word.
 constexpr int64_t kDisplacementBytes = 16;
 
-bool roundsToWhole(const Kernel &kernel) {
+bool roundsToWhole(const PlannedKernel &planned) {
   bool found = false;
-  forEachPart(kernel.scalars(), [&](Scalar part) {
+  forEachPart(planned.scalars(), [&](Scalar part) {
     found |= (part.op() >= ScalarOp::Floor && part.op() <= ScalarOp::Round) ||
              (part.op() == ScalarOp::Convert && isFloating(part.operand(0).type()));
   });
@@ -40,7 +40,7 @@ template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
 ShaderWriter::ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKernel &planned,
                            const Target &target, const CodeOptions &options, Code &code)
     : graph_(graph), plan_(plan), planned_(planned), target_(target), code_(code),
-      dividesExactly_(!options.halves || roundsToWhole(planned.kernel)) {
+      dividesExactly_(!options.halves || roundsToWhole(planned)) {
   if (target.has(format::kSignedZeroInfNanPreserve))
     shader_.features.insert(format::kSignedZeroInfNanPreserve);
 }
@@ -212,6 +212,7 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
   shader_.sharedBytes = sharedBytes;
 
   Variant variant{.description = std::move(description)};
+  chosen = both(chosen, negation(planned_.skipped));
   bool folded = false;
   int64_t widest = target_.maxComputeWorkGroupCount[0];
   for (const Launch &launch : planned_.launches) {

@@ -113,7 +113,7 @@ private:
     for (Expr count : variant.grids[number])
       grid.push_back(expression(count));
     Offsets<flatbuffers::String> nodes;
-    for (NodeId node : nodesOf(graph_, planned.kernel))
+    for (NodeId node : nodesOf(graph_, planned))
       nodes.push_back(flat_.CreateSharedString(nodes_[node].name));
     uint32_t flops = expression(flopsOf(planned.kernel, launch));
     return fb::CreateDispatchDirect(flat_, firstKernel_ + variant.shader, &bindings, &pushed, &grid,
@@ -163,7 +163,9 @@ void addUniformsAndFailures(ProgramBuilder &builder, const Code &code) {
 
 } // namespace
 
-std::vector<NodeId> nodesOf(const Graph &graph, const Kernel &kernel) {
+std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned) {
+  const Kernel &kernel =
+      planned.fewRows && hasFewRows(planned.kernel) == 1 ? *planned.fewRows : planned.kernel;
   Value all;
   for (ValueId member : kernel.members)
     absorbSources(all, graph[member]);

@@ -47,4 +47,22 @@ std::vector<Scalar> Kernel::scalars() const {
   return all;
 }
 
+Expr hasFewRows(const Kernel &kernel) {
+  return isAtMost(LoopGroup{kernel.rows.variables}.count(), kMostVectorRows);
+}
+
+Kernel asReduction(const Kernel &product) {
+  Kernel kernel = product;
+  kernel.kind = KernelKind::Rows;
+  kernel.bodies.clear();
+  kernel.reductions = {{Combine::Sum, product.bodies[0] * product.bodies[1]}};
+  kernel.batch = kernel.columns = {};
+  kernel.rows = {product.batch.variables, true};
+  for (const LoopGroup *group : {&product.rows, &product.columns})
+    kernel.rows.variables.insert(kernel.rows.variables.end(), group->variables.begin(),
+                                 group->variables.end());
+  kernel.inner.vectorized = !product.rhsAlongColumns;
+  return kernel;
+}
+
 } // namespace pumice

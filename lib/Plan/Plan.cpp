@@ -18,6 +18,7 @@ void attempt(planning::Planner &planner) {
   placeStateUpdates(planner);
   choosePrecision(planner);
   fuse(planner);
+  absorbAtFewRows(planner);
   schedule(planner);
   assignStorage(planner);
   planMemory(planner);
@@ -60,6 +61,13 @@ Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
       return std::move(planner.plan);
     graph.guards.resize(guards);
   }
+}
+
+std::vector<Scalar> PlannedKernel::scalars() const {
+  std::vector<Scalar> all = kernel.scalars();
+  if (fewRows)
+    std::ranges::copy(fewRows->scalars(), std::back_inserter(all));
+  return all;
 }
 
 bool PlannedKernel::isConversion() const {

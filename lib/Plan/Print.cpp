@@ -29,6 +29,10 @@ std::string describe(const Graph &graph, const PlannedKernel &planned) {
                  join(writes), ") bindings ", planned.launches[0].bindings.size());
   if (planned.launches.size() > 1)
     text += concat(" windows ", planned.launches.size());
+  if (planned.fewRows)
+    text += concat(" absorbs ", planned.fewRows->members.size() - kernel.members.size());
+  if (planned.skipped != 0)
+    text += concat(" skipped if ", planned.skipped);
   return text + "\n";
 }
 

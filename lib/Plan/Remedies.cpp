@@ -216,7 +216,12 @@ bool narrowReach(Planner &planner, ValueId id, ValueId tensor) {
 } // namespace
 
 bool remedy(Planner &planner, const Obstacle &obstacle, std::set<ValueId> &unfused) {
-  const Kernel &kernel = planner.plan.kernels[obstacle.kernel].kernel;
+  const PlannedKernel &planned = planner.plan.kernels[obstacle.kernel];
+  const Kernel &kernel = planned.kernel;
+  if (planned.fewRows) {
+    unfused.insert(kernel.members[0]);
+    return true;
+  }
   if (kernel.members.size() > 1) {
     unfused.insert(kernel.members.back());
     return true;

@@ -18,7 +18,7 @@ void listOperands(Planner &planner, PlannedKernel &planned) {
     return found != planned.operands.end() ? *found : planned.operands.emplace_back(tensor);
   };
   const Kernel &kernel = planned.kernel;
-  std::vector<Scalar> scalars = kernel.scalars();
+  std::vector<Scalar> scalars = planned.scalars();
   for (Scalar load : loadsOf(scalars))
     operandFor(load->tensor).reads = true;
   for (const Store &store : kernel.stores)

@@ -49,6 +49,8 @@ void placeStateUpdates(Planner &planner);
 void choosePrecision(Planner &planner);
 /// Fills `plan.kernels`, `plan.steps` and `orders`.
 void fuse(Planner &planner);
+/// Fills each kernel's `fewRows` and `skipped`.
+void absorbAtFewRows(Planner &planner);
 /// Lists each kernel's operands, and orders each segment into waves.
 void schedule(Planner &planner);
 /// Fills `plan.tensors`, but for their places in memory.

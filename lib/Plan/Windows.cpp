@@ -226,9 +226,13 @@ private:
 } // namespace
 
 void cutWindows(Planner &planner) {
-  for (size_t position = 0; position < planner.plan.kernels.size(); ++position)
-    if (std::optional<ValueId> stuck = WindowCutter(planner, planner.plan.kernels[position]).run())
+  for (size_t position = 0; position < planner.plan.kernels.size(); ++position) {
+    PlannedKernel &planned = planner.plan.kernels[position];
+    std::optional<ValueId> stuck = WindowCutter(planner, planned).run();
+    // A product in windows has no form for few rows, so it cannot stand in for other kernels.
+    if (stuck || (planned.fewRows && planned.launches.size() > 1))
       planner.obstacles.push_back({position, stuck});
+  }
 }
 
 } // namespace pumice::planning

@@ -87,7 +87,7 @@ DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &
       const Variant &variant = code.variants[position][0];
       DeviceKernel kernel{.name = graph[planned.kernel.members.back()].name,
                           .kind = variant.description,
-                          .nodes = nodesOf(graph, planned.kernel),
+                          .nodes = nodesOf(graph, planned),
                           .glsl = code.shaders[variant.shader].glsl,
                           .spirv = code.shaders[variant.shader].spirv,
                           .isConversion = planned.isConversion()};

@@ -10,6 +10,6 @@ namespace pumice {
 ProgramFile emitProgram(std::span<const CompiledGraph> graphs, const Target &target);
 
 /// The archive's nodes whose work the kernel does, in the archive's order.
-std::vector<NodeId> nodesOf(const Graph &graph, const Kernel &kernel);
+std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned);
 
 } // namespace pumice

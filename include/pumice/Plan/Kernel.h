@@ -75,4 +75,11 @@ struct Kernel {
   std::vector<Scalar> scalars() const;
 };
 
+/// With at most this many rows a tile would be nearly empty, and reading the weights is all the
+/// work.
+inline constexpr int64_t kMostVectorRows = 2;
+Expr hasFewRows(const Kernel &kernel);
+/// The product as one reduction for each result: a GEMV.
+Kernel asReduction(const Kernel &product);
+
 } // namespace pumice

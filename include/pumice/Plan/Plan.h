@@ -116,11 +116,17 @@ struct Launch {
 
 struct PlannedKernel {
   Kernel kernel;
+  /// What a product runs instead while it `hasFewRows`, if that does the work of other kernels too.
+  std::optional<Kernel> fewRows;
+  /// The condition under which such a product does the work of this one.
+  Expr skipped;
   std::vector<Operand> operands;
   std::vector<Launch> launches;
   /// Kernels of one wave do not depend on each other. Waves count up through the program.
   size_t wave = 0;
 
+  /// Those of `kernel` and of `fewRows`.
+  std::vector<Scalar> scalars() const;
   /// Whether it only moves a tensor into another layout or kind of storage.
   bool isConversion() const;
 };
