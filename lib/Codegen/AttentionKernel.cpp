@@ -80,7 +80,7 @@ Point queryOf(Block &block, const Kernel &kernel) {
 }
 
 /// What every template needs.
-void addCommonParts(ShaderWriter &writer, const Kernel &kernel) {
+void addCommonParts(ShaderWriter &writer, const Kernel &kernel, bool loadsEarly = false) {
   writer.defineRanges(kernel);
   writer.define("KEYS", writer.size(kernel.inner.variables[0]->operands[0]));
   writer.define("DEPTH", depthOf(kernel));
@@ -93,7 +93,7 @@ void addCommonParts(ShaderWriter &writer, const Kernel &kernel) {
         concat("return ", block.value(queryOf(block, kernel).evaluate(kernel.bodies[4])), ";"));
     block.finish("int keyLimit(int batch, int query)");
   }
-  addFinishHook(writer, kernel);
+  addFinishHook(writer, kernel, loadsEarly);
 }
 
 void addVectorHooks(ShaderWriter &writer, const Kernel &kernel, bool halves) {
@@ -137,11 +137,22 @@ std::optional<Variant> writeWideAttention(ShaderWriter &writer, const Kernel &ke
   if (!hasWideMatrices(writer.target()) || !kernel.halfOperands || !query || !key || !value ||
       featuresOf(kernel) > 128 || depthOf(kernel) > 128 || !knob("AW", 1))
     return std::nullopt;
-  int64_t queries = knob("AQ", 64), tileKeys = knob("AK", 64), threads = knob("AT", 128);
+  // The most queries that leave work for half of the compute units.
+  int64_t queries = featuresOf(kernel) > 64 ? 64 : 128;
+  while (queries > 32 &&
+         2 * typicalValue(kernel.batch.count() * ceilDiv(kernel.rows.count(), queries)) <
+             writer.target().computeUnits)
+    queries /= 2;
+  // With so little work, only latency counts, and the smaller tiles of subgroups have less.
+  if (queries == 32 && provably(isAtMost(keys.count(), 128)))
+    return std::nullopt;
+  queries = knob("AQ", queries);
+  int64_t tileKeys = knob("AK", queries == 128 || featuresOf(kernel) > 64 ? 64 : 128),
+          threads = knob("AT", queries == 128 ? 256 : 128);
   int64_t features = std::max<int64_t>(std::bit_ceil<uint64_t>(featuresOf(kernel)), 32);
 
   writer.useWideMatrices();
-  addCommonParts(writer, kernel);
+  addCommonParts(writer, kernel, true);
   writer.define("TILE_QUERIES", queries);
   writer.define("TILE_M", queries);
   writer.define("TILE_N", features);
@@ -178,7 +189,7 @@ std::optional<Variant> writeSingleQueryAttention(ShaderWriter &writer, const Ker
   int64_t parts = std::min<int64_t>(std::bit_ceil<uint64_t>(vectors), target.subgroupSize);
   int64_t threads = std::min(largestWorkgroup(target), std::max(32 * parts, target.subgroupSize));
   auto sharedBytes = [&] {
-    return threads / parts * (8 + groupsOf(featuresOf(kernel), kLanes) * 16);
+    return threads / target.subgroupSize * (8 + groupsOf(featuresOf(kernel), kLanes) * 16);
   };
   while (sharedBytes() > target.maxComputeSharedMemorySize && threads > target.subgroupSize)
     threads /= 2;
@@ -188,6 +199,7 @@ std::optional<Variant> writeSingleQueryAttention(ShaderWriter &writer, const Ker
   writer.useSubgroups();
   addCommonParts(writer, kernel);
   writer.define("PARTS", parts);
+  writer.define("SUBGROUP_SIZE", target.subgroupSize);
   addVectorHooks(writer, kernel, false);
   writer.add(glslFile("attention_single.glsl"));
   return writer.finish("attention, a query to a workgroup", threads, sharedBytes(), tilesOf(1),

@@ -21,6 +21,7 @@ public:
   /// Stands for the GLSL int `name`, which the caller keeps within [0, extent).
   Expr variable(const std::string &name, Expr extent);
   void bindPartial(unsigned number, const std::string &name) { partials_[number] = name; }
+  void bindValue(Scalar scalar, const std::string &name) { scopes_.back().values[scalar] = name; }
 
   void line(const std::string &statement);
   /// Starts a nested scope, such as that of "if (live)".

@@ -102,8 +102,9 @@ private:
     };
     if (fewest <= kMostVectorRows && planned.launches.size() == 1) {
       if (ShaderWriter writer = writerFor(planned); planned.skipped == 0)
-        add(writeRows(writer, vectorKernelOf(planned), hasFewRows(kernel)), fewest,
-            kMostVectorRows);
+        add(writeRows(writer, vectorKernelOf(planned), hasFewRows(kernel),
+                      std::max<int64_t>(typical, 1)),
+            fewest, kMostVectorRows);
       fewest = kMostVectorRows + 1;
     }
     if (fewest > most)

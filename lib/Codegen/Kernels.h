@@ -7,7 +7,8 @@
 namespace pumice::codegen {
 
 /// `chosen` is the condition under which the variant has work.
-Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen = 1);
+/// It is only so for about one in `fewerBy` of the kernel's typical rows.
+Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen = 1, int64_t fewerBy = 1);
 Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
                      Expr chosen);
 /// For a product that `multipliesBytes`. Gives nothing if the target is too small for its tile.
@@ -39,7 +40,9 @@ struct OperandHook {
 };
 void addOperandHook(ShaderWriter &writer, const Kernel &kernel, const OperandHook &hook);
 
-/// Adds the hook `finish(batch, row, vector, sums)`: the epilogue and the stores.
-void addFinishHook(ShaderWriter &writer, const Kernel &kernel);
+/// Adds the hook `finish(batch, row, vector, sums)`: the epilogue and the stores. If it
+/// `loadsEarly`, it also takes the array that the hook `loadEarly(batch, row, vector, early)`
+/// fills: a bias and a residual, say, which a template can ask for long before it has the sums.
+void addFinishHook(ShaderWriter &writer, const Kernel &kernel, bool loadsEarly = false);
 
 } // namespace pumice::codegen

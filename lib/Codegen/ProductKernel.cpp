@@ -94,25 +94,6 @@ void addOperandHook(ShaderWriter &writer, const Kernel &kernel, const OperandHoo
   block.finish(concat(type, " ", hook.name, "(int batch, int line, int step)"));
 }
 
-void addFinishHook(ShaderWriter &writer, const Kernel &kernel) {
-  Block block(writer);
-  // The template may also pass rows of padding.
-  Point row = Point(kernel)
-                  .moved(kernel.batch, block.variable("batch", kernel.batch.count()))
-                  .moved(kernel.rows, block.variable("row", kernel.rows.count()));
-  if (!provably(row.valid))
-    block.line(concat("if (!", block.condition(row.valid), ") return;"));
-  Expr vector = block.variable("vector", floorDiv(kernel.columns.count(), kLanes));
-  std::vector<Point> points;
-  for (int64_t lane = 0; lane < kLanes; ++lane) {
-    points.push_back(row.moved(kernel.columns, vector * kLanes + lane));
-    block.bindPartial(lane, concat("sums[", lane, "]"));
-  }
-  for (const Store &store : kernel.stores)
-    storeVector(block, store, points, kLanes, std::array<int64_t, kLanes>{0, 1, 2, 3});
-  block.finish("void finish(int batch, int row, int vector, vec4 sums)");
-}
-
 Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
                      Expr chosen) {
   TileNeeds needs = needsOf(tile, problem, writer.target());
@@ -125,7 +106,7 @@ Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &
                 !writer.isWindowed() && provablyDivisible(kernel.rows.count(), tile.m));
   writer.define("WHOLE_COLUMNS",
                 !writer.isWindowed() && provablyDivisible(kernel.columns.count(), tile.n));
-  addFinishHook(writer, kernel);
+  addFinishHook(writer, kernel, problem.fragment.has_value());
   if (tile.wide)
     addWideProduct(writer, kernel, tile);
   else

@@ -37,11 +37,11 @@ std::string filled(std::string_view file, const std::map<std::string, std::strin
 
 class RowsWriter {
 public:
-  RowsWriter(ShaderWriter &writer, const Kernel &kernel)
+  RowsWriter(ShaderWriter &writer, const Kernel &kernel, int64_t fewerBy)
       : writer_(writer), kernel_(kernel), block_(writer),
         rowLanes_(kernel.rows.vectorized ? kLanes : 1), innerLanes_(chooseInnerLanes()),
         steps_(ceilDiv(kernel.inner.count(), innerLanes_)) {
-    divideWork();
+    divideWork(std::max<int64_t>(typicalValue(kernel.rows.count()) / rowLanes_ / fewerBy, 1));
     shareWindows();
     chooseUnrolling();
   }
@@ -94,9 +94,8 @@ private:
     return narrow && provablyDivisible(extent, 2 * kLanes) ? 2 * kLanes : kLanes;
   }
 
-  void divideWork() {
+  void divideWork(int64_t rows) {
     const Target &target = writer_.target();
-    int64_t rows = std::max<int64_t>(typicalValue(kernel_.rows.count()) / rowLanes_, 1);
     int64_t steps = typicalValue(steps_), largest = largestWorkgroup(target);
     while (largest * rowLanes_ * 8 * std::ssize(kernel_.reductions) >
            target.maxComputeSharedMemorySize)
@@ -107,6 +106,8 @@ private:
       int64_t subgroup = hasShuffles(target) ? target.subgroupSize : 16;
       parts_ = steps <= 4 * subgroup ? std::min(subgroup, steps)
                                      : std::max(subgroup, std::min(wanted, steps / 3));
+      if (const char *trips = getenv("TRIPS"); trips && steps > subgroup)
+        parts_ = std::max(subgroup, std::min(wanted / 2, (steps + atoi(trips) - 1) / atoi(trips)));
     } else if (steps > kLargestWindow) {
       parts_ = std::min({wanted, steps / 8, largest / 4});
     }
@@ -354,8 +355,8 @@ private:
 
 } // namespace
 
-Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen) {
-  return RowsWriter(writer, kernel).write(chosen);
+Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen, int64_t fewerBy) {
+  return RowsWriter(writer, kernel, fewerBy).write(chosen);
 }
 
 } // namespace pumice::codegen

@@ -5,23 +5,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 namespace pumice::codegen {
 namespace {
-
-double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
-int64_t tilesIn(int64_t size, int64_t tile) {
-  return std::max<int64_t>((size + tile - 1) / tile, 1);
-}
 
 /// Within the target's limits, and within the registers of an invocation.
 bool isFeasible(const Tile &tile, const Problem &problem, const Target &target) {
   int64_t partM = tile.m / tile.partsM, partN = tile.n / tile.partsN, partK = tile.k / tile.partsK;
   if (const std::optional<MatrixShape> &fragment = problem.fragment) {
     int64_t subgroups = tile.partsM * tile.partsN * tile.partsK;
-    if (partM < fragment->m || partN < fragment->n || partK < fragment->k ||
-        partM * partN > 16 * fragment->m * fragment->n ||
+    if (tile.m % (tile.partsM * fragment->m) != 0 || tile.n % (tile.partsN * fragment->n) != 0 ||
+        partK < fragment->k || partM * partN > 16 * fragment->m * fragment->n ||
         partM * partN > 128 * target.subgroupSize || subgroups > 8 ||
         subgroups * target.subgroupSize < 32)
       return false;
@@ -36,48 +30,15 @@ bool isFeasible(const Tile &tile, const Problem &problem, const Target &target) 
          fetchedWords <= (problem.fragment ? 64 : 32) * needs.invocations;
 }
 
-/// In cycles, by a rough model of one compute unit. Its workgroups share the bandwidth of memory
-/// and of shared memory, and the arithmetic; those that are resident together hide each other's
-/// latency.
-double estimatedTime(const Tile &tile, const Problem &problem, const Target &target) {
-  if (tile.wide) {
-    int64_t across = tile.partsM == 8 && tile.n > tile.m ? 4 : 2;
-    return 0.85 *
-           estimatedTime({tile.m, tile.n, tile.k, tile.partsM / across, across, 1, 2}, problem,
-                         target) *
-           (tile.slabs == 4 ? 1 : 1.02);
-  }
-  TileNeeds needs = needsOf(tile, problem, target);
-  int64_t workgroups =
-      problem.batch * tilesIn(problem.rows, tile.m) * tilesIn(problem.columns, tile.n);
-  int64_t turns = tilesIn(workgroups, target.computeUnits), slabs = tilesIn(problem.inner, tile.k);
-  int64_t elementBytes = problem.fragment ? 2 : 4;
-  int64_t fetched = (tile.m + tile.n) * tile.k * elementBytes;
-  int64_t reread = (tile.m * tile.partsN + tile.n * tile.partsM) * tile.k * elementBytes;
-  int64_t registers =
-      40 + (tile.m * tile.n * tile.partsK + fetched / 4) / needs.invocations * 3 / 2;
-  int64_t resident = std::clamp<int64_t>(
-      std::min(65536 / (registers * needs.invocations), 12288 / needs.sharedVectors), 1, turns);
-
-  double arithmetic = ratio(tile.m * tile.n * tile.k, problem.fragment ? 2048 : 96);
-  double work = std::max({ratio(fetched, 40),
-                          ratio(fetched + reread / (problem.fragment ? 1 : 4), 100), arithmetic}) +
-                ratio(tile.m * tile.k, problem.slides ? 96 : 512);
-  double serial = work * std::max(1.0, ratio(256, needs.invocations));
-  double finish = ratio(tile.m * tile.n * (3 + tile.partsK), 16);
-  double busy = static_cast<double>(slabs) * work + finish;
-  double alone = static_cast<double>(slabs) *
-                     (std::max(600.0, serial) + (tile.slabs == 1 ? 160 : 120) + serial / 2) +
-                 finish * std::max(1.0, ratio(512, needs.invocations)) + 600;
-  return std::hypot(static_cast<double>(turns) * busy,
-                    static_cast<double>(tilesIn(turns, resident)) * alone);
-}
-
 std::vector<Tile> feasibleTiles(const Problem &problem, const Target &target) {
   std::vector<Tile> tiles;
   int64_t mostParts = problem.fragment ? 8 : 32;
-  for (int64_t m = 8; m <= 256; m *= 2)
-    for (int64_t n = 16; n <= 256; n *= 2)
+  std::vector<int64_t> sides = {8, 16, 32, 64, 128, 256};
+  // These often make one full round of workgroups where a power of two makes a round and a bit.
+  if (problem.fragment)
+    sides.insert(sides.end(), {48, 96, 192});
+  for (int64_t m : sides)
+    for (int64_t n : std::span(sides).subspan(1))
       for (int64_t k = 8; k <= 256; k *= 2)
         for (int64_t partsM = 1; partsM <= mostParts; partsM *= 2)
           for (int64_t partsN = 1; partsN <= mostParts; partsN *= 2)
@@ -91,7 +52,7 @@ std::vector<Tile> feasibleTiles(const Problem &problem, const Target &target) {
       for (int64_t k = 32; k <= 128; k *= 2)
         for (int64_t subgroups : {4, 8})
           for (int64_t slabs : {2, 4})
-            if (m * n <= 4096 * subgroups && (m + n) * k <= 384 * 64 && slabs * k <= problem.inner)
+            if (m * n <= 2048 * subgroups && (m + n) * k <= 256 * 64 && slabs * k <= problem.inner)
               tiles.push_back({m, n, k, subgroups, 1, 1, slabs, true});
   return tiles;
 }
@@ -125,14 +86,16 @@ TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target
                                                              operand(tile.n, problem.rhsAcross))};
   int64_t band = tile.partsK * tile.partsM * problem.fragment->m * (tile.n / 4 + 2);
   needs.sharedVectors = std::max(needs.sharedVectors, band);
-  while (needs.bandFragments * tile.partsM * problem.fragment->m < tile.m &&
+  while (tile.m % (2 * needs.bandFragments * tile.partsM * problem.fragment->m) == 0 &&
          2 * needs.bandFragments * band <= std::max<int64_t>(needs.sharedVectors, 1024))
     needs.bandFragments *= 2;
   needs.sharedVectors = std::max(needs.sharedVectors, needs.bandFragments * band);
   return needs;
 }
 
-int64_t wideBandRows(int64_t m, int64_t n) { return std::min(m, 4096 / n); }
+int64_t wideBandRows(int64_t m, int64_t n) {
+  return std::min(m, (getenv("BAND") ? atoi(getenv("BAND")) : 4096) / n);
+}
 
 int64_t wideBandVectors(int64_t m, int64_t n) { return wideBandRows(m, n) * (n / 4 + 2); }
 
@@ -171,6 +134,9 @@ Tile chooseTile(const Problem &problem, const Target &target, std::optional<size
   if (tiles.empty())
     fail(ErrorKind::Unsupported, "the target ", target.name,
          " allows too few invocations or too little shared memory for a matrix product");
+  for (const Tile &tile : tiles)                            // KNOB
+    if (getenv("TILE") && toString(tile) == getenv("TILE")) // KNOB
+      return tile;                                          // KNOB
   if (auto measured = target.tuning.find(toString(problem));
       !rank && measured != target.tuning.end())
     for (const Tile &tile : tiles)
@@ -184,7 +150,7 @@ Tile chooseTile(const Problem &problem, const Target &target, std::optional<size
   // Near twins would crowd out the rest, so only the best few of each outline count.
   std::map<std::tuple<int64_t, int64_t, bool>, int> seen;
   std::erase_if(ranked, [&](auto entry) {
-    return ++seen[{tiles[entry.second].m, tiles[entry.second].n, tiles[entry.second].wide}] > 4;
+    return ++seen[{tiles[entry.second].m, tiles[entry.second].n, tiles[entry.second].wide}] > 3;
   });
   return tiles[ranked[std::min(rank.value_or(0), ranked.size() - 1)].second];
 }

@@ -56,6 +56,9 @@ bool hasWideMatrices(const Target &target);
 /// The fragment that kernels use on this target, if it has a suitable one.
 std::optional<MatrixShape> fragmentFor(const Target &target);
 
+/// In cycles of one compute unit, leaving out the dispatch itself.
+double estimatedTime(const Tile &tile, const Problem &problem, const Target &target);
+
 /// The tile that the target's table has for the problem, or else the one estimated to be fastest.
 /// With a `rank`: the one that so many others are estimated to beat.
 Tile chooseTile(const Problem &problem, const Target &target, std::optional<size_t> rank);

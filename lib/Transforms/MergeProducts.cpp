@@ -122,9 +122,35 @@ void merge(Graph &graph, const std::vector<Weights> &group) {
   }
 }
 
+/// A key projection often has no bias where the query and value projections have one.
+void addMissingBiases(Graph &graph) {
+  std::vector<bool> constant = graph.constantValues();
+  std::unordered_map<Scalar, std::vector<Scalar>> biases;
+  std::vector<ValueId> unbiased;
+  for (ValueId id : graph.liveValues()) {
+    if (!describeWeights(graph, id, constant))
+      continue;
+    Scalar bias = graph[id].bodies[2];
+    if (bias.constant() == 0)
+      unbiased.push_back(id);
+    else if (bias.op() == ScalarOp::Load && bias->index.size() == 1)
+      biases[graph[id].bodies[0]].push_back(bias);
+  }
+  for (ValueId id : unbiased) {
+    const std::vector<Scalar> &siblings = biases[graph[id].bodies[0]];
+    if (siblings.size() + 1 < kFewestMerged)
+      continue;
+    Scalar like = siblings[0];
+    ValueId zeros = graph.add(
+        mapLike(graph[like->tensor], like->stored, {graph[id].shape.back()}, graph[id].bodies[2]));
+    graph[id].bodies[2] = graph.load(zeros, {graph[id].outerVariables().back()});
+  }
+}
+
 } // namespace
 
 void mergeProducts(Graph &graph) {
+  addMissingBiases(graph);
   std::vector<bool> constant = graph.constantValues();
   std::vector<std::vector<Weights>> groups;
   std::unordered_map<Scalar, std::vector<size_t>> groupsByActivation;

@@ -5,8 +5,9 @@
 const int TEAMS = THREADS / PARTS, FEATURE_VECTORS = (FEATURES + 3) / 4;
 const int OWN_DEPTH = ((DEPTH + 3) / 4 + PARTS - 1) / PARTS, OWN_FEATURES = (FEATURE_VECTORS + PARTS - 1) / PARTS;
 
-shared float teamLargest[TEAMS], teamTotals[TEAMS];
-shared vec4 teamSums[TEAMS * FEATURE_VECTORS];
+const int SUBGROUPS = THREADS / SUBGROUP_SIZE;
+shared float groupLargest[SUBGROUPS], groupTotals[SUBGROUPS];
+shared vec4 groupSums[SUBGROUPS * FEATURE_VECTORS];
 
 float weightOf(float score, float largest) {
   // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
@@ -66,24 +67,35 @@ void main() {
     }
   }
 
-  if (part == 0) {
-    teamLargest[team] = largest;
-    teamTotals[team] = total;
+  float ownLargest = largest;
+  [[unroll]] for (uint distance = PARTS; distance < SUBGROUP_SIZE; distance *= 2)
+    largest = max(largest, subgroupShuffleXor(largest, distance));
+  float rescale = weightOf(ownLargest, largest);
+  total *= rescale;
+  [[unroll]] for (uint distance = PARTS; distance < SUBGROUP_SIZE; distance *= 2)
+    total += subgroupShuffleXor(total, distance);
+  if (gl_SubgroupInvocationID == 0) {
+    groupLargest[gl_SubgroupID] = largest;
+    groupTotals[gl_SubgroupID] = total;
   }
-  [[unroll]] for (int i = 0; i < OWN_FEATURES; ++i)
-    if (part + i * PARTS < FEATURE_VECTORS)
-      teamSums[team * FEATURE_VECTORS + part + i * PARTS] = sums[i];
+  [[unroll]] for (int i = 0; i < OWN_FEATURES; ++i) {
+    sums[i] *= rescale;
+    [[unroll]] for (uint distance = PARTS; distance < SUBGROUP_SIZE; distance *= 2)
+      sums[i] += subgroupShuffleXor(sums[i], distance);
+    if (gl_SubgroupInvocationID < PARTS && part + i * PARTS < FEATURE_VECTORS)
+      groupSums[gl_SubgroupID * FEATURE_VECTORS + part + i * PARTS] = sums[i];
+  }
   barrier();
 
   for (int vector = COLUMNS_BEGIN / 4 + THREAD; vector * 4 < COLUMNS_END; vector += THREADS) {
-    [[unroll]] for (int other = 0; other < TEAMS; ++other)
-      largest = max(largest, teamLargest[other]);
+    [[unroll]] for (int other = 0; other < SUBGROUPS; ++other)
+      largest = max(largest, groupLargest[other]);
     vec4 sum = vec4(0.0);
     total = 0.0;
-    [[unroll]] for (int other = 0; other < TEAMS; ++other) {
-      float weight = weightOf(teamLargest[other], largest);
-      total += weight * teamTotals[other];
-      sum += weight * teamSums[other * FEATURE_VECTORS + vector];
+    [[unroll]] for (int other = 0; other < SUBGROUPS; ++other) {
+      float weight = weightOf(groupLargest[other], largest);
+      total += weight * groupTotals[other];
+      sum += weight * groupSums[other * FEATURE_VECTORS + vector];
     }
     bool masked = floatBitsToUint(total) == 0u;
     finish(batch, query, vector, masked ? vec4(ZERO_MASKED_ROWS || KEYS == 0 ? 0.0 : notANumber()) : sum / total);

@@ -34,3 +34,10 @@ uint packBytes(uvec4 lanes) {
   uvec4 placed = (lanes & 0xffu) << uvec4(0, 8, 16, 24);
   return placed.x | placed.y | placed.z | placed.w;
 }
+
+// The line, and the position on it, of an invocation's item in its `turn`, when the workgroup deals
+// out lines of `width` items. Spelled so that drivers see what the turns have in common.
+ivec2 placeOf(int turn, int width) {
+  uint item = uint(THREADS % width == 0 ? THREAD : THREAD + turn * THREADS);
+  return ivec2(int(item / width) + (THREADS % width == 0 ? turn * (THREADS / width) : 0), item % width);
+}

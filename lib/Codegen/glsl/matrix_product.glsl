@@ -2,7 +2,8 @@
 //
 // Hooks: loadLhs and loadRhs(batch, line, step) give a chunk of eight halves. It runs along the inner
 // axis, and `step` counts chunks; or, for an operand that is ACROSS, along its rows or columns, and
-// `line` counts chunks. finish(batch, row, vector, sums) runs the epilogue and stores.
+// `line` counts chunks. loadEarly(batch, row, vector, early) and finish(batch, row, vector, sums, early)
+// run the epilogue and store.
 //
 // Subgroups divide the tile GROUPS_M by GROUPS_N. GROUPS_K of them share each part and take turns along
 // the inner axis: split-K with no second dispatch, summed in a fixed order.
@@ -26,7 +27,7 @@ uvec4 lhsChunks[LHS_FETCHES], rhsChunks[RHS_FETCHES];
 
 void fetch(int batch, int firstRow, int firstColumn, int firstStep) {
   [[unroll]] for (int i = 0; i < LHS_FETCHES; ++i) {
-    int line = (THREAD + i * THREADS) / LHS_WIDTH, chunk = (THREAD + i * THREADS) % LHS_WIDTH;
+    int line = placeOf(i, LHS_WIDTH).x, chunk = placeOf(i, LHS_WIDTH).y;
     int row = LHS_ACROSS ? firstRow / 8 + chunk : firstRow + line;
     int step = LHS_ACROSS ? firstStep + line : firstStep / 8 + chunk;
     lhsChunks[i] = uvec4(0);
@@ -36,7 +37,7 @@ void fetch(int batch, int firstRow, int firstColumn, int firstStep) {
       lhsChunks[i] = loadLhs(batch, row, step);
   }
   [[unroll]] for (int i = 0; i < RHS_FETCHES; ++i) {
-    int line = (THREAD + i * THREADS) / RHS_WIDTH, chunk = (THREAD + i * THREADS) % RHS_WIDTH;
+    int line = placeOf(i, RHS_WIDTH).x, chunk = placeOf(i, RHS_WIDTH).y;
     int column = RHS_ACROSS ? firstColumn / 8 + chunk : firstColumn + line;
     int step = RHS_ACROSS ? firstStep + line : firstStep / 8 + chunk;
     rhsChunks[i] = uvec4(0);
@@ -49,14 +50,31 @@ void fetch(int batch, int firstRow, int firstColumn, int firstStep) {
 
 void stash(int start) {
   [[unroll]] for (int i = 0; i < LHS_FETCHES; ++i) {
-    int chunk = THREAD + i * THREADS;
-    if (LHS_CHUNKS % THREADS == 0 || chunk < LHS_CHUNKS)
-      tiles[start + chunk / LHS_WIDTH * LHS_PITCH + chunk % LHS_WIDTH] = lhsChunks[i];
+    ivec2 place = placeOf(i, LHS_WIDTH);
+    if (LHS_CHUNKS % THREADS == 0 || THREAD + i * THREADS < LHS_CHUNKS)
+      tiles[start + place.x * LHS_PITCH + place.y] = lhsChunks[i];
   }
   [[unroll]] for (int i = 0; i < RHS_FETCHES; ++i) {
-    int chunk = THREAD + i * THREADS;
-    if (RHS_CHUNKS % THREADS == 0 || chunk < RHS_CHUNKS)
-      tiles[start + RHS_START + chunk / RHS_WIDTH * RHS_PITCH + chunk % RHS_WIDTH] = rhsChunks[i];
+    ivec2 place = placeOf(i, RHS_WIDTH);
+    if (RHS_CHUNKS % THREADS == 0 || THREAD + i * THREADS < RHS_CHUNKS)
+      tiles[start + RHS_START + place.x * RHS_PITCH + place.y] = rhsChunks[i];
+  }
+}
+
+// The sums pass through shared memory a band of rows at a time, so that any epilogue can follow.
+const int BAND_ROWS = BAND_FRAGMENTS * GROUPS_M * FRAGMENT_M, VECTORS = TILE_N / 4, PITCH = VECTORS + 2;
+const int OWN_VECTORS = (BAND_ROWS * VECTORS + THREADS - 1) / THREADS;
+// Whether there are registers to hold the first band's loads while the product is computed.
+const bool LOADS_FIRST = OWN_VECTORS <= 2;
+
+float early[OWN_VECTORS][EARLY_LOADS];
+
+// Past an edge it loads the last again: loads without branches overlap.
+void loadBand(int batch, int firstRow, int firstColumn) {
+  [[unroll]] for (int i = 0; i < OWN_VECTORS; ++i) {
+    int row = firstRow + placeOf(i, VECTORS).x, vector = firstColumn / 4 + placeOf(i, VECTORS).y;
+    loadEarly(batch, WHOLE_ROWS && BAND_ROWS * VECTORS % THREADS == 0 ? row : min(row, ROWS_END - 1),
+              WHOLE_COLUMNS ? vector : min(vector, (COLUMNS_END - 1) / 4), early[i]);
   }
 }
 
@@ -80,6 +98,8 @@ void main() {
   int slabs = (INNER + TILE_K - 1) / TILE_K;
   if (slabs > 0)
     fetch(batch, firstRow, firstColumn, 0);
+  if (LOADS_FIRST)
+    loadBand(batch, firstRow, firstColumn);
   [[dont_unroll]] for (int slab = 0; slab < slabs; ++slab) {
     int start = (slab & (SLABS_KEPT - 1)) * SLAB_SIZE;
     stash(start);
@@ -107,9 +127,9 @@ void main() {
       barrier();
   }
 
-  // The sums pass through shared memory a band of rows at a time, so that any epilogue can follow.
-  const int BAND_ROWS = BAND_FRAGMENTS * GROUPS_M * FRAGMENT_M, VECTORS = TILE_N / 4, PITCH = VECTORS + 2;
   [[unroll]] for (int band = 0; band < FRAGMENTS_M / BAND_FRAGMENTS; ++band) {
+    if (band > 0 || !LOADS_FIRST)
+      loadBand(batch, firstRow + band * BAND_ROWS, firstColumn);
     if (band > 0 || SLABS_KEPT > 1)
       barrier();
     [[unroll]] for (int i = 0; i < BAND_FRAGMENTS; ++i)
@@ -119,15 +139,15 @@ void main() {
                          (groupN * FRAGMENTS_N + j) * FRAGMENT_N / 4,
                      PITCH, gl_CooperativeMatrixLayoutRowMajor);
     barrier();
-    [[unroll]] for (int i = 0; i < (BAND_ROWS * VECTORS + THREADS - 1) / THREADS; ++i) {
-      int line = (THREAD + i * THREADS) / VECTORS, vector = (THREAD + i * THREADS) % VECTORS;
+    [[unroll]] for (int i = 0; i < OWN_VECTORS; ++i) {
+      int line = placeOf(i, VECTORS).x, vector = placeOf(i, VECTORS).y;
       int row = firstRow + band * BAND_ROWS + line;
       if ((BAND_ROWS * VECTORS % THREADS == 0 || line < BAND_ROWS) && (WHOLE_ROWS || row < ROWS_END) &&
           (WHOLE_COLUMNS || firstColumn + vector * 4 < COLUMNS_END)) {
         vec4 total = uintBitsToFloat(tiles[line * PITCH + vector]);
         [[unroll]] for (int other = 1; other < GROUPS_K; ++other)
           total += uintBitsToFloat(tiles[(other * BAND_ROWS + line) * PITCH + vector]);
-        finish(batch, row, firstColumn / 4 + vector, total);
+        finish(batch, row, firstColumn / 4 + vector, total, early[i]);
       }
     }
   }
