@@ -29,7 +29,8 @@ def attempt(*arguments: object) -> subprocess.CompletedProcess[str]:
 
 def error_of(done: subprocess.CompletedProcess[str]) -> Error:
     kind = {2: UsageError, 3: UnsupportedError}.get(done.returncode, Error)
-    return kind(done.stderr.strip() or f"the compiler ended with status {done.returncode}")
+    message = done.stderr.strip().removeprefix("pumice: error: ")
+    return kind(message or f"the compiler ended with status {done.returncode}")
 
 
 def main() -> NoReturn:

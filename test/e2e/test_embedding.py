@@ -93,5 +93,6 @@ def test_windows_builds_with_mingw(tmp_path):
     examples = build_examples(prefix, tmp_path, *cross, "-DCMAKE_DISABLE_FIND_PACKAGE_Vulkan=ON")
     assert (examples / "read_digit.exe").exists()
     headers = run("x86_64-w64-mingw32-objdump", "--private-headers", prefix / "bin/libpumice.dll")
-    exported = re.findall(r"\] (\w+)$", headers.partition("Name Pointer] Table")[2], re.MULTILINE)
+    table = headers.partition("Name Pointer] Table")[2].partition("\n\n")[0]
+    exported = re.findall(r"\] (\w+)$", table, re.MULTILINE)
     assert exported == [f"pumice_{name}" for name in SYMBOLS.split()]
