@@ -9,6 +9,7 @@ import gc
 import io
 import logging
 import multiprocessing
+import os
 import shutil
 import signal
 import sys
@@ -99,6 +100,8 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the files of each failure")
     options = parser.parse_args()
 
+    # Decomposing would start CUDA, which a forked process cannot use.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)

@@ -89,7 +89,7 @@ def export(trial, path):
         torch.export.save(program, path)
         return program.module()
     except Exception as error:
-        raise Skipped("PyTorch cannot export it") from error
+        raise Skipped(f"PyTorch cannot export it: {error!r}") from error
 
 
 def find_fault(pumice, trial):
