@@ -125,17 +125,13 @@ ShaderWriter::GroupCount tilesOf(int64_t queries) {
   };
 }
 
-int64_t knob(const char *name, int64_t otherwise) {
-  return getenv(name) ? atoi(getenv(name)) : otherwise;
-}
-
 std::optional<Variant> writeWideAttention(ShaderWriter &writer, const Kernel &kernel, Expr chosen) {
   LoopGroup keys{{kernel.inner.variables[0]}}, depths{{kernel.inner.variables[1]}};
   std::optional<Strided> query = asStrided(writer, kernel, kernel.bodies[0], kernel.rows, depths);
   std::optional<Strided> key = asStrided(writer, kernel, kernel.bodies[1], keys, depths);
   std::optional<Strided> value = asStrided(writer, kernel, kernel.bodies[2], keys, kernel.columns);
   if (!hasWideMatrices(writer.target()) || !kernel.halfOperands || !query || !key || !value ||
-      featuresOf(kernel) > 128 || depthOf(kernel) > 128 || !knob("AW", 1))
+      featuresOf(kernel) > 128 || depthOf(kernel) > 128)
     return std::nullopt;
   // The most queries that leave work for half of the compute units.
   int64_t queries = featuresOf(kernel) > 64 ? 64 : 128;
@@ -146,9 +142,8 @@ std::optional<Variant> writeWideAttention(ShaderWriter &writer, const Kernel &ke
   // With so little work, only latency counts, and the smaller tiles of subgroups have less.
   if (queries == 32 && provably(isAtMost(keys.count(), 128)))
     return std::nullopt;
-  queries = knob("AQ", queries);
-  int64_t tileKeys = knob("AK", queries == 128 || featuresOf(kernel) > 64 ? 64 : 128),
-          threads = knob("AT", queries == 128 ? 256 : 128);
+  int64_t tileKeys = queries == 128 || featuresOf(kernel) > 64 ? 64 : 128;
+  int64_t threads = queries == 128 ? 256 : 128;
   int64_t features = std::max<int64_t>(std::bit_ceil<uint64_t>(featuresOf(kernel)), 32);
 
   writer.useWideMatrices();

@@ -4,7 +4,6 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
-#include <llvm/Support/MemoryBuffer.h> // KNOB
 
 #include <ranges>
 
@@ -49,11 +48,6 @@ void addCalls(llvm::StringRef text, llvm::StringSet<> &called) {
 } // namespace
 
 std::string_view glslFile(std::string_view name) {
-  if (const char *folder = getenv("PUMICE_GLSL")) // KNOB
-    return llvm::MemoryBuffer::getFile(concat(folder, "/", name))
-        .get()
-        .release()
-        ->getBuffer(); // KNOB
   for (const EmbeddedFile &file : glslFiles())
     if (file.name == name)
       return file.text;

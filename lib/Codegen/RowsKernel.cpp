@@ -58,7 +58,7 @@ public:
     writer_.define("PART_STRIDE", kernel_.inner.vectorized ? 1 : threads_ / parts_);
 
     findRows();
-    if (parts_ > 1 && unrolledTrips_ && isLargeGpu() && !getenv("NOPRE"))
+    if (parts_ > 1 && unrolledTrips_ && isLargeGpu())
       loadEarly();
     int64_t sharedBytes = 0;
     for (size_t number = 0; number < kernel_.reductions.size(); ++number) {
@@ -104,11 +104,8 @@ private:
     int64_t wanted = std::max(target.computeUnits * 512 / rows, steps / 256);
     if (kernel_.inner.vectorized && steps > 2) {
       int64_t subgroup = hasShuffles(target) ? target.subgroupSize : 16;
-      parts_ = steps <= 4 * subgroup ? std::min(subgroup, steps)
-                                     : std::max(subgroup, std::min(wanted, steps / 3));
-      if (const char *trips = getenv("TRIPS"); trips && steps > subgroup)
-        parts_ = std::max(subgroup, std::min(wanted / 2, (steps + atoi(trips) - 1) / atoi(trips)));
-    } else if (steps > kLargestWindow) {
+      parts_ = std::min(steps, std::max({subgroup, wanted / 2, steps / 256}));
+    } else if (steps > kLargestWindow || (steps >= 16 && wanted >= 16)) {
       parts_ = std::min({wanted, steps / 8, largest / 4});
     }
     parts_ = std::min(powerOfTwoAbove(parts_), largest);
@@ -132,9 +129,8 @@ private:
         return position.uses(along->number) && position.uses(tap->number);
       });
     });
-    int64_t spare =
-        typicalValue(kernel_.rows.count()) / kLanes /
-        (writer_.target().computeUnits * (getenv("DW") ? atoi(getenv("DW")) : kBusyInvocations));
+    int64_t spare = typicalValue(kernel_.rows.count()) / kLanes /
+                    (writer_.target().computeUnits * kBusyInvocations);
     int64_t run = std::min({spare, kLongestRun, typicalValue(along->operands[0]) / 2});
     if (overlaps && run >= 2 && tap->operands[0].constant() &&
         along->operands[0].range().upper > kLongestRun) {

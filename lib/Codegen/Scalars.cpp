@@ -188,6 +188,10 @@ std::string Block::symbolic(Expr expr, DType type) {
 }
 
 std::string Block::operation(Scalar scalar) {
+  for (size_t side = 0; side < 2 && scalar.op() == ScalarOp::Add; ++side)
+    if (Scalar term = scalar.operand(side);
+        term.op() == ScalarOp::Erf && scalar.operand(1 - side).constant() == 1)
+      return let("float", concat("onePlusErrorFunction(", value(term.operand(0)), ")"));
   std::vector<std::string> operands;
   for (Scalar operand : scalar->operands)
     operands.push_back(value(operand));

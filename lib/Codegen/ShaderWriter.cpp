@@ -158,7 +158,7 @@ std::string ShaderWriter::bindingDeclaration(size_t binding) const {
   for (auto [used, bytes] : views_)
     if (used == binding)
       text += concat("layout(binding = ", binding, ") ",
-                     !writes     ? (getenv("RESTRICT") ? "restrict readonly " : "readonly ")
+                     !writes     ? "readonly "
                      : coherent_ ? "coherent "
                                  : "",
                      "buffer Buffer", binding, "x", bytes, " { ",

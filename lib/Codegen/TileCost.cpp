@@ -21,14 +21,15 @@ struct Rates {
   /// How much slower 256 invocations are than a full unit.
   double lone;
 };
-constexpr Rates kMatrixRates{84, 41, 400, 800, 2900, 21, 7.4, 750, 70, 345, 850, 1.28};
+constexpr Rates kMatrixRates{110, 40, 170, 1600, 2800, 18.5, 5.5, 780, 100, 470, 900, 1.05};
 constexpr Rates kFloatRates{40, 41, 400, 96, 512, 96, 16, 600, 40, 100, 600, 1.28};
 /// For workgroup-wide matrices: factors on a slab's work and latency, and on the epilogue.
-constexpr double kWideWork = 2.17, kWideLatency = 0.57, kWideEpilogue = 0.89;
+constexpr double kWideWork = 1.8, kWideLatency = 0.58, kWideEpilogue = 1.07;
 
 constexpr double kRegisters = 65536, kSharedBytes = 49152;
-/// A kernel with more shared memory than this starts later by `kLargeSharedDelay` cycles.
-constexpr double kSmallSharedBytes = 31744, kLargeSharedDelay = 300;
+/// More shared memory than this delays a kernel's start, and leaves less cache for a window's
+/// overlapping loads. Both costs are in cycles, the second for each slab.
+constexpr double kSmallSharedBytes = 31744, kLargeSharedDelay = 330, kLargeSharedMisses = 160;
 
 double real(int64_t value) { return static_cast<double>(value); }
 double tilesIn(int64_t size, int64_t tile) {
@@ -51,7 +52,7 @@ double estimatedTime(const Tile &tile, const Problem &problem, const Target &tar
   double elementBytes = problem.fragment ? 2 : 4, fetched = (m + n) * k * elementBytes;
   double reread = (m * partsN + n * partsM) * k * elementBytes;
   double sharedBytes = real(needs.sharedVectors * 16);
-  double registers = std::min(24 + (m * n * partsK + fetched / 4) / threads, 255.0);
+  double registers = std::min(40 + 1.2 * (m * n * partsK + fetched / 4) / threads, 255.0);
   double reserved = 1024 + (tile.wide ? std::min(fetched, 8192.0) : 0);
   double resident = std::clamp(std::floor(std::min(kRegisters / (registers * threads),
                                                    kSharedBytes / (sharedBytes + reserved))),
@@ -64,6 +65,8 @@ double estimatedTime(const Tile &tile, const Problem &problem, const Target &tar
   double epilogue = m * n * (tile.wide ? kWideEpilogue : 1);
   double slabLatency = std::hypot(rates.slabLatency, rates.lone * work * 256 / threads) +
                        (tile.slabs == 1 ? rates.barrier : 0);
+  if (problem.slides && sharedBytes > kSmallSharedBytes)
+    slabLatency += kLargeSharedMisses;
   double busy = slabs * work + epilogue * (3 + partsK) / rates.results;
   double alone = slabs * slabLatency * (tile.wide ? kWideLatency : 1) +
                  epilogue / 4 / threads * rates.resultLatency + rates.start;

@@ -93,14 +93,12 @@ TileNeeds needsOf(const Tile &tile, const Problem &problem, const Target &target
   return needs;
 }
 
-int64_t wideBandRows(int64_t m, int64_t n) {
-  return std::min(m, (getenv("BAND") ? atoi(getenv("BAND")) : 4096) / n);
-}
+int64_t wideBandRows(int64_t m, int64_t n) { return std::min(m, 4096 / n); }
 
 int64_t wideBandVectors(int64_t m, int64_t n) { return wideBandRows(m, n) * (n / 4 + 2); }
 
 bool hasWideMatrices(const Target &target) {
-  return !getenv("NOWIDE") && target.has(format::kCooperativeMatrix2) && fragmentFor(target) &&
+  return target.has(format::kCooperativeMatrix2) && fragmentFor(target) &&
          target.subgroupSize == 32 && largestWorkgroup(target) == 256 &&
          target.maxComputeSharedMemorySize >= 32768;
 }
@@ -134,9 +132,6 @@ Tile chooseTile(const Problem &problem, const Target &target, std::optional<size
   if (tiles.empty())
     fail(ErrorKind::Unsupported, "the target ", target.name,
          " allows too few invocations or too little shared memory for a matrix product");
-  for (const Tile &tile : tiles)                            // KNOB
-    if (getenv("TILE") && toString(tile) == getenv("TILE")) // KNOB
-      return tile;                                          // KNOB
   if (auto measured = target.tuning.find(toString(problem));
       !rank && measured != target.tuning.end())
     for (const Tile &tile : tiles)

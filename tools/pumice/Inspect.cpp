@@ -1,4 +1,5 @@
 #include "Command.h"
+#include "pumice/format/features.h"
 
 #include "gpu/Requirements.h"
 #include "program/Expressions.h"
@@ -54,8 +55,11 @@ private:
 
   void printRequirements() const {
     printLine(0, "requires");
-    printLine(1, engine::usesGpu(program_) ? "Vulkan 1.1" : "no GPU");
-    for (const std::string &feature : engine::requiredFeatures(program_))
+    auto features = engine::requiredFeatures(program_);
+    printLine(1, !engine::usesGpu(program_)                       ? "no GPU"
+                 : features.contains(format::kCooperativeMatrix2) ? "Vulkan 1.3"
+                                                                  : "Vulkan 1.1");
+    for (const std::string &feature : features)
       printLine(1, feature);
     if (const fb::Requirements *requirements = program_.requirements()) {
       for (const fb::MatrixShape *shape : list(requirements->matrix_shapes()))

@@ -118,6 +118,14 @@ float errorFunction(float x) {
   return abs(x) < 0.4 ? series : copySign(1.0 - errorComplement(abs(x)), x);
 }
 
+// GELU's factor, at a third of the cost. The polynomial fits -log2(erfc(x)), to 8e-8 of the result.
+float onePlusErrorFunction(float x) {
+  float a = abs(x);
+  float tail = exp2(-a * (1.6279099 + a * (0.918396533 + a * (0.148580284 + a * (-0.0284787015 +
+               a * (0.00104034485 + a * (0.00132238172 + a * (-0.000392717333 + a * 3.87988106e-5))))))));
+  return x < 0.0 ? tail : 2.0 - tail;
+}
+
 float power(float base, float exponent) {
   if (exponent == 0.0 && !isNan(exponent) || base == 1.0 && !isNan(base))
     return 1.0;

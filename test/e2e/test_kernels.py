@@ -1,0 +1,92 @@
+"""The forms that kernels take on a large GPU, their tiles, and the commands that time them."""
+
+import json
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+
+HALF_TOLERANCE = 4e-3
+
+
+@pytest.fixture
+def large_gpu(pumice):
+    """Writes this device's target file, with many compute units and the given tiles."""
+
+    def write(tuning=None):
+        target = json.loads(pumice("devices", "--json").stdout)
+        path = pumice.folder / "large.json"
+        path.write_text(json.dumps(target | {"computeUnits": 132, "tuning": tuning or {}}))
+        return path
+
+    return write
+
+
+class GatedBlock(nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm(72)
+        nn.init.normal_(self.norm.weight)
+        self.gate, self.up, self.down = nn.Linear(72, 90), nn.Linear(72, 90), nn.Linear(90, 72)
+
+    def forward(self, x):
+        normed = self.norm(x)
+        return x + self.down(nn.functional.gelu(self.gate(normed)) * self.up(normed))
+
+
+def profile(pumice, program, call):
+    arguments = [program, *pumice.save_calls([call]), "--iterations", 1, "--profile", "--json"]
+    return json.loads(pumice("bench", *arguments).stdout)["profile"]
+
+
+@pytest.mark.parametrize(("norm", "large"), [(nn.RMSNorm, True), (nn.LayerNorm, False)])
+def test_a_norm_and_a_gate_cost_no_dispatch_at_few_rows(pumice, large_gpu, norm, large):
+    model = GatedBlock(norm)
+    calls = [(torch.randn(rows, 72),) for rows in (5, 1, 2, 3, 1)]
+    archive = pumice.export(model, calls[0], ({0: Dim("rows", min=1, max=40)},))
+    program = pumice.lower(archive, "--target", large_gpu() if large else "generic").program
+    pumice.compare(program, model, calls)
+    assert [len(profile(pumice, program, calls[index])) for index in (2, 3)] == [2, 4]
+
+
+class ResidualConvolution(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(12, 52, 3, padding=1)
+
+    def forward(self, x, residual):
+        return (self.convolution(x) + residual).relu().mean((2, 3))
+
+
+def test_tune_times_tiles_and_lower_takes_the_fastest(pumice, large_gpu):
+    model, call = ResidualConvolution(), (torch.randn(1, 12, 7, 9), torch.randn(1, 52, 7, 9))
+    archive = pumice.export(model, call)
+    flags = ["--precision", "fp16", "--target"]
+    done = pumice(
+        "tune", archive, "--candidates", 3, "-o", "tuned.json", "--json", *flags, large_gpu()
+    )
+    timings = json.loads(done.stdout)["timings"]
+    assert len({timing["tile"] for timing in timings}) == 3
+    fastest = min(timings, key=lambda timing: timing["microseconds"])
+    tuned = json.loads((pumice.folder / "tuned.json").read_text())
+    assert tuned["tuning"] == {fastest["problem"]: fastest["tile"]}
+
+    # Sides of three fragments, several bands of results, split sums, and both kinds of buffering.
+    for tile in ("48x48x16/2x2x1/2", "96x16x32/2x1x2/1", "32x96x8/2x4x1/1"):
+        program = pumice.lower(archive, *flags, large_gpu({fastest["problem"]: tile})).program
+        pumice.compare(program, model, [call], HALF_TOLERANCE)
+        row = next(row for row in profile(pumice, program, call) if tile in row["kernel"])
+        assert "conv2d" in row["nodes"]
+        assert row["flops"] == 2 * 7 * 9 * 52 * 12 * 3 * 3
+
+
+def test_gelu_keeps_its_tails_and_special_values(pumice):
+    special = torch.tensor([torch.nan, torch.inf, 1e30, -1e30, 0.0])
+    model, calls = nn.GELU(), [(torch.linspace(-9, 9, 2001),), (special,)]
+    archive = pumice.export(model, calls[0], ({0: Dim("count")},))
+    for call, result in zip(calls, pumice.run(pumice.lower(archive).program, calls), strict=True):
+        expected = model(call[0].double()).float()
+        torch.testing.assert_close(
+            torch.from_numpy(result["output_0"]), expected, equal_nan=True, rtol=1e-6, atol=1e-6
+        )
