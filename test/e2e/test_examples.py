@@ -8,18 +8,22 @@ import torch
 from harness import ROOT, assert_matches, cosine, eager_results
 
 
-def check_both_precisions(pumice, archive, module, calls, most_dispatches):
-    expected = [results["output_0"] for results in eager_results(module, calls)]
-    for precision in ("fp32", "fp16"):
-        flags = ["--target", "native", "--precision", precision, "--require-gpu"]
-        lowered = pumice.lower(archive, *flags)
-        assert lowered.report.placements == ["gpu"]
-        assert lowered.report["dispatches"] <= most_dispatches
-        for results, wanted in zip(pumice.run(lowered.program, calls), expected, strict=True):
-            if precision == "fp32":
-                assert_matches(results["output_0"], wanted, 1e-4)
-            else:
-                assert cosine(results["output_0"], wanted) >= 0.9999
+# Lavapipe takes minutes to compile and emulate the matrix units for a whole model.
+@pytest.fixture(params=["fp32", pytest.param("fp16", marks=pytest.mark.slow)])
+def precision(request):
+    return request.param
+
+
+def check_on_gpu(pumice, archive, module, calls, precision, most_dispatches):
+    lowered = pumice.lower(archive, "--target", "native", "--precision", precision, "--require-gpu")
+    assert lowered.report.placements == ["gpu"]
+    assert lowered.report["dispatches"] <= most_dispatches
+    pairs = zip(pumice.run(lowered.program, calls), eager_results(module, calls), strict=True)
+    for actual, expected in pairs:
+        if precision == "fp32":
+            assert_matches(actual["output_0"], expected["output_0"], 1e-4)
+        else:
+            assert cosine(actual["output_0"], expected["output_0"]) >= 0.9999
 
 
 def test_demo_reads_digits():
@@ -30,16 +34,16 @@ def test_demo_reads_digits():
 
 
 @pytest.mark.network
-def test_resnet18_matches_pytorch(pumice):
+def test_resnet18_matches_pytorch(pumice, precision):
     import classify
 
     model = classify.load_model()
     call = (classify.load_image(model, classify.CAT),)
-    check_both_precisions(pumice, pumice.export(model, call), model, [call], most_dispatches=30)
+    check_on_gpu(pumice, pumice.export(model, call), model, [call], precision, most_dispatches=30)
 
 
 @pytest.mark.network
-def test_minilm_traced_at_8_tokens_matches_pytorch_at_other_lengths(pumice):
+def test_minilm_traced_at_8_tokens_matches_pytorch_at_other_lengths(pumice, precision):
     import rank
 
     def tokens(*lengths):
@@ -50,7 +54,7 @@ def test_minilm_traced_at_8_tokens_matches_pytorch_at_other_lengths(pumice):
     archive = pumice.folder / "minilm.pt2"
     torch.export.save(rank.export(embedder), archive)
     calls = [tokens(1), tokens(37, 20, 3), tokens(512)]
-    check_both_precisions(pumice, archive, embedder, calls, most_dispatches=60)
+    check_on_gpu(pumice, archive, embedder, calls, precision, most_dispatches=60)
 
 
 @pytest.mark.network
