@@ -35,14 +35,18 @@ def distinct(rows: list[Row], key: str) -> list[str]:
     return list(dict.fromkeys(row[key] for row in rows if key in row))
 
 
+def cell(suite: str, row: Row) -> str:
+    if "failure" not in row:
+        return CELLS[suite](row)
+    return f"fails after {row['cpu_seconds']:.0f} s" if "cpu_seconds" in row else "fails"
+
+
 def table(suite: str, rows: list[Row]) -> str:
     peers = distinct(rows, "peer")
     lines = [["Model", *(PEERS[peer][0] for peer in peers)], ["---", *["--:"] * len(peers)]]
     for model in distinct(rows, "model"):
         own = {row["peer"]: row for row in rows if row["model"] == model}
-        cells = {
-            peer: "fails" if "failure" in row else CELLS[suite](row) for peer, row in own.items()
-        }
+        cells = {peer: cell(suite, row) for peer, row in own.items()}
         weights = [f" ({row['weights_mb']:.0f} MB)" for row in own.values() if "weights_mb" in row]
         lines.append([f"`{model}`{''.join(weights[:1])}", *(cells.get(peer, "") for peer in peers)])
     facts = [fact for key in ("device", "processor", "version") for fact in distinct(rows, key)]
