@@ -94,7 +94,7 @@ int main(int argc, char **argv) {
   check(pumice_instance_set_output_buffer(instance, 0, buffer, RESULT_OFFSET,
                                           BUFFER_SIZE - RESULT_OFFSET));
   check(pumice_instance_run(instance));
-  printDigit(program, (const float *)mapped + RESULT_OFFSET / sizeof(float));
+  printDigit(program, (const float *)((const char *)mapped + RESULT_OFFSET));
 
   pumice_instance_destroy(instance);
   pumice_program_destroy(program);

@@ -205,8 +205,8 @@ std::string detailsText(const Report &report, bool colour) {
   if (!report.device.refusedFusions.empty())
     out.heading("Not fused");
   for (const RefusedFusion &fusion : report.device.refusedFusions)
-    out.line("  ", fusion.consumer, fusion.consumer.empty() ? "" : ", which reads ", fusion.producer,
-             ": ", fusion.reason);
+    out.line("  ", fusion.consumer, fusion.consumer.empty() ? "" : ", which reads ",
+             fusion.producer, ": ", fusion.reason);
   return out.take();
 }
 
