@@ -147,7 +147,8 @@ private:
     }
     if (dequantizes(map))
       return true;
-    if (feedsProduct)
+    // Where a kernel can end by quantizing, it stores a quarter of the bytes.
+    if (feedsProduct || (hosted_[id] && isInteger(map.dtype) && byteSize(map.dtype) == 1))
       return false;
     double repeats = evaluated / sizeOf(map.shape) - 1;
     if (repeats < 0.01)

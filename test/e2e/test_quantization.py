@@ -56,6 +56,16 @@ def test_a_convolution_pads_with_the_zero_point(pumice, storage):
     pumice.check(Int8Convolution(), calls, tolerance=ONE_STEP, flags=["--storage", storage])
 
 
+def test_activations_between_quantized_layers_stay_bytes(pumice):
+    class Residual(nn.ModuleList):
+        def forward(self, x):
+            return through_int8(self[0](x) + self[1](x), 0.04, 0).mean((2, 3))
+
+    archive = pumice.export(Residual([Int8Convolution(), Int8Convolution()]), (randn(1, 6, 9, 9),))
+    tensors = pumice.lower(archive).report["tensors"]
+    assert {tensor["dtype"] for tensor in tensors if tensor["role"] == "activation"} == {"i8"}
+
+
 class Int8Layers(nn.Module):
     """Its sums pass 2**24, which single precision would round."""
 

@@ -14,7 +14,8 @@ const Op kIdentity(
          "positive(Tensor self) -> Tensor", "data(Tensor self) -> Tensor",
          "real(Tensor self) -> Tensor", "conj(Tensor self) -> Tensor",
          "conj_physical(Tensor self) -> Tensor", "resolve_conj(Tensor self) -> Tensor",
-         "resolve_neg(Tensor self) -> Tensor"}),
+         "resolve_neg(Tensor self) -> Tensor",
+         "prims::copy_strided(Tensor a, SymInt[] stride) -> Tensor"}),
     {}, [](Builder &, const Tensor &self) { return self; });
 
 const Op kTo(

@@ -306,6 +306,11 @@ def strided(draw):
     }
 
 
+@recipe(r"prims\.copy_strided")
+def copy_strided(draw):
+    return {"stride": torch.empty(draw.shape[::-1]).stride()[::-1]}
+
+
 @recipe(r"_reshape_alias")
 def reshape_alias(draw):
     return {"size": draw.shape[::-1], "stride": torch.empty(draw.shape[::-1]).stride()}
