@@ -130,8 +130,12 @@ Expr symbolic::intern(ExprNode node) {
   bound(node);
   // An indirect index stays, because computing it may be what fails the call.
   bool saturated = node.range.lower == Interval::kNoUpper || node.range.upper == Interval::kNoLower;
-  // So does a loop that may be empty, or it would run once.
-  bool mayNotRun = node.kind == ExprKind::Variable && node.operands[0] != 1;
+  // So does a loop that may be empty, or it would run once; and so must its multiples, to cancel
+  // it.
+  bool mayNotRun =
+      node.kind == ExprKind::Variable
+          ? node.operands[0] != 1
+          : node.variables != 0 && (node.kind == ExprKind::Sum || node.kind == ExprKind::Product);
   if (!node.isReal && !node.hasIndirect && !saturated && !mayNotRun &&
       node.range.lower == node.range.upper)
     return node.range.lower;

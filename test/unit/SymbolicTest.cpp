@@ -238,5 +238,11 @@ TEST_CASE("a reshape and its inverse cancel at symbolic sizes", "[symbolic]") {
   CHECK_FALSE(provablyDivisible(product(shape), 4));
 }
 
+TEST_CASE("the variable of a loop that runs at most once still cancels", "[symbolic]") {
+  Expr once = Expr::variable(0, Expr::symbol("maybe", {0, 1})), other = Expr::variable(1, 3);
+  REQUIRE((once + other) + (-once) == other);
+  CHECK_FALSE(isEqual(once, other).constant());
+}
+
 } // namespace
 } // namespace pumice
