@@ -21,6 +21,11 @@ def load_model() -> torch.nn.Module:
     return transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
 
 
+def sensitive_modules(module: torch.nn.Module) -> list[str]:
+    """The projections that lose most at 4 bits. They hold about a fifth of the weights."""
+    return [name for name, _ in module.named_modules() if name.endswith(("v_proj", "down_proj"))]
+
+
 def prompt_tokens(tokenizer: transformers.PreTrainedTokenizerBase, question: str) -> list[int]:
     messages = [{"role": "user", "content": question}]
     return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
@@ -47,11 +52,13 @@ def main() -> None:
     prompt = prompt_tokens(tokenizer, options.question)
     if len(prompt) > CAPACITY:
         parser.error(f"the question takes {len(prompt)} tokens, and the cache holds {CAPACITY}")
+    decoder = Decoder(load_model(), CAPACITY)
     program = pumice.lower(
-        Decoder(load_model(), CAPACITY).export(),
+        decoder.export(),
         target="native",
         precision=options.precision,
         quantize=options.quantize,
+        int8_modules=sensitive_modules(decoder) if options.quantize == "int4" else [],
         require_gpu=True,
     )
     print(f"Device: {program.device}\n")

@@ -8,7 +8,7 @@ from typing import Literal
 
 import torch
 import transformers
-from chat import CAPACITY, MODEL, QUESTION, generate, load_model, prompt_tokens
+from chat import CAPACITY, MODEL, QUESTION, generate, load_model, prompt_tokens, sensitive_modules
 from decoder import Decoder
 from torch import Tensor, nn
 
@@ -16,7 +16,6 @@ import pumice
 
 PASSAGE = Path(__file__).with_name("gettysburg.txt")
 GREEDY_TOKENS = 64
-Quantization = Literal["int8", "int4"] | None
 
 
 @dataclass
@@ -40,29 +39,45 @@ def greedy_tokens(model: nn.Module) -> tuple[list[int], list[int]]:
     """Pumice's answer and PyTorch's. Neither stops at the end of the answer."""
     prompt = prompt_tokens(transformers.AutoTokenizer.from_pretrained(MODEL), QUESTION)
     program = pumice.lower(Decoder(model, CAPACITY).export(), target="native", require_gpu=True)
+    ids = torch.tensor([prompt])
+    # Without a mask, `generate` would take the prompt's end-of-turn tokens for padding.
     expected = model.generate(
-        torch.tensor([prompt]), do_sample=False, max_new_tokens=GREEDY_TOKENS, eos_token_id=None
+        ids,
+        attention_mask=torch.ones_like(ids),
+        do_sample=False,
+        max_new_tokens=GREEDY_TOKENS,
+        eos_token_id=None,
     )
     actual = itertools.islice(generate(program, prompt), GREEDY_TOKENS)
     return list(actual), expected[0, len(prompt) :].tolist()
 
 
 @torch.no_grad()
-def qualities(model: nn.Module) -> tuple[float, dict[Quantization, Quality]]:
+def qualities(model: nn.Module) -> tuple[float, dict[str, Quality]]:
     """PyTorch's perplexity on the passage, and that of each kind of program."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     ids = tokenizer(PASSAGE.read_text().strip(), return_tensors="pt")["input_ids"]
     scorer = Perplexity(model).eval()
     exported = torch.export.export(scorer, (ids,))
 
-    def measure(quantize: Quantization) -> Quality:
-        program = pumice.lower(exported, target="native", quantize=quantize, require_gpu=True)
+    def measure(quantize: Literal["int8", "int4"] | None, int8_modules: list[str]) -> Quality:
+        program = pumice.lower(
+            exported,
+            target="native",
+            quantize=quantize,
+            int8_modules=int8_modules,
+            require_gpu=True,
+        )
         with tempfile.TemporaryDirectory() as folder:
             program.save(path := Path(folder) / "model.pumice")
             return Quality(float(program(ids)), path.stat().st_size)
 
-    kinds: list[Quantization] = [None, "int8", "int4"]
-    return float(scorer(ids)), {kind: measure(kind) for kind in kinds}
+    return float(scorer(ids)), {
+        "fp32": measure(None, []),
+        "int8": measure("int8", []),
+        "int4": measure("int4", []),
+        "int4 and int8": measure("int4", sensitive_modules(scorer)),
+    }
 
 
 def main() -> None:
@@ -73,9 +88,9 @@ def main() -> None:
     reference, measured = qualities(model)
     print(f"PyTorch: perplexity {reference:.3f}")
     for kind, quality in measured.items():
-        size = quality.file_bytes / measured[None].file_bytes
+        size = quality.file_bytes / measured["fp32"].file_bytes
         print(
-            f"{kind or 'fp32'}: perplexity {quality.perplexity:.3f} "
+            f"{kind}: perplexity {quality.perplexity:.3f} "
             f"({quality.perplexity / reference - 1:+.1%}), "
             f"{quality.file_bytes / 1e6:.0f} MB ({size:.2f} of fp32)"
         )

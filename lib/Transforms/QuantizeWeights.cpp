@@ -222,34 +222,47 @@ bool liesWithin(const std::string &name, const std::string &path) {
 
 struct Candidate {
   size_t axis;
-  NodeId source;
+  /// The nodes that use it as a matrix or a table.
+  std::vector<NodeId> sources;
+  bool needsInt8 = false;
 };
+
+/// The candidates that lie in, or are used in, the modules that `flag` names.
+std::set<ValueId> weightsInModules(const Graph &graph, const std::map<ValueId, Candidate> &weights,
+                                   const std::vector<std::string> &paths, std::string_view flag) {
+  std::set<ValueId> found;
+  for (const std::string &path : paths) {
+    bool matched = false;
+    auto isWithin = [&](NodeId node) { return liesWithin(graph.nodes[node].module, path); };
+    for (const auto &[id, candidate] : weights)
+      if (liesWithin(graph[id].name, path) || std::ranges::any_of(candidate.sources, isWithin)) {
+        found.insert(id);
+        matched = true;
+      }
+    if (!matched)
+      fail(ErrorKind::Usage, flag, " ", path,
+           ": no linear layer or embedding lies in that module; give a path as named_modules() "
+           "prints it");
+  }
+  return found;
+}
 
 std::map<ValueId, Candidate> chooseWeights(const Graph &graph, const Quantization &quantization) {
   std::map<ValueId, Candidate> chosen;
-  std::set<ValueId> excluded;
-  std::set<std::string> idle(quantization.excludedModules.begin(),
-                             quantization.excludedModules.end());
   std::vector<bool> isConstant = graph.constantValues();
   for (ValueId id : graph.liveValues()) {
     const Value &user = graph[id];
     std::optional<MatrixUse> use =
         isConstant[id] || user.sources.empty() ? std::nullopt : matrixUse(graph, user);
-    if (!use)
-      continue;
-    chosen.try_emplace(use->weight, use->axis, user.sources.back());
-    for (const std::string &path : quantization.excludedModules)
-      if (liesWithin(graph.nodes[user.sources.back()].module, path) ||
-          liesWithin(graph[use->weight].name, path)) {
-        excluded.insert(use->weight);
-        idle.erase(path);
-      }
+    if (use)
+      chosen.try_emplace(use->weight, use->axis)
+          .first->second.sources.push_back(user.sources.back());
   }
-  if (!idle.empty())
-    fail(ErrorKind::Usage, "--no-quantize-module ", *idle.begin(),
-         ": no linear layer or embedding lies in that module; give a path as named_modules() "
-         "prints it");
-  std::erase_if(chosen, [&](const auto &entry) { return excluded.contains(entry.first); });
+  for (ValueId id : weightsInModules(graph, chosen, quantization.int8Modules, "--int8-module"))
+    chosen.at(id).needsInt8 = true;
+  for (ValueId id :
+       weightsInModules(graph, chosen, quantization.excludedModules, "--no-quantize-module"))
+    chosen.erase(id);
   if (chosen.empty())
     fail(ErrorKind::Usage, "--quantize would have no effect: the model has no linear layer or "
                            "embedding with float weights that may be quantized");
@@ -260,15 +273,15 @@ std::map<ValueId, Candidate> chooseWeights(const Graph &graph, const Quantizatio
 
 void quantizeWeights(Graph &graph, const Quantization &quantization) {
   Builder b(graph);
-  for (auto [id, candidate] : chooseWeights(graph, quantization)) {
+  for (const auto &[id, candidate] : chooseWeights(graph, quantization)) {
     Value original = graph[id];
-    b.setSource(candidate.source);
+    b.setSource(candidate.sources[0]);
     WeightGroups groups(b, Tensor(graph, graph.add(original)), candidate.axis,
                         quantization.groupSize);
-    Scalar decoded = quantization.format == WeightFormat::Int8 ? encodeInt8(groups, original.name)
-                                                               : encodeInt4(groups, original.name);
+    bool isInt8 = candidate.needsInt8 || quantization.format == WeightFormat::Int8;
+    Scalar decoded = isInt8 ? encodeInt8(groups, original.name) : encodeInt4(groups, original.name);
     graph[id] = mapLike(original, original.dtype, original.shape, cast(decoded, original.dtype));
-    graph[id].sources = {candidate.source};
+    graph[id].sources = {candidate.sources[0]};
   }
 }
 

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     quantize: Literal["int8", "int4"] | None
     group_size: int | None
     no_quantize_modules: Sequence[str]
+    int8_modules: Sequence[str]
 
 
 def flags_of(options: Options) -> list[str]:

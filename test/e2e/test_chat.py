@@ -43,7 +43,7 @@ def test_quantized_smollm2_is_small_and_nearly_as_good():
     import quality
 
     reference, measured = quality.qualities(quality.load_model())
-    assert measured[None].perplexity == pytest.approx(reference, rel=1e-4)
+    assert measured["fp32"].perplexity == pytest.approx(reference, rel=1e-4)
     assert measured["int8"].perplexity <= 1.02 * reference
-    assert measured["int4"].perplexity <= 1.25 * reference
-    assert measured["int4"].file_bytes <= 0.2 * measured[None].file_bytes
+    assert measured["int4 and int8"].perplexity <= 1.25 * reference
+    assert measured["int4 and int8"].file_bytes <= 0.2 * measured["fp32"].file_bytes

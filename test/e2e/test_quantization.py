@@ -170,6 +170,12 @@ def test_weights_on_the_grid_lose_nothing(pumice, storage):
     pumice.check(layer, rows(77), ROWS, flags=flags)
 
 
+def test_a_module_can_have_8_bits_among_4(pumice):
+    archive = pumice.export(nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)), (randn(2, 64),))
+    report = pumice.lower(archive, "--quantize", "int4", "--int8-module", "1").report
+    assert {"0.weight.int4", "1.weight.int8"} <= {tensor["name"] for tensor in report["tensors"]}
+
+
 def test_verify_reports_the_cost_and_modules_can_be_left_out(pumice):
     archive = pumice.export(TiedModel(), TOKENS[0])
 
@@ -186,6 +192,7 @@ def test_verify_reports_the_cost_and_modules_can_be_left_out(pumice):
     ("flags", "message"),
     [
         (["--group-size", 32], "without --quantize"),
+        (["--quantize", "int8", "--int8-module", "0"], "without --quantize int4"),
         (["--quantize", "int4", "--group-size", 12], "multiple of 8"),
         (["--quantize", "int8", "--no-quantize-module", "1"], "no linear layer or embedding lies"),
         (["--quantize", "int8", "--no-quantize-module", "0"], "would have no effect"),

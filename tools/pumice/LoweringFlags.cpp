@@ -38,6 +38,8 @@ void LoweringFlags::declare(Parameters &parameters) {
   parameters.add(
       unquantizedModules_,
       {"--no-quantize-module", "Leaves a module's weights out of --quantize. Repeatable", "PATH"});
+  parameters.add(int8Modules_, {"--int8-module",
+                                "Gives a module 8 bits under --quantize int4. Repeatable", "PATH"});
   parameters.add(storage_, {.names = "--storage",
                             .help = "auto follows the target. texture means wherever one is sure "
                                     "to fit",
@@ -68,10 +70,13 @@ std::optional<Quantization> LoweringFlags::quantization() const {
   if (!weightFormat_ && (groupSize_ || !unquantizedModules_.empty()))
     fail(ErrorKind::Usage, groupSize_ ? "--group-size" : "--no-quantize-module",
          " has no effect without --quantize");
+  if (weightFormat_ != "int4" && !int8Modules_.empty())
+    fail(ErrorKind::Usage, "--int8-module has no effect without --quantize int4");
   if (!weightFormat_)
     return std::nullopt;
   Quantization result{.format = weightFormat_ == "int4" ? WeightFormat::Int4 : WeightFormat::Int8,
-                      .excludedModules = unquantizedModules_};
+                      .excludedModules = unquantizedModules_,
+                      .int8Modules = int8Modules_};
   result.groupSize = groupSize_.value_or(result.groupSize);
   if (result.groupSize % Quantization::kGroupAlignment != 0)
     fail(ErrorKind::Usage, "--group-size takes a multiple of ", Quantization::kGroupAlignment,

@@ -33,6 +33,7 @@ private:
   std::optional<std::string> weightFormat_;
   std::optional<int64_t> groupSize_;
   std::vector<std::string> unquantizedModules_;
+  std::vector<std::string> int8Modules_;
   LoweringOptions lowering_;
   bool requireGpu_ = false;
 };
