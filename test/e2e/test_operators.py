@@ -76,6 +76,20 @@ def test_logarithms_of_whole_powers_are_whole(pumice):
     pumice.check(lambda x, y: (x.log2(), y.log10()), [call], tolerance=0)
 
 
+def test_corners_of_pytorchs_definitions(pumice):
+    def corners(words, x, halves):
+        return (
+            words.view(torch.bool).int(),
+            torch.trapezoid(x[0], x),
+            torch.unique_consecutive(words, dim=0),
+            halves.logit(1e-5),
+            halves.histc(),
+        )
+
+    call = (torch.tensor([256, 256, 1]), randn(2, 2), randn(80).bfloat16())
+    pumice.check(corners, [call], tolerance=1e-2)
+
+
 def test_special_functions_over_their_domains(pumice):
     def specials(x, p):
         special = torch.special

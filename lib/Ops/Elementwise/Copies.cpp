@@ -55,7 +55,7 @@ Scalar bitsOf(Scalar element, DType dtype) {
 
 Scalar elementFrom(Scalar bits, DType dtype) {
   if (!isFloating(dtype))
-    return bits;
+    return dtype == DType::Bool ? bits & 0xff : bits;
   Scalar word = cast(bits, dtype == DType::F64 ? DType::I64 : DType::I32);
   return bitcast(dtype == DType::BF16 ? word << 16 : word);
 }

@@ -116,9 +116,10 @@ const Op kEntr = realUnary({"special_entr"}, [](Scalar x) {
 const Op kLogit(spell({"logit", "special_logit"}, {"(Tensor self, float? eps=None) -> Tensor"}),
                 {outputDTypes(0, kFloats)},
                 [](Builder &b, const Tensor &self, std::optional<double> eps) {
-                  return mapElements(b, self, floatingType(self.dtype()), [&](Scalar x) {
+                  DType dtype = floatingType(self.dtype());
+                  return mapElements(b, self, dtype, [&](Scalar x) {
                     if (eps && *eps >= 0)
-                      x = select(isLess(x, *eps), *eps, min(x, 1 - *eps));
+                      x = cast(select(isLess(x, *eps), *eps, min(x, 1 - *eps)), dtype);
                     return log(x / (1 - x));
                   });
                 });

@@ -68,7 +68,9 @@ Tensors uniqueConsecutive(Builder &b, const Tensor &self, bool inverse, bool cou
                           std::optional<int64_t> dim) {
   require(!dim || self.rank() == 1, "dim is given for a tensor of rank ", self.rank(),
           "; only elements are compared, not slices");
-  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse, counts);
+  // Along a dim, PyTorch gives every result.
+  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse || dim.has_value(),
+                  counts || dim.has_value());
 }
 const Op kUniqueConsecutive("unique_consecutive(Tensor self, bool return_inverse=False, "
                             "bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)",
@@ -126,7 +128,10 @@ Tensor histogram(Builder &b, const Tensor &self, Expr bins, double lowest, doubl
       Combine::Sum, {bins}, DType::I32,
       [](const Index &) { return Scalar::integer(0, DType::I32); }, self.shape(),
       [&](const Index &at) {
-        Scalar bin = (self(at) - low) * Scalar::of(bins, low.type()) / (high - low);
+        // Rounding at each step moves halves between bins, as it does in PyTorch.
+        auto rounded = [&](Scalar x) { return cast(x, self.dtype()); };
+        Scalar scaled = rounded(rounded(self(at) - low) * rounded(Scalar::of(bins, low.type())));
+        Scalar bin = rounded(scaled / rounded(high - low));
         return Builder::Update{{indirectIndex(cast(floor(bin), DType::I32), bins)},
                                Scalar::integer(1, DType::I32),
                                isAtMost(low, self(at)) & isAtMost(self(at), high)};

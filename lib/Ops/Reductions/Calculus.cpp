@@ -42,6 +42,8 @@ Tensor along(Builder &b, const Tensor &vector, int64_t dim, size_t rank) {
 
 /// `spacing` is the sample points, or the distance between them.
 Tensor trapezoid(Builder &b, const Tensor &y, const Operand &spacing, int64_t dim) {
+  // PyTorch counts it from y's front, even in points of a higher rank.
+  dim = static_cast<int64_t>(wrapAxis(dim, y.rank()));
   DType dtype = floatingType(resultType({y, spacing}));
   DType wide = computeType(dtype);
   Operand widths = spacing;
@@ -94,13 +96,11 @@ Tensor slopeAlong(Builder &b, const Tensor &self, const Operand &spacing, size_t
   });
 }
 
-Tensors gradient(Builder &b, const Tensor &self, const Operands &spacings, Ints dims,
-                 int64_t edgeOrder) {
+Tensors gradient(Builder &b, const Tensor &self, const Operands &spacings,
+                 const std::optional<Ints> &dims, int64_t edgeOrder) {
   require(edgeOrder == 1 || edgeOrder == 2, "edge_order is ", edgeOrder);
-  if (dims.empty())
-    dims = firstAxes(self.rank());
   Tensors slopes;
-  for (int64_t dim : dims) {
+  for (int64_t dim : dims.value_or(firstAxes(self.rank()))) {
     Operand spacing =
         spacings.empty() ? Number{1} : spacings.at(spacings.size() == 1 ? 0 : slopes.size());
     slopes.push_back(slopeAlong(b, self, spacing, wrapAxis(dim, self.rank()), edgeOrder));

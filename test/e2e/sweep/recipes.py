@@ -311,6 +311,21 @@ def copy_strided(draw):
     return {"stride": torch.empty(draw.shape[::-1]).stride()[::-1]}
 
 
+@recipe(r"isin")
+def membership(_):
+    return {"assume_unique": False}
+
+
+@recipe(r"sym_constrain_range")
+def whole_size(draw):
+    return {"size": draw.randint(0, 3)}
+
+
+@recipe(r"soft_margin_loss")
+def signs(draw):
+    return {"target": draw.tensor(draw.shape).sign(), "self": draw.tensor(draw.shape)}
+
+
 @recipe(r"_reshape_alias")
 def reshape_alias(draw):
     return {"size": draw.shape[::-1], "stride": torch.empty(draw.shape[::-1]).stride()}
