@@ -52,7 +52,10 @@ Scalar identityOf(Combine combine, DType dtype) {
     return Scalar::real(lowest ? -INFINITY : INFINITY, type);
   if (type == DType::Bool)
     return Scalar::boolean(!lowest);
-  int64_t largest = type == DType::I32 ? INT32_MAX : INT64_MAX;
+  // Within the range of `dtype`, since a scatter stores it.
+  if (dtype == DType::U8)
+    return Scalar::integer(lowest ? 0 : UINT8_MAX, type);
+  int64_t largest = INT64_MAX >> (64 - 8 * byteSize(dtype));
   return Scalar::integer(lowest ? -largest - 1 : largest, type);
 }
 

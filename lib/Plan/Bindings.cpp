@@ -61,8 +61,8 @@ private:
       if (window.begin == 0 && window.end == storage.bytes) {
         if (!plan_.buffers[storage.resource].size.constant())
           return binding;
-        window.end = std::min(upperBound(max(roundUp(storage.bytes, 16), 16)).value_or(0),
-                              target_.maxStorageBufferRange);
+        window.end = std::min({upperBound(max(roundUp(storage.bytes, 16), 16)).value_or(0),
+                               bytesAtBound(storage), target_.maxStorageBufferRange});
       }
       Expr begin = storage.offset + window.begin, end = storage.offset + window.end;
       binding.begin = binding.end ? min(binding.begin, begin) : begin;

@@ -18,10 +18,6 @@ bool overlapInTime(const Storage &a, const Storage &b) {
 Expr reservedBytes(const Storage &storage) {
   return max(roundUp(storage.bytes, kAlignment), kAlignment);
 }
-int64_t bytesAtBound(const Storage &storage) {
-  // A bound need not be tight, and so need not be a multiple of the alignment.
-  return upperBound(reservedBytes(storage)).value_or(INT64_MAX) / kAlignment * kAlignment;
-}
 
 class MemoryPlanner {
 public:
@@ -181,6 +177,11 @@ private:
 };
 
 } // namespace
+
+int64_t bytesAtBound(const Storage &storage) {
+  // A bound need not be tight, and so need not be a multiple of the alignment.
+  return upperBound(reservedBytes(storage)).value_or(INT64_MAX) / kAlignment * kAlignment;
+}
 
 void planMemory(Planner &planner) { MemoryPlanner(planner).run(); }
 

@@ -55,6 +55,8 @@ void absorbAtFewRows(Planner &planner);
 void schedule(Planner &planner);
 /// Fills `plan.tensors`, but for their places in memory.
 void assignStorage(Planner &planner);
+/// What the memory planner sets aside for a tensor that is not sized at the call.
+int64_t bytesAtBound(const Storage &storage);
 /// Fills `plan.buffers` and `plan.images`, and places each tensor.
 void planMemory(Planner &planner);
 /// Gives each kernel its launches.

@@ -90,3 +90,21 @@ def test_gelu_keeps_its_tails_and_special_values(pumice):
         torch.testing.assert_close(
             torch.from_numpy(result["output_0"]), expected, equal_nan=True, rtol=1e-6, atol=1e-6
         )
+
+
+def test_a_scatter_of_narrow_integers_starts_from_their_own_extremes(pumice):
+    def extremes(index, *sources):
+        return [
+            x.new_ones(4).scatter_reduce(0, index, x, kind, include_self=False)
+            for x in sources
+            for kind in ("amin", "amax")
+        ]
+
+    values = torch.tensor([-7, -3, 5, 9])
+    narrow = [values.to(dtype) for dtype in (torch.int8, torch.uint8, torch.int16)]
+    pumice.check(extremes, [(torch.tensor([0, 0, 2, 2]), *narrow)])
+
+
+def test_a_binding_stays_within_memory_that_was_planned_from_a_tighter_bound(pumice):
+    calls = [(torch.randint(9, (4, rows, 96), dtype=torch.uint8),) for rows in (7, 10)]
+    pumice.check(lambda x: x.chunk(4, 1)[3].clone(), calls, [{1: Dim.AUTO(max=17)}])

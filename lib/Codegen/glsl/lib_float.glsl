@@ -144,7 +144,8 @@ float power(float base, float exponent) {
   } else {
     result = exponent == 0.5 ? squareRoot(magnitude) : exp(exponent * logarithm(magnitude));
   }
-  return odd ? copySign(result, base) : result;
+  // Not a choice of copySign, which lavapipe got wrong on a processor with AVX-512.
+  return uintBitsToFloat(floatBitsToUint(result) | uint(odd && hasSignBit(base)) << 31);
 }
 
 // |x| as a whole number of quarter turns and an angle within an eighth of a turn. It multiplies the

@@ -4,6 +4,8 @@
 #include "pumice/Import/Model.h"
 #include "pumice/Ops/Definition.h"
 
+#include <set>
+
 namespace pumice::ops {
 
 bool isHigherOrder(std::string_view op);
@@ -44,6 +46,7 @@ private:
   Builder *builder_ = &outermost_;
   /// By ValueRef.
   std::vector<Argument> values_;
+  std::set<ValueRef> used_;
 };
 
 } // namespace pumice::ops
