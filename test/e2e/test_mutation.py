@@ -44,6 +44,7 @@ def views_or_copies(x):
     y.t().contiguous().add_(100)
     y.to(torch.float32).mul_(2)
     y.to(torch.float16).mul_(5)
+    y.conj_physical().add_(7)
     nn.functional.dropout(y, training=False).sub_(3)
     return y
 

@@ -40,6 +40,15 @@ def test_transposed_convolutions(pumice):
     pumice.check(Branches(layers), images(), IMAGE)
 
 
+def test_convolutions_with_empty_results(pumice):
+    def convolve(x, weight):
+        return F.conv_transpose2d(x, weight, padding=1), F.conv2d(
+            x[:, :0], weight[:, :0], padding=1
+        )
+
+    pumice.check(convolve, [(randn(3, 32, 1, 4), randn(32, 33, 2, 3))])
+
+
 def test_pooling(pumice):
     def pool(x):
         return (

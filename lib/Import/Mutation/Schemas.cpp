@@ -82,6 +82,8 @@ std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view nam
       return ViewKind::Identity;
   if (name.ends_with("dropout") && name != "native_dropout" && !isTrue(node.find("train")))
     return ViewKind::Identity;
+  if (name == "conj_physical" && !base.isComplex)
+    return ViewKind::Identity;
   if (name == "sum_to_size" && base.shape == result.shape)
     return ViewKind::Identity;
   return std::nullopt;

@@ -95,6 +95,9 @@ Tensor convolveForward(Builder &b, const Tensor &input, const Tensor &weight,
   Stencil stencil{.taps = axesFrom(weight.shape(), 2)};
   for (size_t axis = 0; axis < slides.size(); ++axis)
     stencil.positions.push_back(slides[axis].windowCount(b, input.size(axis + 2)));
+  // PyTorch gives no channels for none.
+  if (input.size(1) == 0)
+    return full(b, joined({input.size(0), 0}, stencil.positions), input.dtype(), {});
   stencil.source = [&](size_t axis, Expr position, Expr tap) {
     return slides[axis].source(position, tap);
   };
@@ -182,13 +185,15 @@ Tensor convolveTransposed(Builder &b, const Tensor &input, const Tensor &weight,
     const Slide &slide = slides[axis];
     shape.push_back((input.size(axis + 2) - 1) * slide.stride + slide.reach() - slide.before -
                     slide.after + outputPadding[axis]);
-    b.guard(isLess(0, shape.back()), "the padding must leave some of the output");
+    b.guard(isAtMost(0, shape.back()), "the padding must not exceed the output");
     const PhasedAxis &phased = axes.emplace_back(slide, shape.back());
     if (phased.phases() > 1)
       stencil.phases.emplace_back(phased.phases());
     stencil.positions.push_back(phased.positions());
     stencil.taps.push_back(phased.taps());
   }
+  if (product(shape) == 0)
+    return full(b, shape, input.dtype(), {});
   stencil.source = [&](size_t axis, Expr position, Expr tap) {
     return axes[axis].source(position, tap);
   };
