@@ -170,7 +170,8 @@ typedef struct pumice_port {
   pumice_kind kind;
   pumice_dtype dtype;
   size_t rank;
-  /* The range of each axis. A dynamic integer input has rank 1 and the range of its value. */
+  /* The range of each axis. A dynamic integer input has rank 1 and the range of its value.
+   * For an output the range holds every size, but need not be tight. */
   const int64_t *min_shape;
   const int64_t *max_shape;
   /* For an input that export baked into the graph, the only value accepted. It need not be set. */
