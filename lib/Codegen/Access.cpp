@@ -73,6 +73,13 @@ Expr Block::addressOf(ValueId tensor, const Index &vector) const {
   return linearize(vector, vectorShape(writer_.storageOf(tensor), writer_.graph()[tensor].shape));
 }
 
+Expr Block::elementPosition(ValueId tensor, const Index &at) const {
+  Location location = locate(writer_.storageOf(tensor), at);
+  Expr position = recombine(addressOf(tensor, location.vector) * kLanes + location.lane);
+  // GLSL refuses a negative constant even under a mask that never holds.
+  return position.constant() ? max(position, 0) : position;
+}
+
 std::string Block::coordinates(ValueId tensor, const Index &vector) {
   const Storage &storage = writer_.storageOf(tensor);
   Texture texture = storage.texture.value_or(Texture());
@@ -137,7 +144,7 @@ std::string Block::load(Scalar load) {
 
   std::optional<int64_t> lane = location.lane.constant();
   if (!storage.texture && (element == DType::I64 || (!lane && byteSize(element) == 4))) {
-    Expr position = recombine(addressOf(load->tensor, location.vector) * kLanes + location.lane);
+    Expr position = elementPosition(load->tensor, load->index);
     std::string bits = guarded(wordType(byteSize(element)),
                                writer_.word(load->tensor, byteSize(element), index(position)));
     return let(glslType(load.type()), fromBits(element, bits));
@@ -265,8 +272,7 @@ void Block::store(ValueId tensor, const Index &at, std::span<const Scalar> lanes
 
 std::string Block::readElement(ValueId tensor, const Index &at) {
   const Storage &storage = writer_.storageOf(tensor);
-  Location location = locate(storage, at);
-  Expr position = recombine(addressOf(tensor, location.vector) * kLanes + location.lane);
+  Expr position = elementPosition(tensor, at);
   int64_t bytes = byteSize(storage.element);
   std::string bits =
       bytes >= 4 ? writer_.word(tensor, bytes, index(position))
@@ -278,8 +284,7 @@ std::string Block::readElement(ValueId tensor, const Index &at) {
 
 void Block::writeElement(ValueId tensor, const Index &at, const std::string &after) {
   const Storage &storage = writer_.storageOf(tensor);
-  Location location = locate(storage, at);
-  Expr position = recombine(addressOf(tensor, location.vector) * kLanes + location.lane);
+  Expr position = elementPosition(tensor, at);
   int64_t bytes = byteSize(storage.element);
   if (bytes >= 4) {
     line(concat(writer_.word(tensor, bytes, index(position)), " = ", toBits(storage.element, after),

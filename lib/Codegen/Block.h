@@ -59,6 +59,7 @@ private:
   std::string load(Scalar load);
   Expr boundsOf(Scalar load, const Location &location);
   Expr addressOf(ValueId tensor, const Index &vector) const;
+  Expr elementPosition(ValueId tensor, const Index &at) const;
   std::string coordinates(ValueId tensor, const Index &vector);
   std::string loadWords(ValueId tensor, Expr address, Expr inside);
   /// The words of a buffer of one of `elements`, if `loads` are exactly the lanes of one vector.

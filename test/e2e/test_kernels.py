@@ -108,3 +108,7 @@ def test_a_scatter_of_narrow_integers_starts_from_their_own_extremes(pumice):
 def test_a_binding_stays_within_memory_that_was_planned_from_a_tighter_bound(pumice):
     calls = [(torch.randint(9, (4, rows, 96), dtype=torch.uint8),) for rows in (7, 10)]
     pumice.check(lambda x: x.chunk(4, 1)[3].clone(), calls, [{1: Dim.AUTO(max=17)}])
+
+
+def test_a_scatter_whose_mask_never_holds_compiles(pumice):
+    pumice.check(torch.pdist, [(torch.randn(1, 15),)])
