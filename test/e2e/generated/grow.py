@@ -103,6 +103,8 @@ class Grower(random.Random):
             return Ref(name)
 
         drawn = arguments_for(op, draw)
+        if "stable" in drawn:
+            drawn["stable"] = True  # Otherwise PyTorch leaves the order of ties open.
         arguments = {
             key: pytree.tree_map_only(torch.Tensor, functools.partial(place, key=key), value)
             for key, value in drawn.items()
