@@ -7,7 +7,7 @@
 namespace pumice::codegen {
 
 /// `chosen` is the condition under which the variant has work.
-/// It is only so for about one in `fewerBy` of the kernel's typical rows.
+/// Where it holds, the kernel has about `fewerBy` times fewer rows than is typical.
 Variant writeRows(ShaderWriter &writer, const Kernel &kernel, Expr chosen = 1, int64_t fewerBy = 1);
 Variant writeProduct(ShaderWriter &writer, const Kernel &kernel, const Problem &problem, Tile tile,
                      Expr chosen);

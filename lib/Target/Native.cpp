@@ -61,9 +61,9 @@ Target nativeTarget(std::string_view device) {
   const Target kin = findTarget(profileOfVendor(info.vendor_id));
   target.prefersTextures = kin.prefersTextures;
   // Tiles that were measured on one GPU suit only another of its size.
-  if (const Target tuned = findTarget("h100");
-      kin.name == "nvidia" && info.compute_units == tuned.computeUnits)
-    target.tuning = tuned.tuning;
+  if (kin.name == "nvidia")
+    if (const Target tuned = findTarget("h100"); info.compute_units == tuned.computeUnits)
+      target.tuning = tuned.tuning;
   target.computeUnits = info.compute_units != 0 ? info.compute_units : kin.computeUnits;
   // Weights, other instances and other programs share the device. Its memory is often the host's.
   const uint64_t share = info.memory_size / (info.type == PUMICE_DEVICE_DISCRETE ? 4 : 16);
