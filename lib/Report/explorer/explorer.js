@@ -59,7 +59,7 @@ const VIEWS = /^(_unsafe_view|view|reshape|flatten|transpose|permute|t|expand|sl
 
 /** A kernel is named after its last node, which would make a convolution look like a ReLU. */
 function operatorsOf(kernel) {
-  if (kernel.kind.startsWith("attention")) return "attention";
+  if (kernel.kind.includes("attention")) return "attention";
   const most = 4;
   const all = [...new Set(kernel.nodes.map((node) => report.nodes[node].op.split(".")[1]))];
   const working = all.filter((name) => !VIEWS.test(name));
