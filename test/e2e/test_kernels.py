@@ -112,3 +112,17 @@ def test_a_binding_stays_within_memory_that_was_planned_from_a_tighter_bound(pum
 
 def test_a_scatter_whose_mask_never_holds_compiles(pumice):
     pumice.check(torch.pdist, [(torch.randn(1, 15),)])
+
+
+class SmallestOfProducts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.randn(5, 5))
+
+    def forward(self, x):
+        return (x * self.scale).argmin()
+
+
+def test_texture_weights_are_read_in_each_of_two_unbounded_loops(pumice):
+    calls = [(torch.randn(rows, 2, 5, 5),) for rows in (7, 130)]
+    pumice.check(SmallestOfProducts(), calls, ({0: Dim.AUTO},), flags=["--storage", "texture"])
