@@ -123,3 +123,29 @@ def test_a_call_with_no_right_answer_is_refused(pumice, function, message):
 def test_results_that_only_training_needs_do_not_stop_a_model(pumice, form, mode):
     model = nn.EmbeddingBag(9, 4, mode=mode, include_last_offset=True)
     pumice.check(model, [(torch.tensor([1, 8, 3, 3]), torch.tensor([0, 1, 4]))], form=form)
+
+
+def test_integer_ranges_are_truncated_from_doubles(pumice):
+    def ranges(x):
+        frames = [torch.linspace(0, last, 50, dtype=torch.int64) for last in range(90, 200, 8)]
+        powers = [torch.logspace(0.9, 2.9, steps, dtype=torch.int32) for steps in (1, 3, 7)]
+        return [
+            x + values for values in (*frames, *powers, torch.logspace(0, 18, 19, dtype=x.dtype))
+        ]
+
+    pumice.check(ranges, [(torch.tensor(0),)])
+
+
+def test_a_bilinear_layer_and_fake_quantization(pumice, form):
+    class Scorer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.score = nn.Bilinear(5, 6, 3)
+
+        def forward(self, x, y):
+            x = torch.fake_quantize_per_tensor_affine(
+                x, torch.tensor(0.25), torch.tensor(1).int(), -4, 3
+            )
+            return self.score(x, y)
+
+    pumice.check(Scorer(), [(randn(2, 4, 5), randn(2, 4, 6))], form=form)

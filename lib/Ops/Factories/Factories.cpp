@@ -123,20 +123,20 @@ const Op kArange(withOptions({"arange.start_step(Scalar start, Scalar end, Scala
                               "arange.start(Scalar start, Scalar end", "arange(Scalar end"}),
                  {outputDTypes(0, kNumbers)}, arange);
 
-/// Each half counts from its own end, so that both ends are exact.
+/// Each half counts from its own end, so that both ends are exact. An integer is truncated from a
+/// double, whose last bit can decide it, so the arithmetic is PyTorch's step for step.
 Tensor spaced(Builder &b, const Operand &start, const Operand &end, Expr steps, DType dtype,
               std::optional<Number> base) {
   b.guard(isAtMost(0, steps), "steps must not be negative");
-  DType real = computeType(floatingType(dtype));
-  DType ends = base || isFloating(dtype) ? real : dtype;
+  DType real = isFloating(dtype) ? computeType(dtype) : DType::F64;
+  DType ends = isFloating(dtype) || (base && steps == 1) ? real : dtype;
   Operand from = withoutFloat64(b, start, ends);
   Operand to = withoutFloat64(b, end, ends);
   return b.map({steps}, dtype, [&](const Index &at) {
     Scalar first = cast(from({}, {}, ends), real);
     Scalar last = cast(to({}, {}, ends), real);
-    auto part = [&](Expr count) {
-      return (last - first) * Scalar::of(count, real) / Scalar::of(max(steps - 1, 1), real);
-    };
+    Scalar step = (last - first) / Scalar::of(max(steps - 1, 1), real);
+    auto part = [&](Expr count) { return step * Scalar::of(count, real); };
     Scalar value = select(holds(isLess(at[0], max(floorDiv(steps, 2), 1))), first + part(at[0]),
                           last - part(steps - 1 - at[0]));
     return base ? pow(base->as(real), value) : value;

@@ -25,7 +25,8 @@ void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
   for (size_t axis = 0; agrees && axis < inferred.rank(); ++axis)
     agrees = isEqual(inferred.size(axis), recorded.shape[axis]) != Expr(0);
   require(agrees, "its definition gives ", inferred.dtype(), inferred.shape(), " for '",
-          recorded.name, "', but the model records ", recorded.dtype, recorded.shape);
+          recorded.name, "', but the model records ", recorded.dtype, recorded.shape,
+          "; PyTorch traces a few unusual calls wrongly, so try another spelling or release");
 }
 
 void markUsed(const ModelArgument &argument, std::set<ValueRef> &used) {
@@ -153,7 +154,9 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
       continue;
     }
     // PyTorch gives an empty tensor for an extra result that only training needs.
-    if (position > 0 && recorded.shape == Shape{0}) {
+    bool isEmptyToo =
+        position < results.tensors.size() && results.tensors[position].shape() == Shape{0};
+    if (position > 0 && recorded.shape == Shape{0} && !isEmptyToo) {
       define(ref, full(*builder_, recorded.shape, recorded.dtype, {}));
       continue;
     }

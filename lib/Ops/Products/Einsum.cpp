@@ -97,10 +97,8 @@ Tensor sumOfOne(Builder &b, const Labelled &operand, const Labels &result) {
 
 /// Contracts from left to right, or in the order of `path`: pairs of positions among the operands
 /// that remain, to whose end each product goes.
-Tensor einsum(Builder &b, const std::string &text, const Tensors &tensors, const Ints &path) {
-  Equation equation = parseEquation(text, tensors);
+Tensor solve(Builder &b, Equation equation, DType dtype, const Ints &path) {
   std::vector<Labelled> &operands = equation.operands;
-  DType dtype = resultType({tensors.begin(), tensors.end()});
   if (operands.size() == 1)
     return sumOfOne(b, operands[0], equation.result);
   bool followsPath = path.size() == 2 * (operands.size() - 1);
@@ -119,7 +117,38 @@ Tensor einsum(Builder &b, const std::string &text, const Tensors &tensors, const
   return operands[0].tensor;
 }
 const Op kEinsum("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor", {},
-                 einsum);
+                 [](Builder &b, const std::string &text, const Tensors &tensors, const Ints &path) {
+                   return solve(b, parseEquation(text, tensors),
+                                resultType({tensors.begin(), tensors.end()}), path);
+                 });
+
+/// What `bilinear` decomposes to. Each operand lacks the axes that its list names.
+Tensor trilinear(Builder &b, const Tensor &first, const Tensor &second, const Tensor &third,
+                 const Ints &firstLacks, const Ints &secondLacks, const Ints &thirdLacks,
+                 const Ints &summed) {
+  size_t rank = first.rank() + firstLacks.size();
+  auto without = [&](const Ints &axes) {
+    Labels labels = firstAxes(rank);
+    for (int64_t axis : axes)
+      std::erase(labels, static_cast<int64_t>(wrapAxis(axis, rank)));
+    return labels;
+  };
+  Equation equation{
+      {{first, without(firstLacks)}, {second, without(secondLacks)}, {third, without(thirdLacks)}},
+      without(summed)};
+  Labels unseen = firstAxes(rank);
+  for (const Labelled &operand : equation.operands) {
+    require(operand.labels.size() == operand.tensor.rank(),
+            "its operands differ in rank once expanded");
+    for (int64_t label : operand.labels)
+      std::erase(unseen, label);
+  }
+  require(unseen.empty(), "all three operands lack an axis");
+  return solve(b, equation, first.dtype(), {});
+}
+const Op kTrilinear("_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, "
+                    "int[] expand3, int[] sumdim, int unroll_dim=1) -> Tensor",
+                    {dtypes("i1", kNumbers)}, trilinear);
 
 } // namespace
 } // namespace pumice::ops

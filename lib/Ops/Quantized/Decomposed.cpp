@@ -220,6 +220,50 @@ const Op kFakePerChannel(
                           highest);
     });
 
+/// Their decomposed forms also say which elements were not clamped.
+Tensors fakeQuantizeAndMask(Builder &b, const Tensor &self, const Affine &affine, Number lowest,
+                            Number highest) {
+  Tensor mask = b.map(self.shape(), DType::Bool, [&](const Index &at) {
+    Scalar low = limitOf(lowest), high = limitOf(highest);
+    Scalar whole = quantized(affine, self(at), at, DType::F32, low - 1, high + 1);
+    return isAtMost(low, whole) & isAtMost(whole, high);
+  });
+  return {fakeQuantize(b, self, affine, lowest, highest), mask};
+}
+const Op kMaskedPerTensor(
+    "fake_quantize_per_tensor_affine_cachemask(Tensor self, float scale, int zero_point, "
+    "int quant_min, int quant_max) -> (Tensor output, Tensor mask)",
+    {dtypes("self", kUnquantized)},
+    [](Builder &b, const Tensor &self, Number scale, Number zeroPoint, Number lowest,
+       Number highest) {
+      return fakeQuantizeAndMask(b, self, {b, wholeTensor(b, self), scale, zeroPoint}, lowest,
+                                 highest);
+    });
+const Op kMaskedPerChannel(
+    "fake_quantize_per_channel_affine_cachemask(Tensor self, Tensor scale, Tensor zero_point, "
+    "int axis, int quant_min, int quant_max) -> (Tensor output, Tensor mask)",
+    {dtypes("self", kUnquantized)},
+    [](Builder &b, const Tensor &self, const Tensor &scale, const Tensor &zeroPoint, int64_t axis,
+       Number lowest, Number highest) {
+      return fakeQuantizeAndMask(b, self, {b, channelsOf(b, self, axis), scale, zeroPoint}, lowest,
+                                 highest);
+    });
+const Op kMaskedIfEnabled(
+    "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams(Tensor self, Tensor scale, "
+    "Tensor zero_point, Tensor fake_quant_enabled, int quant_min, int quant_max) "
+    "-> (Tensor output, Tensor mask)",
+    {dtypes("self", kUnquantized)},
+    [](Builder &b, const Tensor &self, const Tensor &scale, const Tensor &zeroPoint,
+       const Tensor &enabled, Number lowest, Number highest) {
+      Tensors faked = fakeQuantizeAndMask(b, self, {b, wholeTensor(b, self), scale, zeroPoint},
+                                          lowest, highest);
+      Scalar isOff = isEqual(enabled(Index(enabled.rank())), 0);
+      return Tensors{
+          b.map(self.shape(), self.dtype(),
+                [&](const Index &at) { return select(isOff, self(at), faked[0](at)); }),
+          b.map(self.shape(), DType::Bool, [&](const Index &at) { return isOff | faked[1](at); })};
+    });
+
 const Op kConvertUnfused(
     "quantized_decomposed::convert_element_type.no_fuse(Tensor input, ScalarType dtype) -> Tensor",
     {}, convert);

@@ -350,7 +350,7 @@ def circular_pad(draw):
     return {"pad": pick(draw, 0, 2, 2 * draw.randint(1, 3))}
 
 
-@recipe(r"fake_quantize")
+@recipe(r"_?fake_quantize")
 def fake_quantize(draw):
     shape = draw.shape[:1] if "channel" in draw.op else []
     scale, zero_point = draw.uniform_tensor(shape), draw.below(4, shape).int()
@@ -359,8 +359,24 @@ def fake_quantize(draw):
         "scale": scale,
         "zero_point": zero_point,
         "axis": 0,
+        "fake_quant_enabled": draw.below(2, [1]),
         "quant_min": -8,
         "quant_max": 7,
+    }
+
+
+@recipe(r"_trilinear")
+def trilinear(draw):
+    batch, left, right, outputs = pick(draw, 1, 4, 4)
+    return {
+        "i1": draw.tensor([batch, left]),
+        "i2": draw.tensor([outputs, left, right]),
+        "i3": draw.tensor([batch, right]),
+        "expand1": [1, 3],
+        "expand2": [0],
+        "expand3": [1, -2],
+        "sumdim": draw.choice([[2, 3], [2], [0, -1]]),
+        "unroll_dim": 1,
     }
 
 
