@@ -21,7 +21,7 @@ from pathlib import Path
 
 import torch
 from generated.grow import operator_groups
-from generated.trial import TARGETS, Refused, Skipped, draw_trial, find_fault, shrink
+from generated.trial import TARGETS, Refused, Skipped, draw_trial, find_fault, shrink, target_files
 from harness import Pumice
 
 SECONDS_TO_DRAW = 120
@@ -81,6 +81,7 @@ def verdicts(options):
 def warm_up():
     """Pays once, before any fork, for what PyTorch sets up on first use."""
     operator_groups()
+    target_files()
     model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Softmax(0))
     shapes = ({0: torch.export.Dim.AUTO},)
     program = torch.export.export(model, (torch.ones(2, 3),), dynamic_shapes=shapes)

@@ -7,8 +7,8 @@ from sweep.draw import DTYPES
 from sweep.samples import call, is_plain
 from torch.utils import _pytree as pytree
 
-# In a dynamic graph, each size and each integer argument with this value follows the call.
-TRACED_SIZE = 7
+# In a dynamic graph, each size and each integer argument with one of these values follows the call.
+TRACED = (7, 11)
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,20 @@ class Graph:
     outputs: tuple = ()
 
     def dynamic_axes(self, tensor):
-        return [
-            axis
+        """Each with the size that it is traced at."""
+        return {
+            axis: size
             for axis, size in enumerate(tensor.shape)
-            if self.is_dynamic and size == TRACED_SIZE
-        ]
+            if self.is_dynamic and size in TRACED
+        }
 
-    def call_at(self, size):
+    def call_at(self, sizes):
         """The inputs, repeated or cut along their dynamic axes."""
         inputs = []
         for tensor in self.inputs.values():
-            for axis in self.dynamic_axes(tensor):
-                tensor = tensor.index_select(axis, torch.arange(size) % TRACED_SIZE)
+            for axis, traced in self.dynamic_axes(tensor).items():
+                positions = torch.arange(sizes[TRACED.index(traced)])
+                tensor = tensor.index_select(axis, positions % traced)
                 if not is_plain(tensor):
                     raise ValueError("an input is too large")
             inputs.append(tensor.clone(memory_format=torch.contiguous_format))
@@ -60,16 +62,16 @@ class Graph:
     def run(self, inputs, weights, disturb=None):
         """Every value, by name. `disturb` may change each new result in place."""
         values = dict(zip(self.inputs, inputs, strict=True)) | weights
-        sizes = [
-            values[name].shape[axis]
+        sizes = {
+            traced: values[name].shape[axis]
             for name, x in self.inputs.items()
-            for axis in self.dynamic_axes(x)
-        ]
+            for axis, traced in self.dynamic_axes(x).items()
+        }
 
         def bind(leaf):
             if isinstance(leaf, Ref):
                 return values[leaf.name]
-            return sizes[0] if sizes and type(leaf) is int and leaf == TRACED_SIZE else leaf
+            return sizes.get(leaf, leaf) if type(leaf) is int else leaf
 
         for step in self.steps:
             results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
@@ -81,9 +83,9 @@ class Graph:
                     disturb(result)
         return values
 
-    def evaluate(self, size=TRACED_SIZE, state=None, disturb=None):
+    def evaluate(self, sizes=TRACED, state=None, disturb=None):
         """`state` has the weights as earlier calls left them."""
-        inputs = self.call_at(size)
+        inputs = self.call_at(sizes)
         weights = {name: x.clone() for name, x in (state or self.weights).items()}
         for tensor in (*inputs, *weights.values()) if disturb else ():
             disturb(tensor)
@@ -110,7 +112,7 @@ class Graph:
         return replace(self, inputs=inputs, weights=weights)
 
     def __str__(self):
-        lines = [f"sizes of {TRACED_SIZE} are dynamic"] * self.is_dynamic
+        lines = [f"the sizes {TRACED} are dynamic"] * self.is_dynamic
         for role, tensors in (("input", self.inputs), ("weight", self.weights)):
             lines += [
                 f"{role} {name}: {DTYPES[x.dtype]}{list(x.shape)}" for name, x in tensors.items()

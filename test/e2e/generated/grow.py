@@ -10,10 +10,10 @@ from sweep.draw import DTYPES, POSITIONS, Draw
 from sweep.samples import REFUSALS, is_plain, registry
 from torch.utils import _pytree as pytree
 
-from .graph import TRACED_SIZE, Graph, Ref, Step
+from .graph import TRACED, Graph, Ref, Step
 from .layers import WIDTHS, arguments_for, layer_for
 
-SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED_SIZE, TRACED_SIZE, TRACED_SIZE]
+SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED[0], TRACED[0], *TRACED]
 RARE_SIZES = [0, 15, 16, 17, 31, 33, 63, 65, 129]
 # Private operators check nothing, and arrive by decomposition. The others leave results open.
 LEFT_OUT = re.compile(

@@ -22,12 +22,12 @@ def agree(actual, expected, tolerance):
 class Oracle:
     """One call, made after the calls of the `earlier` oracles."""
 
-    def __init__(self, graph, size, earlier, stores_halves):
-        self.graph, self.size, self.stores_halves = graph, size, stores_halves
-        self.history = [*(oracle.size for oracle in earlier), size]
+    def __init__(self, graph, sizes, earlier, stores_halves):
+        self.graph, self.sizes, self.stores_halves = graph, sizes, stores_halves
+        self.history = [*(oracle.sizes for oracle in earlier), sizes]
         self.state = earlier[-1].next_state if earlier else graph.weights
-        self.call = graph.call_at(size)
-        self.values = graph.evaluate(size, self.state)
+        self.call = graph.call_at(sizes)
+        self.values = graph.evaluate(sizes, self.state)
         self.next_state = {name: self.values[name] for name in graph.weights}
         self.expected = self.results_in(self.values)
         dtypes = {value.dtype for value in self.values.values()}
@@ -55,7 +55,7 @@ class Oracle:
     def is_kept_by(self, exported):
         """Whether PyTorch's own run of the export gives eager PyTorch's answer."""
         exported.load_state_dict(self.state, strict=False)
-        inputs = self.graph.call_at(self.size)
+        inputs = self.graph.call_at(self.sizes)
         values = dict(zip(self.graph.outputs, exported(*inputs), strict=True))
         values |= zip(self.graph.inputs, inputs, strict=True)
         return not self.differences(self.results_in(values))
@@ -73,8 +73,8 @@ class Oracle:
 
         def disturbed_results():
             state = self.graph.weights
-            for size in self.history:
-                values = self.graph.evaluate(size, state, disturb)
+            for sizes in self.history:
+                values = self.graph.evaluate(sizes, state, disturb)
                 state = {name: values[name] for name in state}
             return self.results_in(values)
 
@@ -84,12 +84,33 @@ class Oracle:
             return True
 
 
-def oracles_for(graph, exported, sizes, stores_halves):
-    """One for each size that the export admits, and at which it keeps eager PyTorch's answer."""
+def is_misrecorded(exported, call):
+    """Whether tracing gave some node another dtype, rank or size than running it gives."""
+
+    def differs(recorded, real):
+        return (
+            isinstance(real, torch.Tensor)
+            and isinstance(recorded, torch.Tensor)
+            and (
+                (recorded.dtype, recorded.dim()) != (real.dtype, real.dim())
+                or any(
+                    type(a) is int and a != b
+                    for a, b in zip(recorded.shape, real.shape, strict=True)
+                )
+            )
+        )
+
+    interpreter = torch.fx.Interpreter(exported, garbage_collect_values=False)
+    interpreter.run(*(x.clone() for x in call))
+    return any(differs(node.meta.get("val"), real) for node, real in interpreter.env.items())
+
+
+def oracles_for(graph, exported, calls, stores_halves):
+    """One for each call that the export admits, and on which it keeps eager PyTorch's answer."""
     oracles = []
-    for size in sizes:
+    for sizes in calls:
         try:
-            oracle = Oracle(graph, size, oracles, stores_halves)
+            oracle = Oracle(graph, sizes, oracles, stores_halves)
             if all(map(is_tame, oracle.values.values())) and oracle.is_kept_by(exported):
                 oracles.append(oracle)
         except (*REFUSALS, KeyError):

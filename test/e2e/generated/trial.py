@@ -1,5 +1,6 @@
 """Exports a generated graph, runs it in some way, and shrinks both if the answer is wrong."""
 
+import functools
 import json
 import random
 import re
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch.export import Dim
 
-from .graph import TRACED_SIZE, GraphModule
+from .graph import TRACED, GraphModule
 from .grow import grow
-from .oracle import oracles_for
+from .oracle import is_misrecorded, oracles_for
 
 TINY_TARGET = {
     "maxImageDimension2D": 64,
@@ -20,10 +22,32 @@ TINY_TARGET = {
     "maxPerStageDescriptorStorageBuffers": 4,
     "maxComputeWorkGroupCount": [4, 65535, 65535],
 }
-TARGETS = ["generic", "generic", "native", "native", "native", "android", "desktop", "tiny.json"]
+TARGETS = [
+    "generic",
+    "generic",
+    "native",
+    "native",
+    "android",
+    "desktop.json",
+    "large.json",
+    "tiny.json",
+]
 SIZES = [1, 1, 2, 3, 4, 5, 8, 16, 17, 33, 65, 130]
 # The calls that a program may turn down though PyTorch answers them.
-FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's| lacks:")
+FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's")
+
+
+@functools.cache
+def target_files():
+    """Forms of the default device, which must be able to run what is lowered for them."""
+    listing = subprocess.run(["pumice", "devices", "--json"], capture_output=True, check=True)
+    native = json.loads(listing.stdout)
+    addressable = min(native["maxStorageBufferRange"], 2**30 - 4)
+    return {
+        "tiny.json": TINY_TARGET,
+        "desktop.json": {"base": "desktop", "maxStorageBufferRange": addressable},
+        "large.json": native | {"computeUnits": 132},
+    }
 
 
 class Skipped(Exception):
@@ -58,7 +82,7 @@ class Trial:
         if self.decomposes:
             yield replace(self, decomposes=False)
         if self.graph.is_dynamic:
-            yield replace(self, graph=replace(self.graph, is_dynamic=False), sizes=(TRACED_SIZE,))
+            yield replace(self, graph=replace(self.graph, is_dynamic=False), sizes=(TRACED,))
 
 
 def draw_trial(seed, targets):
@@ -72,18 +96,25 @@ def draw_trial(seed, targets):
         options.append("--precision=fp16")
     if chance.random() < 0.25:
         options.append(f"--cpu-op={str(chance.choice(graph.steps).overload).replace('_.', '.')}")
-    sizes = chance.sample(SIZES, 3) if graph.is_dynamic else [TRACED_SIZE]
+    drawn = zip(chance.sample(SIZES, 3), chance.sample(SIZES, 3), strict=True)
+    sizes = drawn if graph.is_dynamic else [TRACED]
     decomposes, is_bounded = chance.random() < 0.3, chance.random() < 0.7
-    return Trial(graph, decomposes, is_bounded, tuple(options), (TRACED_SIZE, *sizes))
+    return Trial(graph, decomposes, is_bounded, tuple(options), (TRACED, *sizes))
 
 
 def export(trial, path):
     graph = trial.graph
-    dim = torch.export.Dim.AUTO(max=max(trial.sizes)) if trial.is_bounded else torch.export.Dim.AUTO
-    dims = tuple(dict.fromkeys(graph.dynamic_axes(x), dim) for x in graph.inputs.values())
+    bounds = dict(zip(TRACED, map(max, zip(*trial.sizes, strict=True)), strict=True))
+    dims = tuple(
+        {
+            axis: Dim.AUTO(max=bounds[traced]) if trial.is_bounded else Dim.AUTO
+            for axis, traced in graph.dynamic_axes(x).items()
+        }
+        for x in graph.inputs.values()
+    )
     try:
         program = torch.export.export(
-            GraphModule(graph), graph.call_at(TRACED_SIZE), dynamic_shapes=(dims,)
+            GraphModule(graph), graph.call_at(TRACED), dynamic_shapes=(dims,)
         )
         program = program.run_decompositions() if trial.decomposes else program
         torch.export.save(program, path)
@@ -105,11 +136,14 @@ def find_fault(pumice, trial):
     pumice.save_calls(calls)
     for index, oracle in enumerate(oracles):
         np.savez(pumice.folder / f"expected{index}.npz", **oracle.expected)
-    (pumice.folder / "tiny.json").write_text(json.dumps(TINY_TARGET))
+    for name, target in target_files().items():
+        (pumice.folder / name).write_text(json.dumps(target))
     try:
         done = pumice("lower", "trial.pt2", "-o", "trial.pumice", *trial.options, status=(0, 3))
-        # A definition that disagrees with the recorded shapes is wrong, however clearly it says so.
-        if done.returncode == 3 and "its definition" not in done.stderr:
+        # A definition that disagrees with a true record is wrong, however clearly it says so.
+        if done.returncode == 3 and (
+            "its definition" not in done.stderr or is_misrecorded(exported, calls[0])
+        ):
             raise Refused(done.stderr)
         assert done.returncode == 0, done.stderr
         results = pumice.run("trial.pumice", calls)
@@ -121,7 +155,7 @@ def find_fault(pumice, trial):
         if wrong := oracle.differences(result):
             if oracle.is_unstable():
                 raise Skipped("rounding alone changes PyTorch's answer")
-            return f"at size {oracle.size}, {', '.join(wrong)} differ from PyTorch's"
+            return f"at sizes {oracle.sizes}, {', '.join(wrong)} differ from PyTorch's"
     return None
 
 
