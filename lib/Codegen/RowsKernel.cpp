@@ -212,11 +212,8 @@ private:
         visit((part_ + trip * parts_) * innerLanes_);
       return;
     }
-    // If a size is read in the condition, lavapipe crashes at a texel fetch after the loop: its
-    // level, the same constant 0 as that read's offset, then counts as varying.
-    block_.open(
-        concat("for (int step = part, steps = ", writer_.size(floorDiv(steps_, stepsAtOnce_)),
-               "; step < steps; step += PARTS)"));
+    block_.open(concat("for (int step = part; step < ",
+                       writer_.size(floorDiv(steps_, stepsAtOnce_)), "; step += PARTS)"));
     for (int64_t step = 0; step < stepsAtOnce_; ++step)
       visit((step_ * stepsAtOnce_ + step) * innerLanes_);
     block_.close();

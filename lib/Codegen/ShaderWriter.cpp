@@ -233,8 +233,12 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
   define("THREAD", shader_.subgroupSize != 0 ? concat("int(gl_SubgroupID * ", shader_.subgroupSize,
                                                       " + gl_SubgroupInvocationID)")
                                              : "int(gl_LocalInvocationID.x)");
-  define("WORKGROUP", folded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
-                             : "int(gl_WorkGroupID.x)");
+  std::string workgroup = folded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
+                                 : "int(gl_WorkGroupID.x)";
+  // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
+  // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
+  bool fetches = std::ranges::any_of(planned_.launches[0].bindings, &Binding::isImage);
+  define("WORKGROUP", fetches ? concat("max(", workgroup, ", 0)") : workgroup);
   std::string resources = declarations(variant);
   shader_.glsl = concat(header(), resources, "\n", definitions_,
                         libraryFunctionsFor(definitions_ + body_), body_);

@@ -123,6 +123,16 @@ class SmallestOfProducts(nn.Module):
         return (x * self.scale).argmin()
 
 
-def test_texture_weights_are_read_in_each_of_two_unbounded_loops(pumice):
+def test_texels_are_fetched_after_a_loop_of_dynamic_length(pumice):
+    flags = ["--storage", "texture"]
     calls = [(torch.randn(rows, 2, 5, 5),) for rows in (7, 130)]
-    pumice.check(SmallestOfProducts(), calls, ({0: Dim.AUTO},), flags=["--storage", "texture"])
+    pumice.check(SmallestOfProducts(), calls, ({0: Dim.AUTO},), flags=flags)
+    calls = [(torch.randn(rows, 33), torch.randn(33, 12)) for rows in (11, 65)]
+    pumice.check(lambda x, w: (x @ w).msort(), calls, [{0: Dim.AUTO(max=65)}, None], flags=flags)
+
+
+def test_signs_are_copied_under_a_choice(pumice):
+    def signed(x, y):
+        return x.fmod(y), x ** y.round(), torch.where(y > 1, x.copysign(y - 2), x)
+
+    pumice.check(signed, [(torch.randn(3, 31) * 2, torch.rand(3, 31) * 3 + 0.3)])

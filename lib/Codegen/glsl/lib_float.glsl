@@ -1,9 +1,12 @@
 // Float functions with C's results. Vulkan's own are undefined or coarse on part of their domain,
 // and its comparisons need not treat a NaN correctly, so the special cases test bits.
 
-// A constant that the driver cannot see. It may otherwise assume that no operand is infinite and no
-// result a NaN, and drop the abs from abs(-inf - x). No grid is ever that deep.
-float hidden(uint bits) { return uintBitsToFloat(bits ^ uint(gl_NumWorkGroups.z == 65535u)); }
+// A constant that the driver cannot see, since no grid is ever that deep.
+uint hiddenBits(uint bits) { return bits ^ uint(gl_NumWorkGroups.z == 65535u); }
+
+// Drivers may assume that no operand is infinite and no result a NaN, and drop the abs from
+// abs(-inf - x).
+float hidden(uint bits) { return uintBitsToFloat(hiddenBits(bits)); }
 
 float infinity() { return hidden(0x7f800000u); }
 
@@ -13,8 +16,11 @@ bool isFinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u
 
 bool hasSignBit(float x) { return floatBitsToInt(x) < 0; }
 
+// With a constant mask, LLVM 22 mixes up the operands of a choice between this and x or from on
+// AVX-512, which lavapipe uses.
 float copySign(float x, float from) {
-  return uintBitsToFloat(floatBitsToUint(x) & 0x7fffffffu | floatBitsToUint(from) & 0x80000000u);
+  uint mask = hiddenBits(0x80000000u);
+  return uintBitsToFloat(floatBitsToUint(x) & ~mask | floatBitsToUint(from) & mask);
 }
 
 float minimum(float a, float b) { return isNan(a) ? a : isNan(b) ? b : min(a, b); }
@@ -144,8 +150,7 @@ float power(float base, float exponent) {
   } else {
     result = exponent == 0.5 ? squareRoot(magnitude) : exp(exponent * logarithm(magnitude));
   }
-  // Not a choice of copySign, which lavapipe got wrong on a processor with AVX-512.
-  return uintBitsToFloat(floatBitsToUint(result) | uint(odd && hasSignBit(base)) << 31);
+  return odd ? copySign(result, base) : result;
 }
 
 // |x| as a whole number of quarter turns and an angle within an eighth of a turn. It multiplies the
