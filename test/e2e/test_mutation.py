@@ -46,6 +46,12 @@ def views_or_copies(x):
     y.to(torch.float16).mul_(5)
     y.conj_physical().add_(7)
     nn.functional.dropout(y, training=False).sub_(3)
+    nn.functional.dropout(y, 0.0, training=True).mul_(3)
+    torch.ops.aten.data(y).add_(0.5)
+    torch.cartesian_prod(y[1]).neg_()
+    torch.einsum("ij->ji", y)[2].add_(20)
+    torch.einsum("ii", y[:2, :2]).add_(30)
+    torch.einsum("...j->...", y).add_(40)
     return y
 
 

@@ -3,6 +3,8 @@
 #include "Mutation/Layouts.h"
 #include "pumice/Support/Text.h"
 
+#include <llvm/ADT/StringRef.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -64,10 +66,30 @@ std::optional<ViewKind> certainView(std::string_view name) {
       {"expand_as", Other},       {"hsplit", Other},         {"linalg_diagonal", Other},
       {"meshgrid", Other},        {"moveaxis", Other},       {"movedim", Other},
       {"narrow", Other},          {"tensor_split", Other},   {"unfold", Other},
-      {"vsplit", Other},
+      {"vsplit", Other},          {"data", Identity},        {"_reshape_alias", Reshape},
   };
   auto found = views.find(name);
   return found == views.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool dropsNothing(const ModelNode &dropout) {
+  const ModelArgument *share = dropout.find("p");
+  const ModelNumber *number = share ? share->as<ModelNumber>() : nullptr;
+  return !isTrue(dropout.find("train")) ||
+         (number && (number->value == Expr(0) || number->value == Expr::real(0)));
+}
+
+/// Whether an equation of one operand keeps each of its labels.
+bool sumsNothing(const ModelArgument *equation) {
+  const auto *text = equation ? equation->as<std::string>() : nullptr;
+  if (!text)
+    return false;
+  auto [operand, result] = llvm::StringRef(*text).split("->");
+  return std::ranges::all_of(operand, [&](char label) {
+    return label == ' ' ||
+           (text->find("->") == std::string::npos ? label == '.' || operand.count(label) == 1
+                                                  : result.contains(label));
+  });
 }
 
 /// For the operators that copy only if they must.
@@ -80,8 +102,14 @@ std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view nam
   if (name == "to" || name == "type_as" || name == "contiguous")
     if (base.dtype == result.dtype && !isTrue(node.find("copy")) && haveSameStrides(base, result))
       return ViewKind::Identity;
-  if (name.ends_with("dropout") && name != "native_dropout" && !isTrue(node.find("train")))
+  if (name.ends_with("dropout") && name != "native_dropout" && dropsNothing(node))
     return ViewKind::Identity;
+  const ModelArgument *list = node.find("tensors");
+  bool isAlone = list && list->as<ModelList>() && list->as<ModelList>()->size() == 1;
+  if (name == "cartesian_prod" && isAlone)
+    return ViewKind::Identity;
+  if (name == "einsum" && isAlone && sumsNothing(node.find("equation")))
+    return ViewKind::Other;
   if (name == "conj_physical" && !base.isComplex)
     return ViewKind::Identity;
   if (name == "sum_to_size" && base.shape == result.shape)
@@ -127,7 +155,7 @@ std::optional<ValueRef> takeDestination(ModelNode &node) {
   node.op = irregularForm(concat(name, ".", overload));
   if (name.ends_with("dropout"))
     self.name = "input";
-  if (stridesOnly.contains(name) || (name.ends_with("dropout") && !isTrue(node.find("train"))))
+  if (stridesOnly.contains(name) || (name.ends_with("dropout") && dropsNothing(node)))
     return std::nullopt;
   return *self.value.as<ValueRef>();
 }
@@ -136,7 +164,9 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
   std::string_view name = atenName(node.op);
   if (name.empty() || node.arguments.empty())
     return std::nullopt;
-  const ModelArgument *first = node.find("self") ? node.find("self") : &node.arguments[0].value;
+  const ModelArgument *first = node.find(name == "einsum" ? "tensors" : "self");
+  if (!first)
+    first = &node.arguments[0].value;
   if (const auto *list = first->as<ModelList>(); list && position < list->size())
     first = &(*list)[position];
   const auto *base = first->as<ValueRef>();
