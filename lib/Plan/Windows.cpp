@@ -24,6 +24,19 @@ void addGuard(Graph &graph, Expr condition, const std::string &message) {
     graph.guards.push_back({condition, message});
 }
 
+/// Positions are split by dividing by extents. Where one is 0 its loop does not run, but the window
+/// is still evaluated.
+Expr definedWhenEmpty(Expr bound) {
+  return rewrite(bound, [](Expr part) -> std::optional<Expr> {
+    bool divides = part.kind() == ExprKind::FloorDiv || part.kind() == ExprKind::Mod;
+    if (!divides || provably(isLess(0, part->operands[1])) ||
+        !provablyNonNegative(part->operands[1]))
+      return std::nullopt;
+    return Expr::apply(part.kind(), {definedWhenEmpty(part->operands[0]),
+                                     max(definedWhenEmpty(part->operands[1]), 1)});
+  });
+}
+
 class WindowCutter {
 public:
   WindowCutter(Planner &planner, PlannedKernel &planned)
@@ -113,8 +126,9 @@ private:
     }
     int64_t vectorBytes = kLanes * byteSize(storage.element);
     Span vectors = reach.value_or(Span());
-    return {floorDiv(max(vectors.begin, 0) * vectorBytes, kAlignment) * kAlignment,
-            roundUp(vectors.end * vectorBytes, 16)};
+    return {floorDiv(max(definedWhenEmpty(vectors.begin), 0) * vectorBytes, kAlignment) *
+                kAlignment,
+            roundUp(definedWhenEmpty(vectors.end) * vectorBytes, 16)};
   }
 
   Expr paddedCount(const LoopGroup &group) const {

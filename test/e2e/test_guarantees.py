@@ -187,6 +187,13 @@ def test_a_device_with_tiny_limits_runs_masked_attention(pumice, storage, form):
     pumice.check(MaskedAttentionBlock(), [call], flags=flags, form=form)
 
 
+def test_a_window_is_defined_where_part_of_a_split_sum_is_empty(pumice):
+    tiny = write_target(pumice, maxStorageBufferRange=4096)
+    calls = [(randn(3, channels, 5), randn(33, channels, 5)) for channels in (7, 16, 1)]
+    sizes = [{1: Dim("channels", min=1, max=16)}] * 2
+    pumice.check(lambda x, w: F.conv1d(x.tanh(), w), calls, sizes, flags=["--target", tiny])
+
+
 def test_a_generous_bound_does_not_stop_a_small_call(pumice):
     sizes = ({0: Dim("n", min=1, max=2**24)},)
     report = pumice.check(lambda x: (x @ x.T).tanh().cumsum(1), [(randn(7, 4),)], sizes)
