@@ -226,6 +226,8 @@ bool remedy(Planner &planner, const Obstacle &obstacle, std::set<ValueId> &unfus
     unfused.insert(kernel.members.back());
     return true;
   }
+  if (obstacle.hasTooManyLaunches)
+    return false;
   ValueId id = kernel.members[0];
   bool multiplies = kernel.kind == KernelKind::Attention || kernel.kind == KernelKind::Product;
   if (multiplies && obstacle.oversized && compactSlices(planner.graph, id, *obstacle.oversized))

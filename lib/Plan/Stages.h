@@ -15,6 +15,8 @@ struct Obstacle {
   size_t kernel;
   /// Set if this tensor cannot be cut into windows. Otherwise there are too many operands.
   std::optional<ValueId> oversized;
+  /// Its node already takes too many launches, which cutting it up further would only multiply.
+  bool hasTooManyLaunches = false;
 };
 
 /// One attempt at a plan.

@@ -11,7 +11,9 @@
 namespace pumice::planning {
 namespace {
 
-constexpr int64_t kMostLaunches = 4096;
+/// For one node. A window whose place depends on the call costs far more, to prove and to evaluate.
+constexpr int64_t kMostStaticLaunches = 4096;
+constexpr int64_t kMostDynamicLaunches = 256;
 /// Shaders index elements with 32-bit signed integers, and round counts up to whole tiles.
 constexpr int64_t kMostPositions = (int64_t{1} << 31) - (int64_t{1} << 20);
 /// The widest load of a product's operand, in elements.
@@ -39,10 +41,13 @@ Expr definedWhenEmpty(Expr bound) {
 
 class WindowCutter {
 public:
-  WindowCutter(Planner &planner, PlannedKernel &planned)
+  /// `earlierLaunches` are those of the node's other kernels.
+  WindowCutter(Planner &planner, PlannedKernel &planned, int64_t earlierLaunches)
       : planner_(planner), planned_(planned), kernel_(planned.kernel),
         groups_{&kernel_.batch, &kernel_.rows, &kernel_.columns},
-        range_(planner.target.maxStorageBufferRange) {}
+        range_(planner.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches) {}
+
+  bool hasTooManyLaunches() const { return hasTooManyLaunches_; }
 
   /// Returns a tensor that no windows can cover, if there is one.
   std::optional<ValueId> run() {
@@ -69,7 +74,8 @@ public:
 
     if (std::ranges::all_of(large_, [&](ValueId tensor) { return canBeAllocated(tensor); }) &&
         std::ranges::max(totals_) <= kMostPositions) {
-      while (!cut(whole, lengths) && halveOne(lengths)) {
+      stuck_ = large_[0];
+      while (isAffordable(lengths) && !cut(whole, lengths) && halveOne(lengths)) {
       }
       return stuck_;
     }
@@ -93,6 +99,18 @@ private:
     int64_t bytes = upperBound(storage.bytes).value_or(INT64_MAX);
     return bytes <= planner_.target.maxMemoryAllocationSize &&
            bytes / byteSize(storage.element) <= kMostPositions;
+  }
+
+  bool isAffordable(const Lengths &lengths) {
+    double launches = 1;
+    for (size_t group = 0; group < groups_.size(); ++group)
+      if (lengths[group] < totals_[group])
+        launches *= static_cast<double>(totals_[group]) / static_cast<double>(lengths[group]);
+    bool isStatic = std::ranges::all_of(
+        large_, [&](ValueId tensor) { return storageOf(tensor).bytes.constant().has_value(); });
+    int64_t left = (isStatic ? kMostStaticLaunches : kMostDynamicLaunches) - earlierLaunches_;
+    hasTooManyLaunches_ = launches > static_cast<double>(left);
+    return !hasTooManyLaunches_;
   }
 
   /// The bytes of `tensor` that the positions from `starts` can reach.
@@ -220,10 +238,7 @@ private:
       return false;
     int64_t step = shortest[*best];
     lengths[*best] = (lengths[*best] + 2 * step - 1) / (2 * step) * step;
-    double launches = 1;
-    for (size_t group = 0; group < groups_.size(); ++group)
-      launches *= static_cast<double>(totals_[group]) / static_cast<double>(lengths[group]);
-    return launches <= kMostLaunches;
+    return true;
   }
 
   Planner &planner_;
@@ -231,6 +246,8 @@ private:
   const Kernel &kernel_;
   std::array<const LoopGroup *, 3> groups_;
   int64_t range_;
+  int64_t earlierLaunches_;
+  bool hasTooManyLaunches_ = false;
   Lengths totals_{};
   std::vector<ValueId> large_;
   std::optional<ValueId> stuck_;
@@ -240,12 +257,17 @@ private:
 } // namespace
 
 void cutWindows(Planner &planner) {
+  std::map<std::vector<NodeId>, int64_t> launchesOfNodes;
   for (size_t position = 0; position < planner.plan.kernels.size(); ++position) {
     PlannedKernel &planned = planner.plan.kernels[position];
-    std::optional<ValueId> stuck = WindowCutter(planner, planned).run();
+    const std::vector<NodeId> &nodes = planner.graph[planned.kernel.members[0]].sources;
+    WindowCutter cutter(planner, planned, launchesOfNodes[nodes]);
+    std::optional<ValueId> stuck = cutter.run();
+    if (!nodes.empty())
+      launchesOfNodes[nodes] += std::ssize(planned.launches);
     // A product in windows has no form for few rows, so it cannot stand in for other kernels.
     if (stuck || (planned.fewRows && planned.launches.size() > 1))
-      planner.obstacles.push_back({position, stuck});
+      planner.obstacles.push_back({position, stuck, cutter.hasTooManyLaunches()});
   }
 }
 

@@ -25,6 +25,7 @@ from generated.trial import TARGETS, Refused, Skipped, draw_trial, find_fault, s
 from harness import Pumice
 
 SECONDS_TO_DRAW = 120
+SECONDS_TO_HANG = 90
 
 
 def judge(seed, options):
@@ -33,7 +34,7 @@ def judge(seed, options):
     trial = draw_trial(seed, options.target or TARGETS)
     signal.alarm(0)
     with tempfile.TemporaryDirectory() as folder:
-        pumice = Pumice(Path(folder))
+        pumice = Pumice(Path(folder), seconds=SECONDS_TO_HANG)
         try:
             fault = find_fault(pumice, trial)
         except Skipped as reason:
@@ -42,7 +43,8 @@ def judge(seed, options):
             return "right", ""
         trial = shrink(pumice, trial)
     with tempfile.TemporaryDirectory() as folder:
-        story = f"{trial}\n{find_fault(Pumice(Path(folder)), trial) or f'Only at times: {fault}'}"
+        again = find_fault(Pumice(Path(folder), seconds=SECONDS_TO_HANG), trial)
+        story = f"{trial}\n{again or f'Only at times: {fault}'}"
         if options.keep:
             (Path(folder) / "fault.txt").write_text(story)
             shutil.copytree(folder, options.keep / str(seed), dirs_exist_ok=True)

@@ -95,16 +95,22 @@ def as_module(model):
 class Pumice:
     """The `pumice` command, working in one test's folder. A call is a tuple of arguments."""
 
-    def __init__(self, folder, extra_flags=()):
+    def __init__(self, folder, extra_flags=(), seconds=600):
         self.folder = folder
         self.extra_flags = extra_flags
+        self.seconds = seconds
 
     def __call__(self, *arguments, status=0, env=None):
         """Runs a subcommand under the validation layer, and checks its exit status."""
         command = ["pumice", *map(str, arguments)]
         environment = {**os.environ, **VALIDATION, **(env or {})}
         done = subprocess.run(
-            command, capture_output=True, text=True, cwd=self.folder, env=environment, timeout=600
+            command,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env=environment,
+            timeout=self.seconds,
         )
         said = f"{shlex.join(command)}\n{done.stderr}{done.stdout[-4000:]}"
         assert done.returncode in (status if isinstance(status, tuple) else (status,)), said

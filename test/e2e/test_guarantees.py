@@ -194,6 +194,16 @@ def test_a_window_is_defined_where_part_of_a_split_sum_is_empty(pumice):
     pumice.check(lambda x, w: F.conv1d(x.tanh(), w), calls, sizes, flags=["--target", tiny])
 
 
+def test_a_node_that_needs_too_many_windows_runs_on_the_cpu(pumice):
+    tiny = write_target(pumice, maxStorageBufferRange=4096)
+    calls = [(randn(4, 4, *sizes, 3),) for sizes in ((7, 11), (130, 65))]
+    sizes = [dict.fromkeys((2, 3), Dim.AUTO(max=130))]
+    report = pumice.check(
+        lambda x: x.permute(0, 4, 2, 1, 3), calls, sizes, flags=["--target", tiny], all_on_gpu=False
+    )
+    assert "too many windows" in report.node("permute")["reason"]
+
+
 def test_a_generous_bound_does_not_stop_a_small_call(pumice):
     sizes = ({0: Dim("n", min=1, max=2**24)},)
     report = pumice.check(lambda x: (x @ x.T).tanh().cumsum(1), [(randn(7, 4),)], sizes)
