@@ -30,8 +30,8 @@ bool agree(const cli::Array &actual, const cli::Array &expected) {
 
 Example::Example(const std::string &name) : folder_(PUMICE_PROGRAMS_DIR "/v1/" + name) {}
 
-std::vector<std::byte> Example::bytes() const {
-  std::string file = cli::readFile(path());
+std::vector<std::byte> Example::bytes(const std::string &name) const {
+  std::string file = cli::readFile(folder_ + "/" + name);
   auto view = std::as_bytes(std::span(file));
   return {view.begin(), view.end()};
 }

@@ -15,7 +15,7 @@ public:
   explicit Example(const std::string &name);
 
   std::string path() const { return folder_ + "/program.pumice"; }
-  std::vector<std::byte> bytes() const;
+  std::vector<std::byte> bytes(const std::string &name = "program.pumice") const;
   size_t callCount() const;
   cli::Arrays inputs(size_t call) const;
   cli::Arrays expected(size_t call) const;

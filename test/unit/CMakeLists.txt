@@ -24,5 +24,6 @@ add_executable(pumice-unit ${sources})
 # Tests may reach private headers, as "lib/Stage/Name.h".
 target_include_directories(pumice-unit PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(pumice-unit PRIVATE PUMICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(pumice-unit PRIVATE ${libraries} pumiceFormat Catch2::Catch2WithMain)
+target_link_libraries(pumice-unit PRIVATE ${libraries} pumiceFormat nlohmann_json::nlohmann_json
+                      Catch2::Catch2WithMain)
 add_test(NAME unit COMMAND pumice-unit)

@@ -3,6 +3,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <nlohmann/json.hpp>
+
+#include <fstream>
 
 using namespace pumice;
 using Catch::Matchers::ContainsSubstring;
@@ -31,6 +34,16 @@ TEST_CASE("A target file changes only what it names", "[target]") {
   CHECK(target.has("cooperativeMatrix"));
   CHECK(target.matrixShapes.at(0).k == 16);
   CHECK(target.tuning.at("a problem") == "a tile");
+}
+
+TEST_CASE("A target file of version 1 is read whole", "[target][compatibility]") {
+  const std::string path = PUMICE_SOURCE_DIR "/test/unit/target-v1.json";
+  nlohmann::json written = nlohmann::json::parse(std::ifstream(path));
+  const nlohmann::json read = nlohmann::json::parse(toJson(findTarget(path)));
+  written.erase("version");
+  written.erase("base");
+  for (const auto &[key, value] : written.items())
+    CHECK(read.at(key) == value);
 }
 
 TEST_CASE("A faulty target file is refused with the fault named", "[target]") {

@@ -109,6 +109,12 @@ def write(folder, module, calls, shapes, *flags):
         np.savez(folder / f"expected{index}.npz", **results)
 
 
+def save_state_after_first_call(folder):
+    with tempfile.TemporaryDirectory() as results:
+        run = ["pumice", "run", folder / "program.pumice", folder / "call0.npz", "-o", results]
+        subprocess.run([*run, "--save-state", folder / "after0.state"], check=True)
+
+
 def main(root):
     torch.manual_seed(0)
     rows = {0: Dim("rows", max=40)}
@@ -122,6 +128,8 @@ def main(root):
     write(root / "steps", Steps(), calls, [None, Dim.DYNAMIC, None], "--cpu-op", "aten.cumsum")
     calls = [(torch.randn(size, 6), torch.randint(5, (size,))) for size in (3, 11)]
     write(root / "primitives", Primitives(), calls, [rows, rows], "--cpu-only")
+    for stateful in ("tally", "primitives"):
+        save_state_after_first_call(root / stateful)
     with tempfile.TemporaryDirectory() as folder:
         target = Path(folder) / "preserving.json"
         target.write_text('{"features": ["shaderSignedZeroInfNanPreserveFloat32"]}')
