@@ -1,6 +1,7 @@
 #include "Kernels.h"
 #include "Strided.h"
 
+#include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <bit>
@@ -112,7 +113,7 @@ void addVectorHooks(ShaderWriter &writer, const Kernel &kernel, bool halves) {
   for (int64_t lane = 0; lane < kLanes; ++lane) {
     block.bindPartial(lane, concat("dots[", lane, "]"));
     Point key = query.moved(keys, vector * kLanes + lane);
-    Scalar score = key.evaluate(withPartialsOfLane(kernel.bodies[3], kLanes, lane));
+    Scalar score = key.evaluate(renumberPartials(kernel.bodies[3], kLanes, lane));
     scores.push_back(block.value(select(holds(key.valid), score, -INFINITY)));
   }
   block.line(concat("return vec4(", join(scores), ");"));

@@ -151,20 +151,13 @@ Point Point::moved(const LoopGroup &group, Expr position) const {
 
 Scalar Point::evaluate(Scalar body) const { return checkedOnlyIf(substitute(body, values), valid); }
 
-Scalar withPartialsOfLane(Scalar body, int64_t lanes, int64_t lane) {
-  return Rewriter([&](Scalar part) {
-    return part.op() == ScalarOp::Partial ? Scalar::partial(part->bits * lanes + lane, part.type())
-                                          : part;
-  })(body);
-}
-
 void storeVector(Block &block, const Store &store, std::span<const Point> points, int64_t lanes,
                  std::span<const int64_t> partialLanes) {
   std::vector<Scalar> elements;
   std::vector<Expr> valid;
   for (size_t lane = 0; lane < points.size(); ++lane) {
     elements.push_back(
-        points[lane].evaluate(withPartialsOfLane(store.value, lanes, partialLanes[lane])));
+        points[lane].evaluate(renumberPartials(store.value, lanes, partialLanes[lane])));
     valid.push_back(points[lane].valid);
   }
   block.store(store.tensor, Rewriter::substituting(points[0].values)(store.at), elements, valid);

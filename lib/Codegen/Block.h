@@ -103,9 +103,6 @@ struct Point {
   Scalar evaluate(Scalar body) const;
 };
 
-/// `body`, with each Partial `n` made `n * lanes + lane`, so that each lane can have its own.
-Scalar withPartialsOfLane(Scalar body, int64_t lanes, int64_t lane);
-
 /// Stores the vector whose lanes are at `points`. Lane `l` has the Partials of `partialLanes[l]`.
 void storeVector(Block &block, const Store &store, std::span<const Point> points, int64_t lanes,
                  std::span<const int64_t> partialLanes);

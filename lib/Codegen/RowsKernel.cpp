@@ -240,7 +240,7 @@ private:
 
   void accumulate(const Reduction &reduction, const std::string &total, const Point &point,
                   int64_t rowLane) {
-    Scalar term = point.evaluate(withPartialsOfLane(reduction.term, rowLanes_, rowLane));
+    Scalar term = point.evaluate(renumberPartials(reduction.term, rowLanes_, rowLane));
     std::string next;
     if (reduction.combine == Combine::Sum && term.op() == ScalarOp::Mul &&
         isFloating(term.type())) {

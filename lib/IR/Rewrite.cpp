@@ -103,4 +103,12 @@ Index Rewriter::operator()(const Index &index) {
   return result;
 }
 
+Scalar renumberPartials(Scalar body, size_t stride, size_t offset) {
+  return Rewriter([&](Scalar part) {
+    return part.op() == ScalarOp::Partial
+               ? Scalar::partial(part->bits * stride + offset, part.type())
+               : part;
+  })(body);
+}
+
 } // namespace pumice

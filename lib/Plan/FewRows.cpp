@@ -15,12 +15,6 @@ namespace {
 /// Each vector of columns repeats the norm. Past this many that costs more than a dispatch.
 constexpr int64_t kMostColumnsRepeatingNorm = 8192;
 
-Scalar withPartialsFrom(Scalar body, size_t first) {
-  return Rewriter([&](Scalar part) {
-    return part.op() == ScalarOp::Partial ? Scalar::partial(part->bits + first, part.type()) : part;
-  })(body);
-}
-
 bool reads(std::span<const Scalar> bodies, ValueId tensor) {
   return std::ranges::any_of(loadsOf(bodies), [&](Scalar load) { return load->tensor == tensor; });
 }
@@ -154,10 +148,10 @@ private:
     };
     size_t own = addSum(product);
     for (Store &store : kernel.stores)
-      store.value = withPartialsFrom(store.value, own);
+      store.value = renumberPartials(store.value, 1, own);
     if (gate) {
       const Store &gated = gate->kernel.stores[0];
-      Scalar value = withPartialsFrom(gated.value, addSum(gate->kernel));
+      Scalar value = renumberPartials(gated.value, 1, addSum(gate->kernel));
       Rewriter forwarded([&](Scalar part) {
         return part.op() == ScalarOp::Load && part->tensor == gated.tensor ? value : part;
       });

@@ -45,4 +45,7 @@ inline Scalar substitute(Scalar body, Index values) {
   return Rewriter::substituting(std::move(values))(body);
 }
 
+/// Partial `n` becomes partial `n * stride + offset`.
+Scalar renumberPartials(Scalar body, size_t stride, size_t offset);
+
 } // namespace pumice
