@@ -101,6 +101,31 @@ def test_buffers_carry_over_between_calls(pumice, form):
     pumice.check(Accumulator(), rows_of(4, 9, 3, 3), (ROWS,), form=form)
 
 
+class Overwriter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("latest", torch.zeros(2, 6))
+        self.register_buffer("counts", torch.zeros(3, 6, dtype=torch.int64))
+
+    def forward(self, x, row, overwritten):
+        before = self.latest * self.counts[1:]
+        self.latest.copy_(x[:2])
+        self.counts.copy_(row)
+        overwritten.copy_(row)
+        return before
+
+
+@pytest.mark.parametrize("flags", [[], ["--cpu-only"]])
+def test_a_copy_into_state_or_an_input_broadcasts_and_converts(pumice, form, flags):
+    model = Overwriter()
+    calls = [(torch.randn(n, 6), torch.randn(6) * 5, torch.zeros(4, 6).half()) for n in (5, 1, 3)]
+    archive = pumice.export(model, calls[0], ({0: Dim.AUTO}, None, None), form=form)
+    program = pumice.lower(archive, *flags).program
+    pumice.compare(program, model, calls)
+    overwritten = pumice.run(program, calls[:1])[0]["mutated_overwritten"]
+    assert_matches(overwritten, to_array(calls[0][1].half().expand(4, 6)), tolerance=0)
+
+
 def test_a_mutated_input_is_returned(pumice, form):
     class Model(nn.Module):
         def forward(self, x, kept):

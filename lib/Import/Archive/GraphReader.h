@@ -33,6 +33,8 @@ public:
   /// Reads the nodes, and returns the graph's outputs.
   ModelList readBody(Scope &scope);
 
+  /// `wanted`, or the like of it that no value has yet.
+  std::string claimName(const std::string &wanted) { return names_.claim(wanted); }
   /// Says why no node can use `value`.
   void markUnusable(ValueRef value, std::string reason) { unusable_[value] = std::move(reason); }
   /// Null if it is usable.

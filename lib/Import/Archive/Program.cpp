@@ -117,6 +117,24 @@ private:
     weightsByPath_[path] = tied->second;
   }
 
+  /// A decomposed graph leaves out the `copy_` that ends a mutation, even one that broadcasts or
+  /// converts.
+  ValueRef copiedInto(const ModelArgument &target, ValueRef source) {
+    const auto *destination = target.as<ValueRef>();
+    if (!destination || model_[*destination].kind != PortKind::Tensor)
+      fail(ErrorKind::BadInput, "an output mutates what is not a tensor; export the model again");
+    ModelValue result = model_[*destination];
+    if (result.dtype == model_[source].dtype && result.shape == model_[source].shape)
+      return source;
+    result.name = reader_.claimName("copy_" + result.name);
+    model_.sources.push_back({.name = result.name, .op = "aten.copy.default"});
+    model_.nodes.push_back({model_.sources.back().op,
+                            {{"self", target}, {"src", source}},
+                            {model_.add(std::move(result))},
+                            static_cast<NodeId>(model_.sources.size() - 1)});
+    return model_.nodes.back().results[0];
+  }
+
   void readOutputs(const ModelList &results) {
     std::vector<Json> specs = module_["signature"]["output_specs"].items();
     if (results.size() != specs.size())
@@ -142,10 +160,12 @@ private:
       } else if (spec.key() == "buffer_mutation" || spec.key() == "parameter_mutation") {
         size_t weight = target(weightsByPath_,
                                spec.key() == "buffer_mutation" ? "buffer_name" : "parameter_name");
-        model_.weights[weight].update = *result.as<ValueRef>();
+        model_.weights[weight].update =
+            copiedInto(model_.weights[weight].value, *result.as<ValueRef>());
       } else if (spec.key() == "user_input_mutation") {
         size_t input = target(inputPositions_, "user_input_name");
-        mutated.push_back({"mutated_" + model_.inputs[input].name, result, input});
+        mutated.push_back({"mutated_" + model_.inputs[input].name,
+                           copiedInto(model_.inputs[input].value, *result.as<ValueRef>()), input});
       } else if (spec.key() != "token") {
         fail(ErrorKind::Unsupported, "it has an output of the kind '", spec.key(),
              "'; export the model for inference");

@@ -1,7 +1,9 @@
 #include "pumice/Ops/Lower.h"
 
+#include "Common/Views.h"
 #include "Lower/NodeLowerer.h"
 #include "Lower/Verdicts.h"
+#include "pumice/IR/Verify.h"
 
 #include <algorithm>
 
@@ -48,8 +50,23 @@ void defineWeights(const Model &model, ops::NodeLowerer &lowerer) {
   }
 }
 
-ValueId tensorOf(ValueRef ref, const ops::NodeLowerer &lowerer) {
-  return ops::Parameter<Tensor>::read(lowerer.resolve(ref)).id();
+Tensor tensorOf(const ModelArgument &argument, const ops::NodeLowerer &lowerer) {
+  return ops::Parameter<Tensor>::read(lowerer.resolve(argument));
+}
+
+/// Tracing took the two to have one shape. Where a size of 1 makes them differ, it broadcasts.
+ValueId newValueOf(const ModelArgument &target, const ModelArgument &value,
+                   ops::NodeLowerer &lowerer) {
+  Tensor old = tensorOf(target, lowerer), updated = tensorOf(value, lowerer);
+  if (old.dtype() != updated.dtype() || old.rank() != updated.rank())
+    fail(ErrorKind::BadInput, "a tensor of ", old.dtype(), old.shape(), " is to become one of ",
+         updated.dtype(), updated.shape(), "; export the model again");
+  if (old.shape() == updated.shape())
+    return updated.id();
+  if (const std::vector<NodeId> &sources = lowerer.builder().graph()[updated.id()].sources;
+      !sources.empty())
+    lowerer.builder().setSource(sources.back());
+  return ops::expand(lowerer.builder(), updated, old.shape()).id();
 }
 
 } // namespace
@@ -72,12 +89,18 @@ Graph lowerToPrimitives(const Model &model, const LoweringOptions &options) {
   if (std::ranges::count(graph.nodes, Placement::Unsupported, &SourceNode::placement) > 0)
     return graph;
 
-  for (const ModelPort &output : model.outputs)
-    graph.outputs.push_back(portFor(output, lowerer.resolve(output.value)));
+  for (const ModelPort &output : model.outputs) {
+    Port &port = graph.outputs.emplace_back(portFor(output, lowerer.resolve(output.value)));
+    if (output.mutatedInput)
+      port.tensor = newValueOf(model.inputs[*output.mutatedInput].value, output.value, lowerer);
+  }
   for (const ModelWeight &weight : model.weights)
     if (weight.update)
-      graph.updates.push_back({tensorOf(weight.value, lowerer), tensorOf(*weight.update, lowerer)});
+      graph.updates.push_back({tensorOf(weight.value, lowerer).id(),
+                               newValueOf(weight.value, *weight.update, lowerer)});
   ops::settleVerdicts(graph, options);
+  if (std::optional<std::string> defect = findDefect(graph))
+    fail(ErrorKind::Internal, *defect);
   return graph;
 }
 
