@@ -4,6 +4,9 @@
 
 namespace pumice {
 
+/// Far past any device's memory. Folding a larger constant would seem to hang.
+constexpr double kMostElements = 0x1p40;
+
 Scalar Tensor::operator()(Index at) const {
   invariant(at.size() == rank(), "an index of ", at.size(), " axes into a tensor of ", rank());
   return Scalar::load(id_, dtype_, std::move(at));
@@ -30,6 +33,12 @@ Expr isInside(const Index &at, const Shape &shape) {
 }
 
 Tensor Builder::add(Value value) {
+  double fewestElements = 1;
+  for (Expr size : value.shape)
+    fewestElements *= static_cast<double>(std::max<int64_t>(size.range().lower, 0));
+  if (fewestElements > kMostElements)
+    fail(ErrorKind::Unsupported, "a tensor of ", value.shape,
+         " is past the limit of 2^40 elements");
   if (source_ && !value.bodies.empty()) {
     const SourceNode &node = graph_.nodes[*source_];
     value.name = node.name;

@@ -108,25 +108,28 @@ const Op kRepeatInterleave(
      "SymInt? output_size=None) -> Tensor"},
     {dtypes("repeats", kIndices), ranks("repeats", 0, 1)}, repeatInterleave);
 
+constexpr int64_t kMostTriangleRows = 1 << 20;
+
 auto triangleIndices(bool upper) {
-  return
-      [=](Builder &b, int64_t rows, int64_t columns, int64_t offset, std::optional<DType> dtype) {
-        auto rowLength = [&](Expr row) {
-          Expr left = min(max(row + offset + (upper ? 0 : 1), 0), columns);
-          return upper ? columns - left : left;
-        };
-        Expr count = 0;
-        for (int64_t row = 0; row < rows; ++row)
-          count += rowLength(row);
-        Runs runs(b, rows, [&](Expr row) { return Scalar::of(rowLength(row), DType::I32); });
-        Tensor owners = runs.owners(b, count);
-        return b.map({2, count}, dtype.value_or(DType::I64), [&](const Index &at) {
-          Expr row = indirectIndex(owners({at[1]}), rows);
-          Scalar column =
-              Scalar::of(at[1] + (upper ? columns : rowLength(row)), DType::I32) - runs.end(row);
-          return select(holds(isEqual(at[0], 0)), owners({at[1]}), column);
-        });
-      };
+  return [=](Builder &b, int64_t rows, int64_t columns, int64_t offset,
+             std::optional<DType> dtype) {
+    require(rows <= kMostTriangleRows, "row is ", rows, ", and the limit is ", kMostTriangleRows);
+    auto rowLength = [&](Expr row) {
+      Expr left = min(max(row + offset + (upper ? 0 : 1), 0), columns);
+      return upper ? columns - left : left;
+    };
+    Expr count = 0;
+    for (int64_t row = 0; row < rows; ++row)
+      count += rowLength(row);
+    Runs runs(b, rows, [&](Expr row) { return Scalar::of(rowLength(row), DType::I32); });
+    Tensor owners = runs.owners(b, count);
+    return b.map({2, count}, dtype.value_or(DType::I64), [&](const Index &at) {
+      Expr row = indirectIndex(owners({at[1]}), rows);
+      Scalar column =
+          Scalar::of(at[1] + (upper ? columns : rowLength(row)), DType::I32) - runs.end(row);
+      return select(holds(isEqual(at[0], 0)), owners({at[1]}), column);
+    });
+  };
 }
 const Op kLowerTriangleIndices(
     "tril_indices(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, "

@@ -7,6 +7,9 @@
 namespace pumice::ops {
 namespace {
 
+constexpr std::string_view kIfValid =
+    ". Export the model again; if PyTorch runs this call, please report it.";
+
 Number numberFrom(ModelNumber number) { return {number.value, number.kind == PortKind::Boolean}; }
 
 Number applyToNumbers(std::string_view op, const std::vector<Argument> &passed) {
@@ -96,13 +99,16 @@ void NodeLowerer::lower(const ModelNode &node) {
       defineResults(node, apply(node));
   } catch (const Error &error) {
     std::string_view message = error.what();
+    // A definition that is given what PyTorch would refuse breaks a rule of the IR.
+    if (error.kind() == ErrorKind::Internal)
+      fail(ErrorKind::BadInput, subject, "its arguments do not fit together: ", message, kIfValid);
     if (error.kind() != ErrorKind::Unsupported)
       fail(error.kind(), message.starts_with("node '") ? "" : subject, message);
     graph().guards.resize(guardCount);
     refuse(node, error.what());
   } catch (const std::out_of_range &) {
-    fail(ErrorKind::BadInput, subject,
-         "the ranks and lengths of its arguments do not fit together");
+    fail(ErrorKind::BadInput, subject, "the ranks and lengths of its arguments do not fit together",
+         kIfValid);
   }
 }
 
