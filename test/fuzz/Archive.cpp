@@ -1,9 +1,11 @@
-// An archive with any JSON in it is refused, or is read into a model that can be printed.
+// An archive with any JSON in it is refused, or is read into a model that can be printed
+// and lowered.
 // An input is a JSON object of the archive's entries. A number stands for that many zero bytes.
 #include "Archive/Program.h"
 #include "Refusal.h"
 
 #include "pumice/Import/TextForm.h"
+#include "pumice/Ops/Lower.h"
 
 #include <nlohmann/json.hpp>
 #include <zip.h>
@@ -120,7 +122,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Package package(zipped(entries));
     return readProgram(package);
   });
-  if (model)
+  if (model) {
     toString(*model);
+    test::unlessRefused([&] { return lowerToPrimitives(*model); });
+  }
   return 0;
 }

@@ -1,10 +1,12 @@
 """Runs one fuzzer of the `sanitize` preset, from seeds that are made afresh."""
 
 import argparse
+import contextlib
 import io
 import json
 import os
 import re
+import sys
 import zipfile
 from pathlib import Path
 
@@ -15,6 +17,11 @@ from torch.export import Dim
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build-sanitize"
+sys.path.append(str(ROOT / "test/e2e"))
+
+from generated.trial import Skipped, draw_trial, export  # noqa: E402
+
+GENERATED_ARCHIVES = 150
 
 SIZES = [
     "Add(Mul(Integer(2), Symbol('s0', positive=True, integer=True)), Integer(-1))",
@@ -70,11 +77,23 @@ def archives():
     yield from (ROOT / "test/e2e/archives").glob("*.pt2")
 
 
-def entries_of(archive):
+def generated_archives():
+    for seed in range(GENERATED_ARCHIVES):
+        with contextlib.suppress(Skipped):
+            export(draw_trial(seed, ["generic"]), file := io.BytesIO())
+            yield file
+
+
+def without_metadata(fields):
+    """Most of an archive's bytes, and so of a fuzzer's time, go to where each node came from."""
+    return fields | {"metadata": {}} if "target" in fields else fields
+
+
+def entries_of(archive, object_hook=None):
     """The JSON object that `Archive.cpp` takes."""
     with zipfile.ZipFile(archive) as entries:
         found = {
-            name: json.loads(entries.read(name))
+            name: json.loads(entries.read(name), object_hook=object_hook)
             if name.endswith(".json")
             else len(entries.read(name))
             for name in entries.namelist()
@@ -95,7 +114,10 @@ def texts():
 
 
 SEEDS = {
-    "Archive": lambda: map(entries_of, archives()),
+    "Archive": lambda: [
+        *map(entries_of, archives()),
+        *(entries_of(archive, without_metadata) for archive in generated_archives()),
+    ],
     "Npy": arrays,
     "Program": lambda: map(Path.read_bytes, (ROOT / "test/runtime/programs").rglob("*.pumice")),
     "Sizes": lambda: map(str.encode, SIZES),
