@@ -24,6 +24,7 @@ COMMON = re.compile(
     r"aten\.(softmax|layer_norm|rms_norm|batch_norm|group_norm|sum|mean|amax|cat|stack|to|copy"
     r"|index|index_put|index_copy|gather|scatter_add|cumsum|constant_pad_nd|where|add|mul)[._]"
 )
+WRITES = re.compile(r"aten\.(copy|fill|zero|masked_fill|index_(put|copy|add|fill)|scatter)\.")
 
 
 def is_in_pytorch(op):
@@ -44,6 +45,7 @@ def operator_groups():
         [op for op in usable if torch.Tag.pointwise in op.overload.tags],
         [op for op in usable if COMMON.match(op.name)],
         [op for op in usable if layer_for(op.name)],
+        [op for op in usable if WRITES.match(op.name)],
     ]
 
 
@@ -65,6 +67,10 @@ class Grower(random.Random):
         super().__init__(seed)
         self.graph = Graph(is_dynamic=self.random() < 0.5)
         self.values = {}
+        # Each graph has leanings of its own, so that rare features meet more often.
+        self.group_weights = [self.choice([0.2, 1, 1, 4]) for _ in operator_groups()]
+        self.in_place_share = self.choice([0.1, 0.2, 0.7])
+        self.reuses_inputs = self.random() < 0.5
 
     def fresh_draw(self, op):
         """Most steps start from a recent value."""
@@ -111,7 +117,9 @@ class Grower(random.Random):
         }
         if unused and self.random() < 0.9:
             raise ValueError("the step would not follow from the others")
-        overload = in_place_form(op.overload) if self.random() < 0.2 else op.overload
+        overload = (
+            in_place_form(op.overload) if self.random() < self.in_place_share else op.overload
+        )
         step = Step(f"v{len(self.graph.steps)}", overload, arguments)
         return replace(self.graph, inputs=inputs, weights=weights, steps=(*self.graph.steps, step))
 
@@ -124,7 +132,11 @@ class Grower(random.Random):
         if not all(map(is_tame, values.values())):
             return False
         self.graph = graph
-        self.values = {name: values[name] for name in [*self.values, *values] if "_" in name}
+        self.values = {
+            name: values[name]
+            for name in [*self.values, *values]
+            if "_" in name or self.reuses_inputs
+        }
         return True
 
 
@@ -132,7 +144,7 @@ def grow(seed):
     grower = Grower(seed)
     length = grower.randint(2, 12)
     while len(grower.graph.steps) < length or not grower.graph.inputs:
-        op = grower.choice(grower.choice(operator_groups()))
+        op = grower.choice(*grower.choices(operator_groups(), grower.group_weights))
         any(grower.try_step(op) for _ in range(6))
     used = {name for step in grower.graph.steps for name in step.operands()}
     outputs = [name for name in grower.values if name not in used or grower.random() < 0.1]
