@@ -18,7 +18,6 @@ from sweep.samples import find_sample, registry
 
 SHARDS = 4
 BATCH = 250
-GPU_SHARE = 1
 
 
 @pytest.fixture(params=range(SHARDS))
@@ -83,9 +82,8 @@ def test_each_operator_on_the_gpu(pumice, operators, pytestconfig):
     samples = []
     for op in operators:
         turn = zlib.crc32(f"{op.name} {seed}".encode())
-        if turn % GPU_SHARE == 0:
-            points = [point for point in diagonal(op) if point[0] != torch.float64]
-            samples += samples_of(op, [points[turn // GPU_SHARE % len(points)]], seed, 20)
+        points = [point for point in diagonal(op) if point[0] != torch.float64]
+        samples += samples_of(op, [points[turn % len(points)]], seed, 20)
     for position, storage in enumerate(["buffer", "texture"]):
         sweep(pumice, samples[position::2], ["--target", "generic", "--storage", storage])
 
