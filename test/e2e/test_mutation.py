@@ -47,6 +47,7 @@ def views_or_copies(x):
     y.conj_physical().add_(7)
     nn.functional.dropout(y, training=False).sub_(3)
     nn.functional.dropout(y, 0.0, training=True).mul_(3)
+    y[0, 0].sum_to_size(()).add_(50)
     torch.ops.aten.data(y).add_(0.5)
     torch.cartesian_prod(y[1]).neg_()
     torch.einsum("ij->ji", y)[2].add_(20)
@@ -124,6 +125,15 @@ def test_a_copy_into_state_or_an_input_broadcasts_and_converts(pumice, form, fla
     pumice.compare(program, model, calls)
     overwritten = pumice.run(program, calls[:1])[0]["mutated_overwritten"]
     assert_matches(overwritten, to_array(calls[0][1].half().expand(4, 6)), tolerance=0)
+
+
+def test_a_decomposed_copy_that_may_be_what_is_returned_is_refused(pumice):
+    class Returner(Overwriter):
+        def forward(self, row):
+            return self.latest.copy_(row * 2)
+
+    archive = pumice.export(Returner(), (torch.ones(6),), form="core")
+    assert "without run_decompositions()" in pumice("lower", archive, status=3).stderr
 
 
 def test_a_mutated_input_is_returned(pumice, form):

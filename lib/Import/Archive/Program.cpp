@@ -143,6 +143,7 @@ private:
     bool hasObstacles = std::ranges::any_of(
         model_.nodes, [](const ModelNode &node) { return !node.obstacle.empty(); });
     std::vector<ModelPort> mutated;
+    size_t archiveNodes = model_.nodes.size();
     for (size_t position = 0; position < specs.size(); ++position) {
       Json spec = specs[position].choice();
       const ModelArgument &result = results[position];
@@ -171,6 +172,13 @@ private:
              "'; export the model for inference");
       }
     }
+    for (ModelNode &copy : std::span(model_.nodes).subspan(archiveNodes))
+      if (std::ranges::any_of(model_.outputs, [&](const ModelPort &output) {
+            const auto *returned = output.value.as<ValueRef>();
+            return returned && *returned == *copy.find("src")->as<ValueRef>();
+          }))
+        copy.obstacle = "it broadcasts or converts, and the graph does not say whether the model "
+                        "returns its source or its result; save without run_decompositions()";
     model_.outputs.insert(model_.outputs.end(), mutated.begin(), mutated.end());
   }
 

@@ -112,7 +112,7 @@ std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view nam
     return ViewKind::Other;
   if (name == "conj_physical" && !base.isComplex)
     return ViewKind::Identity;
-  if (name == "sum_to_size" && base.shape == result.shape)
+  if (name == "sum_to_size" && base.shape == result.shape && !base.shape.empty())
     return ViewKind::Identity;
   return std::nullopt;
 }
