@@ -129,3 +129,10 @@ def test_blocks(pumice):
         return columns, image, F.pixel_unshuffle(F.pixel_shuffle(x, 2)[..., 2:], 2)
 
     pumice.check(rearrange, images(4), IMAGE)
+
+
+def test_a_dilated_window_may_miss_the_whole_input(pumice):
+    def pooled(x):
+        return F.max_pool2d(x, 2, stride=1, padding=1, dilation=(2, 3), return_indices=True)
+
+    pumice.check(pooled, [(torch.randn(2, 3, 5, 2),)])

@@ -3,6 +3,8 @@
 
 #include "pumice/Symbolic/Analysis.h"
 
+#include <algorithm>
+
 namespace pumice::ops {
 namespace {
 
@@ -50,9 +52,15 @@ public:
           return select(wins, select(isNan(element), position, ~position),
                         identityOf(Combine::Max, DType::I32));
         });
-    return {values, b.map(shape_, DType::I64, [&](const Index &at) {
-              return cast(max(keys(at), ~keys(at)), DType::I64);
-            })};
+    return {
+        values, b.map(shape_, DType::I64, [&](const Index &at) {
+          Scalar position = max(keys(at), ~keys(at));
+          if (std::ranges::any_of(axes_, [](const PoolAxis &axis) { return axis.dilation != 1; }))
+            position =
+                select(isEqual(keys(at), identityOf(Combine::Max, DType::I32)),
+                       Scalar::of(linearize(firstTapPastPadding(at), plane), DType::I32), position);
+          return cast(position, DType::I64);
+        })};
   }
 
   Tensor average(Builder &b, const std::function<Expr(const Index &at)> &divisor) const {
@@ -79,6 +87,14 @@ private:
     for (size_t axis = 0; axis < axes_.size(); ++axis)
       from.push_back(axes_[axis].start(at) + tap[axis] * axes_[axis].dilation);
     return from;
+  }
+
+  /// What PyTorch gives for a dilated window that steps over the whole input.
+  Index firstTapPastPadding(const Index &at) const {
+    Index first;
+    for (const PoolAxis &axis : axes_)
+      first.push_back(max(axis.start(at), mod(axis.start(at), axis.dilation)));
+    return first;
   }
 
   Expr hasTap(const Index &at, const Index &tap) const {

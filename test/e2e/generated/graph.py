@@ -9,6 +9,8 @@ from torch.utils import _pytree as pytree
 
 # In a dynamic graph, each size and each integer argument with one of these values follows the call.
 TRACED = (7, 11)
+# In a tensor of a large graph.
+MOST_ELEMENTS = 300_000
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,17 @@ class Step:
 @dataclass(frozen=True)
 class Graph:
     is_dynamic: bool
+    is_large: bool = False
     inputs: dict = field(default_factory=dict)
     weights: dict = field(default_factory=dict)
     steps: tuple = ()
     outputs: tuple = ()
+
+    def admits(self, value):
+        return is_plain(value, MOST_ELEMENTS) if self.is_large else is_plain(value)
+
+    def mutates(self):
+        return any(step.overload._schema.is_mutable for step in self.steps)
 
     def dynamic_axes(self, tensor):
         """Each with the size that it is traced at."""
@@ -54,7 +63,7 @@ class Graph:
             for axis, traced in self.dynamic_axes(tensor).items():
                 positions = torch.arange(sizes[TRACED.index(traced)])
                 tensor = tensor.index_select(axis, positions % traced)
-                if not is_plain(tensor):
+                if not self.admits(tensor):
                     raise ValueError("an input is too large")
             inputs.append(tensor.clone(memory_format=torch.contiguous_format))
         return tuple(inputs)
@@ -76,7 +85,7 @@ class Graph:
         for step in self.steps:
             results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
             for position, result in enumerate(results):
-                if not torch.compiler.is_exporting() and not is_plain(result):
+                if not torch.compiler.is_exporting() and not self.admits(result):
                     raise ValueError("a result is too large, or of a dtype that is not drawn")
                 values[f"{step.name}_{position}"] = result
                 if disturb and not step.overload.is_view:
@@ -124,13 +133,30 @@ class Graph:
 
 
 class GraphModule(torch.nn.Module):
-    def __init__(self, graph):
+    """With `branches`, the graph is the side of a `cond` that is taken unless there is a NaN."""
+
+    def __init__(self, graph, branches):
         super().__init__()
-        self.description = graph
+        self.description, self.branches = graph, branches
         for name, weight in graph.weights.items():
             self.register_buffer(name, weight.clone())
 
     def forward(self, *inputs):
-        weights = {name: getattr(self, name) for name in self.description.weights}
-        values = self.description.run(inputs, weights)
-        return [values[name] for name in self.description.outputs]
+        graph = self.description
+
+        def results(*tensors):
+            weights = dict(zip(graph.weights, tensors[len(inputs) :], strict=True))
+            values = graph.run(tensors[: len(inputs)], weights)
+            return [values[name] for name in graph.outputs]
+
+        def side(finish):
+            dense = {"memory_format": torch.contiguous_format}
+            return lambda *tensors: tuple(finish(x, **dense) for x in results(*tensors))
+
+        tensors = (*inputs, *(getattr(self, name) for name in graph.weights))
+        if not self.branches:
+            return results(*tensors)
+        has_nan = inputs[0].isnan().any()
+        return torch.ops.higher_order.cond(
+            has_nan, side(torch.zeros_like), side(torch.clone), tensors
+        )

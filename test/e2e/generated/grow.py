@@ -1,20 +1,22 @@
 """Grows a graph one operator at a time, keeping the steps that PyTorch accepts."""
 
 import functools
+import math
 import random
 import re
 from dataclasses import replace
 
 import torch
 from sweep.draw import DTYPES, POSITIONS, Draw
-from sweep.samples import REFUSALS, is_plain, registry
+from sweep.samples import REFUSALS, registry
 from torch.utils import _pytree as pytree
 
-from .graph import TRACED, Graph, Ref, Step
+from .graph import MOST_ELEMENTS, TRACED, Graph, Ref, Step
 from .layers import WIDTHS, arguments_for, layer_for
 
 SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED[0], TRACED[0], *TRACED]
 RARE_SIZES = [0, 15, 16, 17, 31, 33, 63, 65, 129]
+LARGE_SIZES = [255, 256, 257, 516, 1000, 1025, 4100, 20_001]
 # Private operators check nothing, and arrive by decomposition. The others leave results open.
 LEFT_OUT = re.compile(
     r"aten\.(_|.*(empty|resize|as_strided|unpool|embedding_bag|fractional|sym_)"
@@ -51,7 +53,7 @@ def operator_groups():
 
 def is_tame(value):
     """Converting anything else to an integer is undefined."""
-    if not isinstance(value, torch.Tensor) or not is_plain(value) or value.dim() > 6:
+    if not isinstance(value, torch.Tensor) or value.dim() > 6:
         return False
     return not value.is_floating_point() or bool((value.abs() < 1e4).all())
 
@@ -65,7 +67,7 @@ def in_place_form(overload):
 class Grower(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
-        self.graph = Graph(is_dynamic=self.random() < 0.5)
+        self.graph = Graph(is_dynamic=self.random() < 0.5, is_large=self.random() < 0.15)
         self.values = {}
         # Each graph has leanings of its own, so that rare features meet more often.
         self.group_weights = [self.choice([0.2, 1, 1, 4]) for _ in operator_groups()]
@@ -84,6 +86,10 @@ class Grower(random.Random):
                 shape[self.randrange(len(shape))] = self.choice(RARE_SIZES)
             if 1 < len(shape) < 5 and self.random() < 0.4:
                 shape[self.choice([1, -1])] = self.choice(WIDTHS)
+            if shape and self.graph.is_large and self.random() < 0.7:
+                shape[self.randrange(len(shape))] = self.choice(LARGE_SIZES)
+                if math.prod(shape) > MOST_ELEMENTS:
+                    raise ValueError("too large to draw")
         draw = Draw(op.name, dtype, len(shape), self.random())
         draw.shape = shape
         return name, draw
@@ -129,7 +135,7 @@ class Grower(random.Random):
             values = graph.evaluate()
         except (*REFUSALS, KeyError):
             return False
-        if not all(map(is_tame, values.values())):
+        if not all(is_tame(value) and graph.admits(value) for value in values.values()):
             return False
         self.graph = graph
         self.values = {

@@ -60,6 +60,23 @@ class Oracle:
         values |= zip(self.graph.inputs, inputs, strict=True)
         return not self.differences(self.results_in(values))
 
+    def is_lost_by(self, program):
+        """Whether the outputs of a decomposed graph, which is all that an archive holds, differ.
+
+        PyTorch's own run may still be right by chance, through a view of what it then overwrites.
+        """
+        inputs, state = iter(self.graph.call_at(self.sizes)), program.constants | self.state
+        signature = program.graph_signature
+        results = program.graph_module(
+            *(
+                state[spec.target].clone() if spec.target else next(inputs)
+                for spec in signature.input_specs
+            )
+        )
+        outputs = results[len(results) - len(self.graph.outputs) :]
+        found = {f"output_{index}": to_array(x) for index, x in enumerate(outputs)}
+        return bool(self.differences(self.expected | found))
+
     def is_unstable(self):
         """Whether errors of rounding alone would change PyTorch's own answer."""
         generator = torch.Generator().manual_seed(0)

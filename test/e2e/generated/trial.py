@@ -12,7 +12,7 @@ import torch
 from torch.export import Dim
 
 from .graph import TRACED, GraphModule
-from .grow import grow
+from .grow import LARGE_SIZES, grow
 from .oracle import is_misrecorded, oracles_for
 
 TINY_TARGET = {
@@ -63,11 +63,13 @@ class Trial:
     graph: object
     decomposes: bool
     is_bounded: bool
+    branches: bool
     options: tuple
     sizes: tuple
 
     def __str__(self):
         form = "decomposed" if self.decomposes else "as exported"
+        form += ", in a branch" * self.branches
         sizes = f"{'bounded ' * self.is_bounded}sizes {self.sizes}"
         return f"{self.graph}\n{form}, with [{' '.join(self.options)}], at {sizes}"
 
@@ -81,6 +83,8 @@ class Trial:
             yield replace(self, options=tuple(other for other in self.options if other != option))
         if self.decomposes:
             yield replace(self, decomposes=False)
+        if self.branches:
+            yield replace(self, branches=False)
         if self.graph.is_dynamic:
             yield replace(self, graph=replace(self.graph, is_dynamic=False), sizes=(TRACED,))
 
@@ -96,10 +100,12 @@ def draw_trial(seed, targets):
         options.append("--precision=fp16")
     if chance.random() < 0.25:
         options.append(f"--cpu-op={str(chance.choice(graph.steps).overload).replace('_.', '.')}")
-    drawn = zip(chance.sample(SIZES, 3), chance.sample(SIZES, 3), strict=True)
+    choices = SIZES + LARGE_SIZES * graph.is_large
+    drawn = zip(chance.sample(choices, 3), chance.sample(SIZES, 3), strict=True)
     sizes = drawn if graph.is_dynamic else [TRACED]
     decomposes, is_bounded = chance.random() < 0.3, chance.random() < 0.7
-    return Trial(graph, decomposes, is_bounded, tuple(options), (TRACED, *sizes))
+    branches = chance.random() < 0.15 and not graph.mutates()
+    return Trial(graph, decomposes, is_bounded, branches, tuple(options), (TRACED, *sizes))
 
 
 def export(trial, path):
@@ -114,11 +120,11 @@ def export(trial, path):
     )
     try:
         program = torch.export.export(
-            GraphModule(graph), graph.call_at(TRACED), dynamic_shapes=(dims,)
+            GraphModule(graph, trial.branches), graph.call_at(TRACED), dynamic_shapes=(dims,)
         )
         program = program.run_decompositions() if trial.decomposes else program
         torch.export.save(program, path)
-        return program.module()
+        return program, program.module()
     except Exception as error:
         raise Skipped(f"PyTorch cannot export it: {error!r}") from error
 
@@ -128,7 +134,7 @@ def find_fault(pumice, trial):
 
     The folder of `pumice` is left with the archive, the calls and their expected results.
     """
-    exported = export(trial, pumice.folder / "trial.pt2")
+    program, exported = export(trial, pumice.folder / "trial.pt2")
     oracles = oracles_for(trial.graph, exported, trial.sizes, "--precision=fp16" in trial.options)
     if not oracles:
         raise Skipped("the export differs from eager PyTorch")
@@ -153,6 +159,8 @@ def find_fault(pumice, trial):
         return str(error)
     for oracle, result in zip(oracles, results, strict=True):
         if wrong := oracle.differences(result):
+            if trial.decomposes and oracle.is_lost_by(program):
+                raise Skipped("the decomposed graph differs from eager PyTorch")
             if oracle.is_unstable():
                 raise Skipped("rounding alone changes PyTorch's answer")
             return f"at sizes {oracle.sizes}, {', '.join(wrong)} differ from PyTorch's"

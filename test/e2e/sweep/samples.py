@@ -134,8 +134,8 @@ def can_be_exported(sample):
     )
 
 
-def is_plain(value):
-    return not isinstance(value, torch.Tensor) or (value.dtype in DTYPES and value.numel() < 20_000)
+def is_plain(value, most=20_000):
+    return not isinstance(value, torch.Tensor) or (value.dtype in DTYPES and value.numel() < most)
 
 
 def find_sample(operator, dtype, rank, seed, attempts):
