@@ -28,15 +28,16 @@ void attempt(planning::Planner &planner) {
 }
 
 std::string describe(const planning::Planner &planner, const planning::Obstacle &obstacle) {
+  if (!obstacle.whyHopeless.empty())
+    return obstacle.whyHopeless;
   if (!obstacle.oversized)
     return concat("it needs more than the target's ",
                   planner.target.maxPerStageDescriptorStorageBuffers,
                   " storage buffers in one kernel");
-  return concat(
-      obstacle.hasTooManyLaunches ? "it needs too many windows of '" : "it reaches across '",
-      planner.graph[*obstacle.oversized].name, "', whose ",
-      upperBound(planner.plan.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),
-      " bytes exceed the target's maxStorageBufferRange of ", planner.target.maxStorageBufferRange);
+  return concat("it reaches across '", planner.graph[*obstacle.oversized].name, "', whose ",
+                upperBound(planner.plan.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),
+                " bytes exceed the target's maxStorageBufferRange of ",
+                planner.target.maxStorageBufferRange);
 }
 
 } // namespace

@@ -226,7 +226,7 @@ bool remedy(Planner &planner, const Obstacle &obstacle, std::set<ValueId> &unfus
     unfused.insert(kernel.members.back());
     return true;
   }
-  if (obstacle.hasTooManyLaunches)
+  if (!obstacle.whyHopeless.empty())
     return false;
   ValueId id = kernel.members[0];
   bool multiplies = kernel.kind == KernelKind::Attention || kernel.kind == KernelKind::Product;

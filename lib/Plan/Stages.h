@@ -15,8 +15,8 @@ struct Obstacle {
   size_t kernel;
   /// Set if this tensor cannot be cut into windows. Otherwise there are too many operands.
   std::optional<ValueId> oversized;
-  /// Its node already takes too many launches, which cutting it up further would only multiply.
-  bool hasTooManyLaunches = false;
+  /// If not empty, why cutting the kernel up would not help.
+  std::string whyHopeless;
 };
 
 /// One attempt at a plan.

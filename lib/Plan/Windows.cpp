@@ -47,7 +47,7 @@ public:
         groups_{&kernel_.batch, &kernel_.rows, &kernel_.columns},
         range_(planner.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches) {}
 
-  bool hasTooManyLaunches() const { return hasTooManyLaunches_; }
+  const std::string &whyHopeless() const { return whyHopeless_; }
 
   /// Returns a tensor that no windows can cover, if there is one.
   std::optional<ValueId> run() {
@@ -81,8 +81,14 @@ public:
     }
     // The bound says little about real calls, so they are checked instead.
     for (ValueId tensor : large_) {
-      if (storageOf(tensor).bytes.range().lower > range_)
+      if (storageOf(tensor).bytes.range().lower > range_) {
+        whyHopeless_ =
+            concat("'", nameOf(tensor), "' exceeds the target's maxStorageBufferRange of ", range_,
+                   " bytes, and windows need every tensor to be bounded by its "
+                   "maxMemoryAllocationSize of ",
+                   planner_.target.maxMemoryAllocationSize, " and by 2^31 elements");
         return tensor;
+      }
       addGuard(planner_.graph, isAtMost(storageOf(tensor).bytes, range_),
                concat("'", nameOf(tensor), "' would exceed the target's maxStorageBufferRange of ",
                       range_, " bytes; with a tighter --bound it can be processed in windows"));
@@ -109,8 +115,10 @@ private:
     bool isStatic = std::ranges::all_of(
         large_, [&](ValueId tensor) { return storageOf(tensor).bytes.constant().has_value(); });
     int64_t left = (isStatic ? kMostStaticLaunches : kMostDynamicLaunches) - earlierLaunches_;
-    hasTooManyLaunches_ = launches > static_cast<double>(left);
-    return !hasTooManyLaunches_;
+    if (launches > static_cast<double>(left))
+      whyHopeless_ = concat("it needs too many windows of '", nameOf(stuck_.value_or(0)),
+                            "' within the target's maxStorageBufferRange of ", range_, " bytes");
+    return whyHopeless_.empty();
   }
 
   /// The bytes of `tensor` that the positions from `starts` can reach.
@@ -247,7 +255,7 @@ private:
   std::array<const LoopGroup *, 3> groups_;
   int64_t range_;
   int64_t earlierLaunches_;
-  bool hasTooManyLaunches_ = false;
+  std::string whyHopeless_;
   Lengths totals_{};
   std::vector<ValueId> large_;
   std::optional<ValueId> stuck_;
@@ -267,7 +275,7 @@ void cutWindows(Planner &planner) {
       launchesOfNodes[nodes] += std::ssize(planned.launches);
     // A product in windows has no form for few rows, so it cannot stand in for other kernels.
     if (stuck || (planned.fewRows && planned.launches.size() > 1))
-      planner.obstacles.push_back({position, stuck, cutter.hasTooManyLaunches()});
+      planner.obstacles.push_back({position, stuck, cutter.whyHopeless()});
   }
 }
 
