@@ -44,6 +44,8 @@ Tensor along(Builder &b, const Tensor &vector, int64_t dim, size_t rank) {
 Tensor trapezoid(Builder &b, const Tensor &y, const Operand &spacing, int64_t dim) {
   // PyTorch counts it from y's front, even in points of a higher rank.
   dim = static_cast<int64_t>(wrapAxis(dim, y.rank()));
+  if (y.size(dim) == 0)
+    return Reduction(y.shape(), {dim}, false).apply(b, Combine::Sum, y.dtype(), y);
   DType dtype = floatingType(resultType({y, spacing}));
   DType wide = computeType(dtype);
   Operand widths = spacing;

@@ -1,6 +1,9 @@
 """A generated module, held as data so that it can be resized, shrunk and printed."""
 
+import contextlib
+import resource
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 from sweep.draw import DTYPES
@@ -11,6 +14,18 @@ from torch.utils import _pytree as pytree
 TRACED = (7, 11)
 # In a tensor of a large graph.
 MOST_ELEMENTS = 300_000
+
+
+@contextlib.contextmanager
+def little_memory():
+    """A guessed call may ask for gigabytes. Within this, PyTorch refuses it at once."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (used + 2**27, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 @dataclass(frozen=True)
@@ -98,7 +113,8 @@ class Graph:
         weights = {name: x.clone() for name, x in (state or self.weights).items()}
         for tensor in (*inputs, *weights.values()) if disturb else ():
             disturb(tensor)
-        return self.run(inputs, weights, disturb)
+        with little_memory():
+            return self.run(inputs, weights, disturb)
 
     def without(self, step):
         """The step's results become inputs."""

@@ -1,7 +1,6 @@
 """Grows a graph one operator at a time, keeping the steps that PyTorch accepts."""
 
 import functools
-import math
 import random
 import re
 from dataclasses import replace
@@ -11,7 +10,7 @@ from sweep.draw import DTYPES, POSITIONS, Draw
 from sweep.samples import REFUSALS, registry
 from torch.utils import _pytree as pytree
 
-from .graph import MOST_ELEMENTS, TRACED, Graph, Ref, Step
+from .graph import TRACED, Graph, Ref, Step, little_memory
 from .layers import WIDTHS, arguments_for, layer_for
 
 SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED[0], TRACED[0], *TRACED]
@@ -88,8 +87,6 @@ class Grower(random.Random):
                 shape[self.choice([1, -1])] = self.choice(WIDTHS)
             if shape and self.graph.is_large and self.random() < 0.7:
                 shape[self.randrange(len(shape))] = self.choice(LARGE_SIZES)
-                if math.prod(shape) > MOST_ELEMENTS:
-                    raise ValueError("too large to draw")
         draw = Draw(op.name, dtype, len(shape), self.random())
         draw.shape = shape
         return name, draw
@@ -131,7 +128,8 @@ class Grower(random.Random):
 
     def try_step(self, op):
         try:
-            graph = self.extended(op)
+            with little_memory():
+                graph = self.extended(op)
             values = graph.evaluate()
         except (*REFUSALS, KeyError):
             return False
