@@ -74,6 +74,21 @@ def test_writes_reach_what_they_reach_in_pytorch(pumice, function):
     pumice.check(function, rows_of(4, 9, 3), (ROWS,), tolerance=1e-3)
 
 
+def test_only_a_fill_may_write_to_overlapping_windows(pumice):
+    def writing(step, write):
+        def function(x):
+            y = x.clone()
+            write(y.unfold(1, 3, step))
+            return y
+
+        return function
+
+    pumice.check(writing(2, torch.Tensor.zero_), rows_of(4, 9), (ROWS,))
+    pumice.check(writing(3, torch.Tensor.neg_), rows_of(4, 9), (ROWS,))
+    archive = pumice.export(writing(2, torch.Tensor.neg_), rows_of(4)[0], (ROWS,))
+    assert "share memory" in pumice("lower", archive, status=3).stderr
+
+
 def test_as_strided_addresses_the_traced_storage(pumice):
     def function(x):
         y = (x.t() + 1)[1:]

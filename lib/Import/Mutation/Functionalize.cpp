@@ -127,6 +127,10 @@ private:
     node.inPlace |= destination.has_value();
     if (destination && !tensor(tensor(*destination).root).readOnly.empty())
       node.obstacle = tensor(tensor(*destination).root).readOnly;
+    std::string_view name = atenName(node.op);
+    if (destination && name != "fill" && name != "zero" && overlapsItself(model_[*destination]))
+      node.obstacle = "it writes to a view whose elements share memory, so the result depends on "
+                      "the order of the writes; clone the view first";
     std::vector<ValueRef> results = node.results;
     out_.nodes().push_back(std::move(node));
     if (destination) {

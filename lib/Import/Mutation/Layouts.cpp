@@ -61,6 +61,28 @@ std::optional<std::vector<size_t>> denseOrder(const ModelValue &tensor) {
   return isDenseIn(tensor, order) ? std::optional(order) : std::nullopt;
 }
 
+bool overlapsItself(const ModelValue &tensor) {
+  std::vector<Expr> strides = layoutOf(tensor).strides;
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    int64_t size = atLargeSizes(tensor.shape[axis]);
+    if (size == 0)
+      return false;
+    if (size > 1)
+      axes.emplace_back(atLargeSizes(strides[axis]), size);
+  }
+  std::ranges::sort(axes);
+  for (auto faster = axes.begin(); faster != axes.end(); ++faster) {
+    auto [stride, size] = *faster;
+    if (stride == 0)
+      return true;
+    for (auto slower = faster + 1; slower != axes.end() && stride > 0; ++slower)
+      if (slower->first % stride == 0 && slower->first / stride < size)
+        return true;
+  }
+  return false;
+}
+
 bool haveSameStrides(const ModelValue &a, const ModelValue &b) {
   if (a.shape.size() != b.shape.size())
     return false;
