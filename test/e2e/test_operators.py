@@ -149,3 +149,10 @@ def test_a_bilinear_layer_and_fake_quantization(pumice, form):
             return self.score(x, y)
 
     pumice.check(Scorer(), [(randn(2, 4, 5), randn(2, 4, 6))], form=form)
+
+
+def test_empty_tensors_keep_pytorchs_shapes_and_dtypes(pumice):
+    def results(x):
+        return x.diff(2, dim=0), x.diff(dim=1), torch.trapezoid(x, x)
+
+    pumice.check(results, [(torch.zeros(5, 0, dtype=torch.int64),)])

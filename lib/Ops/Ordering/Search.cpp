@@ -97,7 +97,8 @@ Tensor binCount(Builder &b, const Tensor &self, const MaybeTensor &weights, Expr
   Expr bins =
       max(b.read(max(extremeOf(b, Combine::Max, self)({}), -1), {.lower = -1}) + 1, minimum);
   DType dtype = DType::I64;
-  if (weights) {
+  // Without elements, PyTorch does not look at the weights.
+  if (weights && self.numel() != 0) {
     sameSize(b, weights->size(0), self.size(0));
     dtype = weights->dtype() == DType::F32 ? DType::F32 : DType::F64;
   }

@@ -6,6 +6,7 @@ namespace pumice::ops {
 namespace {
 
 Tensor multiplyMatrices(Builder &b, const Tensor &self, const Tensor &other) {
+  require(self.dtype() == other.dtype(), "it multiplies ", self.dtype(), " by ", other.dtype());
   return matmul(b, self, other, self.dtype());
 }
 const Op kMatmul(spell({"matmul", "linalg_matmul"}, {"(Tensor self, Tensor other) -> Tensor"}),

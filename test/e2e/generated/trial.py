@@ -45,6 +45,7 @@ def target_files():
     addressable = min(native["maxStorageBufferRange"], 2**30 - 4)
     return {
         "tiny.json": TINY_TARGET,
+        "small.json": TINY_TARGET | {"maxStorageBufferRange": 65536},
         "desktop.json": {"base": "desktop", "maxStorageBufferRange": addressable},
         "large.json": native | {"computeUnits": 132},
     }
@@ -92,8 +93,9 @@ class Trial:
 def draw_trial(seed, targets):
     graph = grow(seed)
     chance = random.Random(seed)
+    target = chance.choice(targets)
     options = [
-        f"--target={chance.choice(targets)}",
+        f"--target={'small.json' if graph.is_large and target == 'tiny.json' else target}",
         f"--storage={chance.choice(['buffer', 'texture'])}",
     ]
     if chance.random() < 0.25:
