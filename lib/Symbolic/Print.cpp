@@ -1,6 +1,6 @@
 #include "Polynomial.h"
 
-#include "pumice/Support/Text.h"
+#include "pumice/Support/Error.h"
 
 #include <algorithm>
 #include <cctype>
@@ -9,6 +9,16 @@ namespace pumice {
 namespace {
 
 using Special = std::function<std::optional<std::string>(Expr)>;
+
+/// Text repeats what an expression shares, so it can double with each level.
+constexpr size_t kLongestText = size_t{1} << 18;
+
+std::string partText(Expr part, const Special &special) {
+  std::string text = toString(part, special);
+  if (text.size() > kLongestText)
+    fail(ErrorKind::Unsupported, "a size calculation is too long to write out");
+  return text;
+}
 
 std::string functionName(ExprKind kind) {
   std::string name;
@@ -34,7 +44,7 @@ std::string sumText(Expr expr, const Special &special) {
     if (term.monomial == 1)
       text += digits;
     else
-      text += (digits == "1" ? "" : digits + "*") + toString(term.monomial, special);
+      text += (digits == "1" ? "" : digits + "*") + partText(term.monomial, special);
   }
   return text;
 }
@@ -48,7 +58,7 @@ std::string toString(Expr expr, const Special &special) {
   std::vector<std::string> operands;
   if (expr.kind() != ExprKind::Sum)
     for (Expr operand : expr->operands)
-      operands.push_back(toString(operand, special));
+      operands.push_back(partText(operand, special));
   auto grouped = [&](size_t position) {
     ExprKind kind = expr->operands[position].kind();
     return kind == ExprKind::Sum || kind == ExprKind::Product ? concat("(", operands[position], ")")

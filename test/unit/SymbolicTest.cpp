@@ -244,5 +244,12 @@ TEST_CASE("the variable of a loop that runs at most once still cancels", "[symbo
   CHECK_FALSE(isEqual(once, other).constant());
 }
 
+TEST_CASE("text that doubles at each level is refused", "[symbolic]") {
+  Expr size = Expr::symbol("doubling", {});
+  for (int level = 0; level < 60; ++level)
+    size = Expr::apply(ExprKind::BitXor, {size, size + 1});
+  CHECK_THROWS_WITH(toString(size), Catch::Matchers::ContainsSubstring("too long"));
+}
+
 } // namespace
 } // namespace pumice
