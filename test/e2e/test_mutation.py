@@ -1,6 +1,7 @@
 """In-place operators, writes through views, state and mutated inputs."""
 
 import copy
+import subprocess
 
 import pytest
 import torch
@@ -72,6 +73,17 @@ def in_place_spellings(x):
 )
 def test_writes_reach_what_they_reach_in_pytorch(pumice, function):
     pumice.check(function, rows_of(4, 9, 3), (ROWS,), tolerance=1e-3)
+
+
+def test_the_pieces_of_a_split_are_taken_again_together(pumice):
+    def function(x):
+        pieces = x.clone().split(1)
+        pieces[3].neg_()
+        return pieces
+
+    pumice.check(function, rows_of(9))
+    imported = subprocess.check_output(["pumice-opt", pumice.folder / "model.pt2"], text=True)
+    assert imported.count("= aten.split") == 3
 
 
 def test_only_a_fill_may_write_to_overlapping_windows(pumice):

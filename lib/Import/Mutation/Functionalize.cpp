@@ -44,13 +44,8 @@ public:
     ref = original(ref);
     for (ValueRef step = ref; isStale(step); step = tensor(step).view->of.base)
       stale.push_back(step);
-    for (; !stale.empty(); stale.pop_back()) {
-      const View &view = *tensor(stale.back()).view;
-      ValueRef base = tensor(view.of.base).present;
-      refresh(stale.back(), view.of.kind == ViewKind::Identity
-                                ? base
-                                : retakeView(out_, view, base)[view.position]);
-    }
+    for (; !stale.empty(); stale.pop_back())
+      retake(stale.back());
     return tensor(ref).present;
   }
 
@@ -90,6 +85,20 @@ private:
   void refresh(ValueRef ref, ValueRef present) {
     tensor(ref).present = present;
     tensor(ref).version = tensor(tensor(ref).root).version;
+  }
+
+  /// One node gives all the pieces of a split, so they are renewed together.
+  void retake(ValueRef ref) {
+    const View &view = *tensor(ref).view;
+    ValueRef base = tensor(view.of.base).present;
+    if (view.of.kind == ViewKind::Identity)
+      return refresh(ref, base);
+    std::vector<ValueRef> retaken = retakeView(out_, view, base);
+    for (size_t position = 0; position < retaken.size(); ++position) {
+      ValueRef piece = view.node->results[position];
+      if (isStale(piece) && tensor(piece).view->of.base == view.of.base)
+        refresh(piece, retaken[position]);
+    }
   }
 
   Subgraph processBlock(const ModelBlock &traced, ModelNode &owner) {
