@@ -153,6 +153,6 @@ def test_a_bilinear_layer_and_fake_quantization(pumice, form):
 
 def test_empty_tensors_keep_pytorchs_shapes_and_dtypes(pumice):
     def results(x):
-        return x.diff(2, dim=0), x.diff(dim=1), torch.trapezoid(x, x)
+        return x.diff(2, dim=0), x.diff(), torch.trapezoid(x, x)
 
     pumice.check(results, [(torch.zeros(5, 0, dtype=torch.int64),)])

@@ -27,7 +27,7 @@ Tensor diff(Builder &b, const Tensor &self, int64_t order, int64_t dim, const Ma
   if (after)
     parts.push_back(*after);
   Tensor result = cat(b, parts, dim);
-  for (int64_t step = 0; step < order && result.size(dim) != Expr(0); ++step)
+  for (int64_t step = 0; step < order && result.size(wrapAxis(dim, self.rank())) != 0; ++step)
     result = differences(b, result, dim);
   return result;
 }

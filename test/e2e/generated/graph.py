@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 TRACED = (7, 11)
 # In a tensor of a large graph.
 MOST_ELEMENTS = 300_000
+MOST_RESULTS = 130
 
 
 @contextlib.contextmanager
@@ -24,6 +25,8 @@ def little_memory():
     resource.setrlimit(resource.RLIMIT_DATA, (used + 2**27, before[1]))
     try:
         yield
+    except MemoryError as error:
+        raise ValueError("the call needs too much memory") from error
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, before)
 
@@ -99,6 +102,8 @@ class Graph:
 
         for step in self.steps:
             results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
+            if len(results) > MOST_RESULTS:
+                raise ValueError("each result would be a kernel for the driver to compile")
             for position, result in enumerate(results):
                 if not torch.compiler.is_exporting() and not self.admits(result):
                     raise ValueError("a result is too large, or of a dtype that is not drawn")
