@@ -77,3 +77,8 @@ def test_python_values_are_baked_or_dynamic(pumice):
     lowered = pumice.lower(pumice.export(function, calls[0], (None, Dim.DYNAMIC, None, None)))
     pumice.compare(lowered.program, function, calls)
     assert "inputs_3" in pumice.refusal(lowered.program, (torch.randn(9), 4, True, 0.25))
+
+
+def test_a_size_that_a_guard_holds_at_1_is_squeezed(pumice):
+    calls = [(torch.randn(4, rows, 3),) for rows in (7, 4, 9)]
+    pumice.check(lambda x: x.diagonal().unbind(-1)[2], calls, [{1: Dim.AUTO}], form="core")

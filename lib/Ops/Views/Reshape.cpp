@@ -54,12 +54,14 @@ Tensor squeeze(Builder &b, const Tensor &self, const std::optional<Ints> &dims) 
   Shape shape;
   for (size_t axis = 0; axis < self.rank(); ++axis) {
     Expr size = self.size(axis);
-    if (isNamed[axis] && size == Expr(1))
+    // A size such as n // 4 is 1 only by a guard that tracing left.
+    Expr isOne = isEqual(size, 1);
+    if (isNamed[axis] &&
+        (size == 1 || std::ranges::count(b.graph().guards, isOne, &Guard::condition) > 0))
       continue;
     if (isNamed[axis])
-      b.guard(
-          negation(isEqual(size, 1)),
-          concat("the size ", size, " must not be 1, since squeezing it would change the rank"));
+      b.guard(negation(isOne), concat("the size ", size,
+                                      " must not be 1, since squeezing it would change the rank"));
     shape.push_back(size);
   }
   return reshape(b, self, shape);
