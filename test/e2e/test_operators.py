@@ -156,3 +156,10 @@ def test_empty_tensors_keep_pytorchs_shapes_and_dtypes(pumice):
         return x.diff(2, dim=0), x.diff(), torch.trapezoid(x, x)
 
     pumice.check(results, [(torch.zeros(5, 0, dtype=torch.int64),)])
+
+
+def test_counts_of_runs_are_empty_unless_asked_for(pumice):
+    def counts(x):
+        return [torch.ops.aten.unique_consecutive(x, False, asked, 0)[2] for asked in (False, True)]
+
+    pumice.check(counts, [(torch.tensor([2, 2, 5, 2]),)], all_on_gpu=False)

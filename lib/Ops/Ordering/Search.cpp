@@ -68,9 +68,7 @@ Tensors uniqueConsecutive(Builder &b, const Tensor &self, bool inverse, bool cou
                           std::optional<int64_t> dim) {
   require(!dim || self.rank() == 1, "dim is given for a tensor of rank ", self.rank(),
           "; only elements are compared, not slices");
-  // Along a dim, PyTorch gives every result.
-  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse || dim.has_value(),
-                  counts || dim.has_value());
+  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse, counts);
 }
 const Op kUniqueConsecutive("unique_consecutive(Tensor self, bool return_inverse=False, "
                             "bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)",
