@@ -53,12 +53,17 @@ class Oracle:
         ]
 
     def is_kept_by(self, exported):
-        """Whether PyTorch's own run of the export gives eager PyTorch's answer."""
+        """Whether PyTorch's own run of the export gives eager PyTorch's answer and state."""
         exported.load_state_dict(self.state, strict=False)
         inputs = self.graph.call_at(self.sizes)
         values = dict(zip(self.graph.outputs, exported(*inputs), strict=True))
         values |= zip(self.graph.inputs, inputs, strict=True)
-        return not self.differences(self.results_in(values))
+        state = exported.state_dict()
+        return not self.differences(self.results_in(values)) and all(
+            agree(to_array(state[name]), to_array(x), self.tolerance)
+            for name, x in self.next_state.items()
+            if name in state
+        )
 
     def is_lost_by(self, program):
         """Whether the outputs of a decomposed graph, which is all that an archive holds, differ.
