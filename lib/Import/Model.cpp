@@ -14,6 +14,33 @@ ValueRef Model::add(ModelValue value) {
   return static_cast<ValueRef>(values.size() - 1);
 }
 
+static void markOperands(const std::vector<ModelNode> &nodes,
+                         const std::function<void(ValueRef)> &mark) {
+  for (const ModelNode &node : nodes) {
+    for (const NamedArgument &argument : node.arguments) {
+      forEachValue(argument.value, mark);
+      if (const auto *block = argument.value.as<Subgraph>()) {
+        markOperands((*block)->nodes, mark);
+        forEachValue((*block)->results, mark);
+      }
+    }
+  }
+}
+
+std::vector<bool> Model::usedValues() const {
+  std::vector<bool> used(values.size());
+  auto mark = [&](ValueRef value) { used[static_cast<size_t>(value)] = true; };
+  markOperands(nodes, mark);
+  for (const ModelPort &output : outputs)
+    forEachValue(output.value, mark);
+  for (const ModelWeight &weight : weights)
+    if (weight.update) {
+      mark(weight.value);
+      mark(*weight.update);
+    }
+  return used;
+}
+
 void forEachValue(const ModelArgument &argument, const std::function<void(ValueRef)> &visit) {
   if (const auto *value = argument.as<ValueRef>())
     visit(*value);

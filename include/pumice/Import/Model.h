@@ -128,6 +128,8 @@ struct Model {
   const ModelValue &operator[](ValueRef ref) const { return values[static_cast<size_t>(ref)]; }
   /// Invalidates references to values.
   ValueRef add(ModelValue value);
+  /// By ValueRef: whether a node, a block's result, an output or an update of state names it.
+  std::vector<bool> usedValues() const;
 };
 
 /// Calls `visit` on each value that `argument` names, within lists too but not within subgraphs.

@@ -200,25 +200,9 @@ private:
           model_.guards.push_back(std::move(*guard));
   }
 
-  std::vector<bool> usedValues() const {
-    std::vector<bool> used(model_.values.size());
-    auto mark = [&](ValueRef value) { used[static_cast<size_t>(value)] = true; };
-    for (const ModelNode &node : model_.nodes)
-      for (const NamedArgument &argument : node.arguments)
-        forEachValue(argument.value, mark);
-    for (const ModelPort &output : model_.outputs)
-      forEachValue(output.value, mark);
-    for (const ModelWeight &weight : model_.weights)
-      if (weight.update) {
-        mark(weight.value);
-        mark(*weight.update);
-      }
-    return used;
-  }
-
   /// Drops the weights that nothing uses, and reads the others.
   void loadWeights() {
-    std::vector<bool> used = usedValues();
+    std::vector<bool> used = model_.usedValues();
     std::erase_if(model_.weights, [&](const ModelWeight &weight) {
       return !used[static_cast<size_t>(weight.value)];
     });

@@ -32,33 +32,10 @@ void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
           "; PyTorch traces a few unusual calls wrongly, so try another spelling or release");
 }
 
-void markUsed(const ModelArgument &argument, std::set<ValueRef> &used) {
-  forEachValue(argument, [&](ValueRef ref) { used.insert(ref); });
-}
-
-void markUsed(const std::vector<ModelNode> &nodes, std::set<ValueRef> &used) {
-  for (const ModelNode &node : nodes) {
-    for (const NamedArgument &argument : node.arguments) {
-      markUsed(argument.value, used);
-      if (const auto *block = argument.value.as<Subgraph>()) {
-        markUsed((*block)->nodes, used);
-        markUsed(ModelArgument((*block)->results), used);
-      }
-    }
-  }
-}
-
 } // namespace
 
 NodeLowerer::NodeLowerer(const Model &model, Graph &graph)
-    : model_(model), outermost_(graph), values_(model.values.size()) {
-  markUsed(model.nodes, used_);
-  for (const ModelPort &output : model.outputs)
-    markUsed(output.value, used_);
-  for (const ModelWeight &weight : model.weights)
-    if (weight.update)
-      used_.insert(*weight.update);
-}
+    : model_(model), outermost_(graph), values_(model.values.size()), used_(model.usedValues()) {}
 
 void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
   values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Tensor, .tensor = tensor};
@@ -172,7 +149,7 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
     if (node.inPlace && position == 0)
       tensor = convert(*builder_, tensor, recorded.dtype);
     // Some releases record a wrong shape for an LSTM's last state, which most models ignore.
-    if (position == 0 || used_.contains(ref))
+    if (position == 0 || used_[static_cast<size_t>(ref)])
       crossCheck(tensor, recorded);
     define(ref, tensor);
   }

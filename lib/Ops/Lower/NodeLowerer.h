@@ -4,8 +4,6 @@
 #include "pumice/Import/Model.h"
 #include "pumice/Ops/Definition.h"
 
-#include <set>
-
 namespace pumice::ops {
 
 bool isHigherOrder(std::string_view op);
@@ -46,7 +44,7 @@ private:
   Builder *builder_ = &outermost_;
   /// By ValueRef.
   std::vector<Argument> values_;
-  std::set<ValueRef> used_;
+  std::vector<bool> used_;
 };
 
 } // namespace pumice::ops
