@@ -82,3 +82,11 @@ def test_python_values_are_baked_or_dynamic(pumice):
 def test_a_size_that_a_guard_holds_at_1_is_squeezed(pumice):
     calls = [(torch.randn(4, rows, 3),) for rows in (7, 4, 9)]
     pumice.check(lambda x: x.diagonal().unbind(-1)[2], calls, [{1: Dim.AUTO}], form="core")
+
+
+def test_a_size_that_only_follows_from_the_guards_is_squeezed(pumice):
+    def last_part(x):
+        return x.tensor_split(7, 1)[6].squeeze()
+
+    shapes = [{0: Dim.AUTO, 1: Dim.AUTO}]
+    pumice.check(last_part, [(torch.randn(rows, 7),) for rows in (3, 5)], shapes)

@@ -26,8 +26,8 @@ struct Argument {
 struct Recorded {
   /// One for each result.
   std::vector<DType> dtypes;
-  /// How many elements each had while tracing, which assumed that no dynamic size is 1.
-  std::vector<Expr> elements;
+  /// As they were while tracing, which assumed that no dynamic size is 1.
+  std::vector<Shape> shapes;
   /// Of the first, if it is an integer.
   Interval range;
 

@@ -74,8 +74,8 @@ Tensors embeddingBag(Builder &b, const Tensor &weight, const Tensor &indices, co
   // PyTorch's kernels leave out or lengthen what only a gradient would need.
   auto asRecorded = [&](const Tensor &vector, size_t result) {
     Expr length = vector.size(0);
-    if (result < recorded.count() && isEqual(recorded.elements[result], length) == 0)
-      length = recorded.elements[result] == 0 ? 0 : offsets.size(0);
+    if (result < recorded.count() && isEqual(product(recorded.shapes[result]), length) == 0)
+      length = product(recorded.shapes[result]) == 0 ? 0 : offsets.size(0);
     return b.map({length}, integer, [&](const Index &at) { return vector.loadOrZero(at); });
   };
   Tensors results{result, asRecorded(bags.owners(), 1), asRecorded(sizes, 2)};

@@ -106,9 +106,12 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
 
   std::vector<Argument> arguments = bindArguments(*op, passed);
   Argument recorded{.number = {node.results.empty() ? Expr() : model_[node.results[0]].number}};
-  for (ValueRef result : node.results)
-    recorded.items.push_back(
-        {.number = {product(model_[result].shape)}, .dtype = model_[result].dtype});
+  for (ValueRef result : node.results) {
+    Argument &sizes = recorded.items.emplace_back(
+        Argument{.kind = Argument::Kind::List, .dtype = model_[result].dtype});
+    for (Expr size : model_[result].shape)
+      sizes.items.push_back({.kind = Argument::Kind::Number, .number = {size}});
+  }
   // An in-place operator records the dtype of its target, not of what it computes.
   std::vector<DType> resultTypes =
       node.inPlace ? std::vector<DType>() : Parameter<Recorded>::read(recorded).dtypes;

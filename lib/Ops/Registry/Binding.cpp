@@ -90,7 +90,7 @@ template <> Recorded Parameter<Recorded>::read(const Argument &argument) {
   Recorded recorded{.range = argument.number.value.range()};
   for (const Argument &result : argument.items) {
     recorded.dtypes.push_back(result.dtype);
-    recorded.elements.push_back(result.number.value);
+    recorded.shapes.push_back(Parameter<Shape>::read(result));
   }
   return recorded;
 }

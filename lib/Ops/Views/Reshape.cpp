@@ -49,19 +49,44 @@ const Op
 
 const Op kUnsqueeze(withCopies({"unsqueeze(Tensor self, int dim) -> Tensor"}), {}, unsqueeze);
 
-Tensor squeeze(Builder &b, const Tensor &self, const std::optional<Ints> &dims) {
+/// Which of the named axes have the size 1. A size such as n // 4 may be 1 only by a guard that
+/// tracing left. The recorded shape then has too few axes, and lacks that size.
+std::vector<bool> squeezedAxes(const Shape &shape, const std::vector<bool> &isNamed,
+                               const Shape &recorded) {
+  std::vector<bool> isSqueezed(shape.size());
+  std::vector<size_t> undecided;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Expr isOne = isEqual(shape[axis], 1);
+    isSqueezed[axis] = isNamed[axis] && isOne == 1;
+    if (isNamed[axis] && !isOne.constant())
+      undecided.push_back(axis);
+  }
+  std::ranges::stable_sort(undecided, {}, [&](size_t axis) {
+    return std::pair(shape[axis].kind() == ExprKind::Symbol,
+                     std::ranges::count(recorded, shape[axis]));
+  });
+  for (size_t axis : undecided)
+    isSqueezed[axis] = std::cmp_greater(std::ranges::count(isSqueezed, false), recorded.size());
+  return isSqueezed;
+}
+
+Tensor squeeze(Builder &b, const Tensor &self, const std::optional<Ints> &dims,
+               const Recorded &recorded) {
+  require(recorded.count() == 1, "it has ", recorded.count(), " results");
   std::vector<bool> isNamed = dims ? axisMask(*dims, self.rank()) : std::vector(self.rank(), true);
+  std::vector<bool> isSqueezed = squeezedAxes(self.shape(), isNamed, recorded.shapes[0]);
   Shape shape;
   for (size_t axis = 0; axis < self.rank(); ++axis) {
     Expr size = self.size(axis);
-    // A size such as n // 4 is 1 only by a guard that tracing left.
-    Expr isOne = isEqual(size, 1);
-    if (isNamed[axis] &&
-        (size == 1 || std::ranges::count(b.graph().guards, isOne, &Guard::condition) > 0))
+    if (isSqueezed[axis]) {
+      b.guard(isEqual(size, 1),
+              concat("the size ", size, " must be 1, since keeping it would change the rank"));
       continue;
+    }
     if (isNamed[axis])
-      b.guard(negation(isOne), concat("the size ", size,
-                                      " must not be 1, since squeezing it would change the rank"));
+      b.guard(
+          negation(isEqual(size, 1)),
+          concat("the size ", size, " must not be 1, since squeezing it would change the rank"));
     shape.push_back(size);
   }
   return reshape(b, self, shape);
