@@ -158,6 +158,19 @@ def test_empty_tensors_keep_pytorchs_shapes_and_dtypes(pumice):
     pumice.check(results, [(torch.zeros(5, 0, dtype=torch.int64),)])
 
 
+def test_operators_over_no_elements(pumice):
+    def results(x, labels):
+        return (
+            torch.native_layer_norm(x, [0], None, None, 1e-5)[1],
+            x @ x.T,
+            F.adaptive_avg_pool1d(x, 1),
+            labels.bincount(minlength=3),
+            labels.byte().bincount(),
+        )
+
+    pumice.check(results, [(randn(5, 0), torch.zeros(0, dtype=torch.int64))], all_on_gpu=False)
+
+
 def test_counts_of_runs_are_empty_unless_asked_for(pumice):
     def counts(x):
         return [torch.ops.aten.unique_consecutive(x, False, asked, 0)[2] for asked in (False, True)]

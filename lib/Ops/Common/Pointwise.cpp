@@ -82,6 +82,12 @@ Tensor pointwise(Builder &b, const Operands &operands, DType operandType, DType 
   });
 }
 
+Tensor combined(Builder &b, ScalarOp function, const Operand &first, const Operand &second) {
+  DType dtype = resultType({first, second});
+  return pointwise(b, {first, second}, dtype, dtype,
+                   [=](const Scalars &x) { return binary(function, x[0], x[1]); });
+}
+
 Tensor mapElements(Builder &b, const Tensor &self, DType dtype,
                    const std::function<Scalar(Scalar)> &element) {
   return b.map(self.shape(), dtype,

@@ -23,6 +23,8 @@ Operand withoutFloat64(Builder &b, const Operand &operand, DType dtype);
 /// Broadcasts the operands, converts their elements to `operandType`, and maps them to `result`.
 Tensor pointwise(Builder &b, const Operands &operands, DType operandType, DType result,
                  const std::function<Scalar(const Scalars &)> &element);
+/// One step of a composite operator, in the operands' promoted type, so that integers wrap.
+Tensor combined(Builder &b, ScalarOp function, const Operand &first, const Operand &second);
 /// Maps each element of `self`, converted to `dtype`, to another of that dtype.
 Tensor mapElements(Builder &b, const Tensor &self, DType dtype,
                    const std::function<Scalar(Scalar)> &element);

@@ -103,10 +103,12 @@ Tensor normOf(Builder &b, const Reduction &reduction, DType dtype, double p,
 
 Tensor distance(Builder &b, const Tensor &first, const Tensor &second, double p, Number eps,
                 const Ints &dims, bool keepdim) {
-  DType dtype = floatingType(resultType({first, second}));
+  DType given = resultType({first, second});
+  DType dtype = floatingType(given);
   Shape shape = broadcastShapes(b, first.shape(), second.shape());
   return normOf(b, {shape, dims, keepdim}, dtype, p, [&](const Index &at) {
-    Scalar gap = Operand(first)(at, shape, dtype) - Operand(second)(at, shape, dtype);
+    Scalar gap = cast(Operand(first)(at, shape, given) - Operand(second)(at, shape, given),
+                      computeType(dtype));
     return eps.constant() == 0 ? gap : gap + eps.as(dtype);
   });
 }

@@ -61,7 +61,11 @@ Op withParameters(std::string_view schema, DTypeSet allowed,
           {dtypes("self", allowed)},
           [=](Builder &b, const Tensor &self, Number first, Number second) {
             return mapElements(b, self, self.dtype(), [&](Scalar x) {
-              return function(x, first.as(x.type()), second.as(x.type()));
+              auto parameter = [&](Number number) {
+                Scalar wide = number.as(x.type());
+                return isFloating(self.dtype()) ? wide : cast(wide, self.dtype());
+              };
+              return function(x, parameter(first), parameter(second));
             });
           }};
 }

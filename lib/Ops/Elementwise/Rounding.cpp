@@ -52,17 +52,30 @@ const Op kFmin = closedBinary(binarySchemas({"fmin"}), kNumbers | kBool, [](Scal
 
 using Bound = std::optional<Operand>;
 
+/// PyTorch refuses a number that an integer type cannot hold, but wraps a negative one into a byte.
+void guardFits(Builder &b, Number number, DType dtype) {
+  if (isFloating(dtype) || dtype == DType::Bool || dtype == DType::I64)
+    return;
+  int64_t highest = identityOf(Combine::Min, dtype)->bits;
+  int64_t lowest = dtype == DType::U8 ? -highest : -highest - 1;
+  b.guard(both(isAtMost(lowest, number.value), isAtMost(number.value, highest)),
+          concat("the bound ", number.value, " must fit in ", dtype));
+}
+
 Tensor clamp(Builder &b, const Tensor &self, const Bound &lower, const Bound &upper) {
   Operands operands{self};
   for (const Bound &bound : {lower, upper})
     if (bound)
       operands.push_back(*bound);
   DType dtype = resultType(operands);
-  // A bound beyond a narrow integer type must not wrap into it.
-  return pointwise(b, operands, computeType(dtype), dtype, [&](const Scalars &x) {
-    Scalar raised = lower ? max(x[0], x[1]) : x[0];
-    return upper ? min(raised, x.back()) : raised;
-  });
+  for (const Operand &operand : operands)
+    if (std::optional<Number> number = operand.number())
+      guardFits(b, *number, dtype);
+  return pointwise(b, operands, isFloating(dtype) ? computeType(dtype) : dtype, dtype,
+                   [&](const Scalars &x) {
+                     Scalar raised = lower ? max(x[0], x[1]) : x[0];
+                     return upper ? min(raised, x.back()) : raised;
+                   });
 }
 const Op kClamp(spell({"clamp", "clip"},
                       {"(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",

@@ -137,8 +137,9 @@ Tensor spaced(Builder &b, const Operand &start, const Operand &end, Expr steps, 
     Scalar last = cast(to({}, {}, ends), real);
     Scalar step = (last - first) / Scalar::of(max(steps - 1, 1), real);
     auto part = [&](Expr count) { return step * Scalar::of(count, real); };
-    Scalar value = select(holds(isLess(at[0], max(floorDiv(steps, 2), 1))), first + part(at[0]),
+    Scalar value = select(holds(isLess(at[0], floorDiv(steps, 2))), first + part(at[0]),
                           last - part(steps - 1 - at[0]));
+    value = select(holds(isEqual(steps, 1)), first, value);
     return base ? pow(base->as(real), value) : value;
   });
 }

@@ -27,9 +27,11 @@ const Op kIndex({"index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
 Tensor indexWhere(Builder &b, const Tensor &self, const Tensor &mask, const Indices &indices,
                   Number fill) {
   AdvancedIndex index(b, self.shape(), indices);
-  guardBroadcast(b, mask.shape(), index.shape());
-  return b.map(index.shape(), self.dtype(), [&](const Index &at) {
-    return select(Operand(mask)(at, index.shape(), DType::Bool), self(index.source(b, at, true)),
+  Tensor picked =
+      view(b, self, index.shape(), [&](const Index &at) { return index.source(b, at, true); });
+  Shape shape = broadcastShapes(b, mask.shape(), picked.shape());
+  return b.map(shape, self.dtype(), [&](const Index &at) {
+    return select(Operand(mask)(at, shape, DType::Bool), Operand(picked)(at, shape, self.dtype()),
                   fill.as(self.dtype()));
   });
 }

@@ -68,7 +68,10 @@ Tensors uniqueConsecutive(Builder &b, const Tensor &self, bool inverse, bool cou
                           std::optional<int64_t> dim) {
   require(!dim || self.rank() == 1, "dim is given for a tensor of rank ", self.rank(),
           "; only elements are compared, not slices");
-  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse, counts);
+  // PyTorch takes dim=0 of a vector for no dim, but dim=-1 for a dim, which gives every result.
+  bool givesAll = dim == -1;
+  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse || givesAll,
+                  counts || givesAll);
 }
 const Op kUniqueConsecutive("unique_consecutive(Tensor self, bool return_inverse=False, "
                             "bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)",
@@ -92,8 +95,10 @@ Tensor extremeOf(Builder &b, Combine which, const Tensor &self) {
 }
 
 Tensor binCount(Builder &b, const Tensor &self, const MaybeTensor &weights, Expr minimum) {
-  Expr bins =
-      max(b.read(max(extremeOf(b, Combine::Max, self)({}), -1), {.lower = -1}) + 1, minimum);
+  // Widened, so that the largest of no bytes is negative too.
+  Tensor largest =
+      extremeOf(b, Combine::Max, convert(b, self, promoteTypes(self.dtype(), DType::I32)));
+  Expr bins = max(b.read(max(largest({}), -1), {.lower = -1}) + 1, minimum);
   DType dtype = DType::I64;
   // Without elements, PyTorch does not look at the weights.
   if (weights && self.numel() != 0) {

@@ -10,7 +10,7 @@ Tensor shareHeads(Builder &b, const Tensor &shared, const Tensor &query) {
   require(shared.rank() > 2 && query.rank() > 2, "grouped queries need a dimension of heads");
   size_t axis = shared.rank() - 3;
   Expr heads = query.size(query.rank() - 3);
-  Expr group = inferSizes(b, {-1, shared.size(axis)}, heads)[0];
+  Expr group = heads == 0 ? 1 : inferSizes(b, {-1, shared.size(axis)}, heads)[0];
   return view(b, shared, replaced(shared.shape(), axis, heads),
               [&](const Index &at) { return replaced(at, axis, floorDiv(at[axis], group)); });
 }

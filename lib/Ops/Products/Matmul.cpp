@@ -75,7 +75,8 @@ Tensor addToProduct(Builder &b, const Tensor &self, Number beta, Number alpha,
     return multiply(dtype, bias);
   Tensor result = multiply(computeType(dtype), {});
   return b.map(result.shape(), dtype, [&](const Index &at) {
-    Scalar scaled = result(at) * alpha.as(dtype);
+    // As in BLAS, a factor of 0 leaves the product unread, even if it is not finite.
+    Scalar scaled = select(isEqual(alpha.as(dtype), 0), 0, result(at) * alpha.as(dtype));
     return bias ? scaled + bias(at, result.shape()) : scaled;
   });
 }

@@ -36,6 +36,7 @@ Tensors advance(Builder &b, Cell cell, const CellWeights &weights, const Tensor 
                 const Tensors &state) {
   require(state.size() == (cell == Cell::Lstm ? 2U : 1U), "hx has ", state.size(), " tensors");
   const Tensor &hidden = state.front();
+  require(state.back().dtype() == hidden.dtype(), "the tensors of hx differ in dtype");
   Shape shape{sameSize(b, projectedInput.size(0), hidden.size(0)), state.back().size(1)};
   Tensor projectedHidden = project(b, hidden, weights.hidden, weights.hiddenBias);
   auto part = [&](const Tensor &gates, const Index &at, int number) {

@@ -46,14 +46,14 @@ Tensor trapezoid(Builder &b, const Tensor &y, const Operand &spacing, int64_t di
   dim = static_cast<int64_t>(wrapAxis(dim, y.rank()));
   if (y.size(dim) == 0)
     return Reduction(y.shape(), {dim}, false).apply(b, Combine::Sum, y.dtype(), y);
-  DType dtype = floatingType(resultType({y, spacing}));
-  DType wide = computeType(dtype);
   Operand widths = spacing;
   if (const MaybeTensor &x = spacing.tensor()) {
     Shape raised = joined(Shape(y.rank() - std::min(x->rank(), y.rank()), 1), x->shape());
     widths =
         differences(b, x->rank() == 1 ? along(b, *x, dim, y.rank()) : reshape(b, *x, raised), dim);
   }
+  DType dtype = floatingType(resultType({y, widths}));
+  DType wide = computeType(dtype);
   Tensor heights =
       betweenNeighbours(b, y, dim, wide, [](Scalar x, Scalar next) { return (x + next) * 0.5; });
   Tensor areas =
@@ -82,19 +82,24 @@ Tensor slopeAlong(Builder &b, const Tensor &self, const Operand &spacing, size_t
         return spacing({to}, line, computeType(dtype)) - spacing({from}, line, computeType(dtype));
       return Scalar::of(to - from, dtype) * spacing({}, {}, computeType(dtype));
     };
+    auto sample = [&](Expr position) { return self(replaced(at, axis, position)); };
     auto secant = [&](Expr first) {
-      auto sample = [&](Expr position) {
-        return cast(self(replaced(at, axis, position)), computeType(dtype));
-      };
-      return (sample(first + 1) - sample(first)) / distanceTo(first + 1, first);
+      DType wide = computeType(dtype);
+      return (cast(sample(first + 1), wide) - cast(sample(first), wide)) /
+             distanceTo(first + 1, first);
     };
     Expr here = at[axis];
     Expr first = max(min(here - 1, count - 3), 0);
     Scalar curvature = (secant(first + 1) - secant(first)) / distanceTo(first + 2, first);
     Scalar slope =
         secant(first) + curvature * (distanceTo(here, first) + distanceTo(here, first + 1));
-    Expr isInner = either(edgeOrder == 2, isWithin(here - 1, count - 2));
-    return select(holds(isInner), slope, secant(min(here, count - 2)));
+    // Where PyTorch takes a plain difference, integers wrap and the sample itself is not read.
+    Expr before = max(here - 1, 0);
+    Expr after = min(here + 1, count - 1);
+    Scalar rise = cast(cast(sample(after) - sample(before), self.dtype()), computeType(dtype));
+    Expr isCurved = select(isWithin(here - 1, count - 2), Expr(spacing.tensor().has_value()),
+                           Expr(edgeOrder == 2));
+    return select(holds(isCurved), slope, rise / distanceTo(after, before));
   });
 }
 

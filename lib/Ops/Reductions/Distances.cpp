@@ -112,7 +112,8 @@ const Op kCdist({"cdist(Tensor x1, Tensor x2, float p=2.0, int? compute_mode=Non
                 {dtypes("x1", kFloats), dtypes("x2", kFloats), ranks("x1", 2), ranks("x2", 2)},
                 [](Builder &b, const Tensor &x1, const Tensor &x2, double p) {
                   bool hasNoFeatures = sameSize(b, x1.shape().back(), x2.shape().back()) == Expr(0);
-                  return distance(b, unsqueeze(b, x1, -2), unsqueeze(b, x2, -3),
+                  return distance(b, unsqueeze(b, x1, -2),
+                                  unsqueeze(b, convert(b, x2, x1.dtype()), -3),
                                   hasNoFeatures ? 1 : p, {}, {-1}, false);
                 });
 
@@ -133,7 +134,8 @@ const Op kPdist(spell({"pdist", "_pdist_forward"}, {"(Tensor self, float p=2.0) 
                 {dtypes("self", kFloats), ranks("self", 2, 2)}, distancesBetweenRows);
 
 Tensor cosineSimilarity(Builder &b, const Tensor &x1, const Tensor &x2, int64_t dim, Number eps) {
-  DType dtype = resultType({x1, x2});
+  // The operands are broadcast first, so a 0-d one counts like any other.
+  DType dtype = promoteTypes(x1.dtype(), x2.dtype());
   DType wide = computeType(dtype);
   Shape shape = broadcastShapes(b, x1.shape(), x2.shape());
   Reduction rows(shape, {dim}, false);

@@ -81,13 +81,15 @@ const Op kBinaryCrossEntropy(
 const Op kBinaryCrossEntropyWithLogits(
     "binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, "
     "Tensor? pos_weight=None, int reduction=Mean) -> Tensor",
-    {dtypes("self", kFloats)},
+    {dtypes("self", kFloats), dtypes("target", kFloats), dtypes("pos_weight", kWideNumbers)},
     [](Builder &b, const Tensor &self, const Tensor &target, const MaybeTensor &weight,
        const MaybeTensor &positiveWeight, int64_t reduction) {
-      return lossOf(b, {self, target, weightOrOne(weight), weightOrOne(positiveWeight)}, reduction,
-                    [](const Scalars &x) {
-                      return ((1 - x[1]) * x[0] + ((x[3] - 1) * x[1] + 1) * softplus(-x[0])) * x[2];
-                    });
+      Tensor loss =
+          lossOf(b, {self, target, weightOrOne(weight), weightOrOne(positiveWeight)}, reduction,
+                 [](const Scalars &x) {
+                   return ((1 - x[1]) * x[0] + ((x[3] - 1) * x[1] + 1) * softplus(-x[0])) * x[2];
+                 });
+      return convert(b, loss, target.dtype());
     });
 
 const Op kKlDiv(
@@ -105,7 +107,11 @@ const Op kPoissonLoss("poisson_nll_loss(Tensor input, Tensor target, bool log_in
                       {outputDTypes(0, kFloats)},
                       [](Builder &b, const Tensor &input, const Tensor &target, bool isLog,
                          bool addsStirling, Number eps, int64_t reduction) {
-                        return lossOf(b, {input, target, eps}, reduction, [=](const Scalars &x) {
+                        DType exponent = isLog ? promoteTypes(floatingType(input.dtype()),
+                                                              resultType({input, target}))
+                                               : floatingType(input.dtype());
+                        Tensor rate = convert(b, input, exponent);
+                        return lossOf(b, {rate, target, eps}, reduction, [=](const Scalars &x) {
                           Scalar count = x[1];
                           Scalar loss =
                               isLog ? exp(x[0]) - count * x[0] : x[0] - count * log(x[0] + x[2]);
@@ -121,10 +127,10 @@ const Op kMarginRankingLoss("margin_ranking_loss(Tensor input1, Tensor input2, T
                             {dtypes("input1", kWideNumbers), dtypes("target", kWideNumbers)},
                             [](Builder &b, const Tensor &first, const Tensor &second,
                                const Tensor &target, Number margin, int64_t reduction) {
-                              return lossOf(b, {first, second, target, margin}, reduction,
-                                            [](const Scalars &x) {
-                                              return max(x[3] - x[2] * (x[0] - x[1]), 0);
-                                            });
+                              Tensor lead = combined(b, ScalarOp::Mul, target,
+                                                     combined(b, ScalarOp::Sub, second, first));
+                              return lossOf(b, {lead, margin}, reduction,
+                                            [](const Scalars &x) { return max(x[0] + x[1], 0); });
                             });
 const Op kHingeEmbeddingLoss("hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, "
                              "int reduction=Mean) -> Tensor",
@@ -143,8 +149,10 @@ Tensor cosineEmbeddingLoss(Builder &b, const Tensor &first, const Tensor &second
                            const Tensor &target, Number margin, int64_t reduction) {
   DType dtype = promoteTypes(floatingType(first.dtype()), floatingType(second.dtype()));
   auto dot = [&](const Tensor &x, const Tensor &y) {
-    Tensor terms = pointwise(b, {x, y}, dtype, computeType(dtype),
-                             [](const Scalars &pair) { return pair[0] * pair[1]; });
+    Tensor terms = isFloating(resultType({x, y}))
+                       ? pointwise(b, {x, y}, dtype, computeType(dtype),
+                                   [](const Scalars &pair) { return pair[0] * pair[1]; })
+                       : combined(b, ScalarOp::Mul, x, y);
     return sumOver(b, terms, {-1}, false, {});
   };
   Operands operands{dot(first, second), dot(first, first), dot(second, second), target, margin};
@@ -184,9 +192,10 @@ Tensor multiMarginLoss(Builder &b, const Tensor &self, const Tensor &target, dou
   DType wide = computeType(self.dtype());
   Tensor terms = meanOf(b, {scores.shape(), {1}, false}, wide, [&](const Index &at) {
     Expr label = b.checkedIndex(labels({at[0]}), scores.size(1), false);
-    Scalar term = powerOf(max(margin.as(wide) - scores({at[0], label}) + scores(at), 0), p);
-    return select(holds(isEqual(at[1], label)), 0,
-                  weight ? term * flatten(b, *weight)({label}) : term);
+    Scalar excess = margin.as(wide) - scores({at[0], label}) + scores(at);
+    Scalar term = powerOf(excess, p);
+    return select(~holds(isEqual(at[1], label)) & isLess(0, excess),
+                  weight ? term * flatten(b, *weight)({label}) : term, 0);
   });
   return finishLoss(b, reshape(b, terms, target.shape()), reduction, self.dtype());
 }
@@ -218,9 +227,9 @@ Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &targe
                             Index other{row[0], pair[1]};
                             Expr label = b.checkedIndex(select(isListed(item), labels(item), 0),
                                                         classes, false);
-                            Scalar term = max(1 - scores({row[0], label}) + scores(other), 0) /
-                                          Scalar::of(classes, wide);
-                            return select(isListed(item) & ~isTarget(other), term, 0);
+                            Scalar excess = 1 - scores({row[0], label}) + scores(other);
+                            return select(isListed(item) & ~isTarget(other) & isLess(0, excess),
+                                          excess / Scalar::of(classes, wide), 0);
                           });
   return {finishLoss(b, reshape(b, terms, self.rank() < 2 ? Shape() : terms.shape()), reduction,
                      self.dtype()),

@@ -24,7 +24,7 @@ void guardShapes(Builder &b, const std::vector<MaybeTensor> &tensors, const Shap
 
 struct Normalized {
   Tensor output;
-  Moments moments;
+  Tensor mean;
   /// The reciprocal of the standard deviation.
   Tensor scale;
 };
@@ -42,14 +42,17 @@ Normalized normalize(Builder &b, const Tensor &input, const Reduction &rows, Num
     Index row = rows.resultIndex(at);
     return finish((input(at) - moments.mean(row)) * scale(row), at);
   });
-  return {output, moments, scales};
+  Tensor means = b.map(rows.shape(), wide, [&](const Index &row) {
+    return select(holds(isEqual(rows.count(), 0)), 0, moments.mean(row));
+  });
+  return {output, means, scales};
 }
 
 /// The output, the mean and the scale, as the native operators give them.
 Tensors withStatistics(Builder &b, const Normalized &result, const Shape &shape,
                        const Recorded &recorded) {
   DType dtype = recorded.dtypes.size() > 1 ? recorded.dtypes[1] : result.output.dtype();
-  return {result.output, reshape(b, convert(b, result.moments.mean, dtype), shape),
+  return {result.output, reshape(b, convert(b, result.mean, dtype), shape),
           reshape(b, convert(b, result.scale, dtype), shape)};
 }
 

@@ -71,6 +71,10 @@ Tensor sampleGrid(Builder &b, const Tensor &input, const Tensor &grid, int64_t f
       Scalar coordinate = grid(joined(erased(at, 1), {spatial - 1 - axis}));
       axes.push_back(along.taps(cast(coordinate, computeType(input.dtype())),
                                 static_cast<GridFilter>(filter)));
+      // In a volume, PyTorch gives 0 at a coordinate that is not finite. In a plane it gives NaN.
+      if (spatial == 3)
+        for (Tap &tap : axes.back())
+          tap.weight = select(tap.isInside, tap.weight, 0);
     }
     return blend(input, {at[0], at[1]}, axes);
   });

@@ -135,12 +135,13 @@ Pooling slidingWindows(Builder &b, const Tensor &self, const std::vector<Slide> 
   return {self, axes};
 }
 
-Pooling adaptiveWindows(Builder &b, const Tensor &self, const Shape &sizes) {
+Pooling adaptiveWindows(Builder &b, const Tensor &self, const Shape &sizes, bool averages) {
   std::vector<PoolAxis> axes;
   size_t axis = self.rank() - sizes.size();
   for (Expr count : sizes) {
     Expr size = self.size(axis);
-    b.guard(isLess(0, size), "a pooled axis must not be empty");
+    // PyTorch takes a single average for a mean, which may be of nothing.
+    b.guard(either(isLess(0, size), averages && count == 1), "a pooled axis must not be empty");
     Expr divisor = max(count, 1);
     Expr whole = divideExactly(size, divisor).value_or(floorDiv(size, divisor));
     Expr rest = size - whole * divisor;
@@ -229,7 +230,7 @@ const Op kAvgPool3d(
 
 auto adaptiveAveragePool(size_t spatial) {
   return [=](Builder &b, const Tensor &self, const Shape &sizes) {
-    Pooling pooling = adaptiveWindows(b, self, perAxis(sizes, spatial, "output_size"));
+    Pooling pooling = adaptiveWindows(b, self, perAxis(sizes, spatial, "output_size"), true);
     return pooling.average(b, [&](const Index &at) { return pooling.windowSize(at); });
   };
 }
@@ -244,7 +245,8 @@ const Op kAdaptiveAvgPool3d({"adaptive_avg_pool3d(Tensor self, SymInt[3] output_
 
 auto adaptiveMaxPool(size_t spatial) {
   return [=](Builder &b, const Tensor &self, const Shape &sizes) {
-    return adaptiveWindows(b, self, perAxis(sizes, spatial, "output_size")).largestWithPositions(b);
+    return adaptiveWindows(b, self, perAxis(sizes, spatial, "output_size"), false)
+        .largestWithPositions(b);
   };
 }
 const Op

@@ -24,6 +24,8 @@ Taps ResizedAxis::neighbours(Expr at, bool cubic, DType real) const {
   int offset = cubic ? -1 : 0;
   for (Scalar weight : neighbourWeights(min(position - base, 1), cubic))
     taps.push_back({indirectIndex(cast(base, DType::I32) + offset++, input), weight});
+  if (!cubic)
+    taps.back().isInside = ~holds(isEqual(input, output));
   return taps;
 }
 

@@ -157,8 +157,10 @@ auto shortTime(bool stacksParts) {
              const Argument & /*return_complex*/, std::optional<bool> alignsToWindow) {
     require(self.size() == 1, "the signal is complex");
     require(!alignsToWindow.value_or(false), "align_to_window is True");
+    Tensor signal =
+        window.empty() ? self[0] : convert(b, self[0], resultType({self[0], window[0]}));
     Parts parts =
-        shortTimeTransform(b, self[0], length, hop, windowLength, window, normalized, onesided);
+        shortTimeTransform(b, signal, length, hop, windowLength, window, normalized, onesided);
     return stacksParts ? Parts{stack(b, parts, -1)} : parts;
   };
 }

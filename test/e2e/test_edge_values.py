@@ -1,0 +1,84 @@
+"""NaNs, infinities, wrapping integers and mixed dtypes in operators that take several steps."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import inf, nan, randn, tensor
+from torch.export import Dim
+
+aten = torch.ops.aten
+
+
+def test_a_central_difference_does_not_read_its_centre(pumice):
+    pumice.check(torch.gradient, [(tensor([1, 2, nan, 7, 3, inf, 5]),)])
+
+
+def test_an_axis_that_is_not_resized_does_not_spread_a_nan(pumice):
+    def resized(x):
+        return F.interpolate(x, size=(4, 6), mode="bilinear")
+
+    calls = [(randn(1, 2, rows, 3).index_fill(2, tensor(2), nan),) for rows in (5, 4)]
+    pumice.check(resized, calls, [{2: Dim("rows", min=3, max=8)}])
+
+
+def test_a_volume_is_zero_at_coordinates_that_are_not_finite(pumice):
+    grid = tensor([[inf, 0, 0], [0, -inf, 0], [0, 0, nan], [0.2, 0.1, -0.4]]).view(1, 1, 1, 4, 3)
+    pumice.check(
+        lambda x, at: F.grid_sample(x, at, align_corners=False), [(randn(1, 2, 3, 3, 3), grid)]
+    )
+
+
+def test_terms_that_do_not_count_may_be_nan(pumice):
+    def results(x, labels):
+        return (
+            torch.addmm(x[0], x, x, alpha=0),
+            torch.linspace(x[0, 0], x[1, 1], 1),
+            F.multi_margin_loss(x, labels[:, 0], reduction="none"),
+            F.multilabel_margin_loss(x, labels, reduction="none"),
+        )
+
+    pumice.check(results, [(tensor([[1, 0.5], [2, nan]]), tensor([[0, -1], [0, -1]]))])
+
+
+def test_integers_wrap_inside_an_operator_that_gives_floats(pumice):
+    def results(narrow, x, y):
+        return (
+            *torch.gradient(narrow),
+            F.cosine_embedding_loss(narrow, narrow.flip(0), tensor(1)),
+            F.pairwise_distance(x, y),
+            F.margin_ranking_loss(x, y, torch.ones_like(x), reduction="none"),
+        )
+
+    x = tensor([2**31 - 9, 5, -(2**31)], dtype=torch.int32)
+    pumice.check(results, [(tensor([-100, 100, 90, -70], dtype=torch.int8), x, x.flip(0))])
+
+
+def test_a_negative_bound_wraps_for_bytes(pumice):
+    def results(x, bound):
+        return F.threshold(x, -2, 9), x.clamp(min=-56), x.clamp(max=bound)
+
+    pumice.check(results, [(tensor([1, 254, 255], dtype=torch.uint8), tensor(300))])
+
+
+def test_a_bound_that_the_dtype_cannot_hold_is_refused(pumice):
+    archive = pumice.export(lambda x: x.clamp(max=200), (tensor([1], dtype=torch.int8),))
+    assert "the bound 200 must fit in i8" in pumice("lower", archive, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.binary_cross_entropy_with_logits,
+        lambda x, y: F.cosine_similarity(x[0], y, dim=0),
+        lambda x, y: F.poisson_nll_loss(x.int(), y),
+        lambda x, y: torch.stft(y, 4, window=x[:4], center=False, return_complex=False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:stft with return_complex")
+def test_mixed_dtypes_give_pytorchs_dtype(pumice, function):
+    pumice.check(function, [(randn(8), torch.rand(8).half())], tolerance=1e-2)
+
+
+def test_a_mask_broadcasts_over_what_it_indexes(pumice):
+    call = (randn(4), tensor([True, False, True]), tensor([2]))
+    pumice.check(lambda x, mask, at: aten._unsafe_masked_index(x, mask, [at], 3), [call])
