@@ -1,6 +1,7 @@
 // Scalar operations as GLSL.
 #include "Block.h"
 
+#include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <bit>
@@ -88,6 +89,16 @@ std::string_view narrowing(DType stored) {
   default:
     return stored == DType::I8 ? "bitfieldExtract(A, 0, 8)" : "bitfieldExtract(A, 0, 16)";
   }
+}
+
+/// Whether a driver can work it out from constants, though it is not one here.
+bool isComputedConstant(Scalar scalar) {
+  bool isKnown = scalar.op() != ScalarOp::Constant && scalar->variables == 0;
+  if (isKnown)
+    forEachPart(scalar, [&](Scalar part) {
+      isKnown = isKnown && (part.op() == ScalarOp::Constant || !part->operands.empty());
+    });
+  return isKnown;
 }
 
 /// Float operations that a driver would get wrong, or that can be cheaper, for these operands.
@@ -195,6 +206,11 @@ std::string Block::operation(Scalar scalar) {
   std::vector<std::string> operands;
   for (Scalar operand : scalar->operands)
     operands.push_back(value(operand));
+  // A driver that finds a zero would fold the product or quotient, whatever the other operand is.
+  if (scalar.type() == DType::F32 && (scalar.op() == ScalarOp::Mul || scalar.op() == ScalarOp::Div))
+    for (size_t side = 0; side < 2; ++side)
+      if (isComputedConstant(scalar.operand(side)))
+        operands[side] = concat("hidden(floatBitsToUint(", operands[side], "))");
   if (scalar.op() == ScalarOp::Check) {
     line(concat("if (!", operands[1], ") { ", writer_.failure(scalar->message), " }"));
     return operands[0];

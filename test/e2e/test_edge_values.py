@@ -40,6 +40,15 @@ def test_terms_that_do_not_count_may_be_nan(pumice):
     pumice.check(results, [(tensor([[1, 0.5], [2, nan]]), tensor([[0, -1], [0, -1]]))])
 
 
+def test_a_zero_that_is_computed_from_constants_does_not_cancel_a_nan(pumice):
+    def results(x):
+        zero = torch.full_like(x, 0.25).floor()
+        return torch.special.xlog1py(x, 0), torch.xlogy(x, 1), x * zero, zero / x, x / zero
+
+    call = (tensor([inf, -inf, nan, 0, 2]),)
+    pumice.check(results, [call], [{0: Dim("length", max=8)}])
+
+
 def test_integers_wrap_inside_an_operator_that_gives_floats(pumice):
     def results(narrow, x, y):
         return (
