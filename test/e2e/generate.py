@@ -82,7 +82,8 @@ def verdicts(options):
 
 def warm_up():
     """Pays once, before any fork, for what PyTorch sets up on first use."""
-    operator_groups()
+    for is_wild in (False, True):
+        operator_groups(is_wild)
     target_files()
     model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Softmax(0))
     shapes = ({0: torch.export.Dim.AUTO},)

@@ -55,6 +55,8 @@ class Step:
 class Graph:
     is_dynamic: bool
     is_large: bool = False
+    # Its tensors may hold NaNs and infinities.
+    is_wild: bool = False
     inputs: dict = field(default_factory=dict)
     weights: dict = field(default_factory=dict)
     steps: tuple = ()
@@ -62,6 +64,14 @@ class Graph:
 
     def admits(self, value):
         return is_plain(value, MOST_ELEMENTS) if self.is_large else is_plain(value)
+
+    def is_tame(self, value):
+        """Converting a large float to an integer is undefined."""
+        if not isinstance(value, torch.Tensor) or value.dim() > 6:
+            return False
+        if not value.is_floating_point():
+            return True
+        return bool(((value.abs() < 1e4) | (~value.isfinite() & self.is_wild)).all())
 
     def mutates(self):
         return any(step.overload._schema.is_mutable for step in self.steps)
@@ -151,33 +161,3 @@ class Graph:
             arguments = ", ".join(f"{key}={value!r}" for key, value in step.arguments.items())
             lines.append(f"{step.name} = {step.overload}({arguments})")
         return "\n".join([*lines, f"return {', '.join(self.outputs)}"])
-
-
-class GraphModule(torch.nn.Module):
-    """With `branches`, the graph is the side of a `cond` that is taken unless there is a NaN."""
-
-    def __init__(self, graph, branches):
-        super().__init__()
-        self.description, self.branches = graph, branches
-        for name, weight in graph.weights.items():
-            self.register_buffer(name, weight.clone())
-
-    def forward(self, *inputs):
-        graph = self.description
-
-        def results(*tensors):
-            weights = dict(zip(graph.weights, tensors[len(inputs) :], strict=True))
-            values = graph.run(tensors[: len(inputs)], weights)
-            return [values[name] for name in graph.outputs]
-
-        def side(finish):
-            dense = {"memory_format": torch.contiguous_format}
-            return lambda *tensors: tuple(finish(x, **dense) for x in results(*tensors))
-
-        tensors = (*inputs, *(getattr(self, name) for name in graph.weights))
-        if not self.branches:
-            return results(*tensors)
-        has_nan = inputs[0].isnan().any()
-        return torch.ops.higher_order.cond(
-            has_nan, side(torch.zeros_like), side(torch.clone), tensors
-        )

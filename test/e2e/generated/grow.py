@@ -27,19 +27,31 @@ COMMON = re.compile(
 )
 WRITES = re.compile(r"aten\.(copy|fill|zero|masked_fill|index_(put|copy|add|fill)|scatter)\.")
 
+# With a NaN or an infinity, these have one right answer, however they are arranged.
+DEFINITE = re.compile(
+    r"aten\.((log_)?softmax|logsumexp|sum|mean|a?(max|min)|arg(max|min)|cum(sum|max|min)|cat|stack"
+    r"|constant_pad_nd|masked_fill|index|gather|flip|tri[lu]|linear|b?mm|matmul|(max|avg)_pool.d)\."
+)
+
 
 def is_in_pytorch(op):
     """An older release lacks some of the registry's operators."""
     return getattr(op, "overload", None) is not None
 
 
+def is_definite(op):
+    return op.overload.is_view or torch.Tag.pointwise in op.overload.tags or DEFINITE.match(op.name)
+
+
 @functools.cache
-def operator_groups():
+def operator_groups(is_wild):
     """Each group is as likely as the others."""
     usable = [op for op in registry() if op.name.startswith("aten.") and is_in_pytorch(op)]
     usable = [op for op in usable if not LEFT_OUT.match(op.name)]
     seeded = torch.Tag.nondeterministic_seeded
     usable = [op for op in usable if seeded not in op.overload.tags or "attention" in op.name]
+    if is_wild:
+        usable = [op for op in usable if is_definite(op) and not op.name.startswith("aten.to.")]
     return [
         usable,
         [op for op in usable if op.overload.is_view],
@@ -48,13 +60,6 @@ def operator_groups():
         [op for op in usable if layer_for(op.name)],
         [op for op in usable if WRITES.match(op.name)],
     ]
-
-
-def is_tame(value):
-    """Converting anything else to an integer is undefined."""
-    if not isinstance(value, torch.Tensor) or value.dim() > 6:
-        return False
-    return not value.is_floating_point() or bool((value.abs() < 1e4).all())
 
 
 def in_place_form(overload):
@@ -66,12 +71,19 @@ def in_place_form(overload):
 class Grower(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
-        self.graph = Graph(is_dynamic=self.random() < 0.5, is_large=self.random() < 0.15)
+        self.graph = Graph(
+            is_dynamic=self.random() < 0.5,
+            is_large=self.random() < 0.15,
+            is_wild=self.random() < 0.1,
+        )
         self.values = {}
         # Each graph has leanings of its own, so that rare features meet more often.
-        self.group_weights = [self.choice([0.2, 1, 1, 4]) for _ in operator_groups()]
+        self.group_weights = [
+            self.choice([0.2, 1, 1, 4]) for _ in operator_groups(self.graph.is_wild)
+        ]
         self.in_place_share = self.choice([0.1, 0.2, 0.7])
         self.reuses_inputs = self.random() < 0.5
+        self.special_share = self.choice([0.01, 0.1]) * self.graph.is_wild
 
     def fresh_draw(self, op):
         """Most steps start from a recent value."""
@@ -88,7 +100,7 @@ class Grower(random.Random):
             if shape and self.graph.is_large and self.random() < 0.7:
                 shape[self.randrange(len(shape))] = self.choice(LARGE_SIZES)
         draw = Draw(op.name, dtype, len(shape), self.random())
-        draw.shape = shape
+        draw.shape, draw.special_share = shape, self.special_share
         return name, draw
 
     def extended(self, op):
@@ -133,7 +145,7 @@ class Grower(random.Random):
             values = graph.evaluate()
         except (*REFUSALS, KeyError):
             return False
-        if not all(is_tame(value) and graph.admits(value) for value in values.values()):
+        if not all(graph.is_tame(value) and graph.admits(value) for value in values.values()):
             return False
         self.graph = graph
         self.values = {
@@ -148,7 +160,9 @@ def grow(seed):
     grower = Grower(seed)
     length = grower.randint(2, 12)
     while len(grower.graph.steps) < length or not grower.graph.inputs:
-        op = grower.choice(*grower.choices(operator_groups(), grower.group_weights))
+        op = grower.choice(
+            *grower.choices(operator_groups(grower.graph.is_wild), grower.group_weights)
+        )
         any(grower.try_step(op) for _ in range(6))
     used = {name for step in grower.graph.steps for name in step.operands()}
     outputs = [name for name in grower.values if name not in used or grower.random() < 0.1]

@@ -5,8 +5,6 @@ import torch
 from harness import to_array
 from sweep.samples import REFUSALS
 
-from .grow import is_tame
-
 HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -15,8 +13,8 @@ def agree(actual, expected, tolerance):
         return False
     if expected.dtype.kind != "f":
         return np.array_equal(actual, expected)
-    slack = tolerance * np.abs(expected).max(initial=1).item()
-    return np.allclose(actual, expected, rtol=0, atol=slack)
+    slack = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1).item()
+    return np.allclose(actual, expected, rtol=0, atol=slack, equal_nan=True)
 
 
 class Oracle:
@@ -91,7 +89,7 @@ class Oracle:
                 least = 2e-3 if self.stores_halves else 2e-6
                 noise = torch.randn(tensor.shape, generator=generator, dtype=torch.float64)
                 noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
-                tensor.copy_(tensor + noise * (tensor.abs() + 0.1))
+                tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + 0.1))
 
         def disturbed_results():
             state = self.graph.weights
@@ -133,7 +131,7 @@ def oracles_for(graph, exported, calls, stores_halves):
     for sizes in calls:
         try:
             oracle = Oracle(graph, sizes, oracles, stores_halves)
-            if all(map(is_tame, oracle.values.values())) and oracle.is_kept_by(exported):
+            if all(map(graph.is_tame, oracle.values.values())) and oracle.is_kept_by(exported):
                 oracles.append(oracle)
         except (*REFUSALS, KeyError):
             continue

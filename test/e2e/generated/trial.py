@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch.export import Dim
 
-from .graph import TRACED, GraphModule
+from .graph import TRACED
 from .grow import LARGE_SIZES, grow
+from .module import GraphModule, alone, in_a_branch, in_a_loop
 from .oracle import is_misrecorded, oracles_for
 
 TINY_TARGET = {
@@ -64,13 +65,13 @@ class Trial:
     graph: object
     decomposes: bool
     is_bounded: bool
-    branches: bool
+    setting: object
     options: tuple
     sizes: tuple
 
     def __str__(self):
         form = "decomposed" if self.decomposes else "as exported"
-        form += ", in a branch" * self.branches
+        form += f", {self.setting.__name__.replace('_', ' ')}"
         sizes = f"{'bounded ' * self.is_bounded}sizes {self.sizes}"
         return f"{self.graph}\n{form}, with [{' '.join(self.options)}], at {sizes}"
 
@@ -84,8 +85,8 @@ class Trial:
             yield replace(self, options=tuple(other for other in self.options if other != option))
         if self.decomposes:
             yield replace(self, decomposes=False)
-        if self.branches:
-            yield replace(self, branches=False)
+        if self.setting is not alone:
+            yield replace(self, setting=alone)
         if self.graph.is_dynamic:
             yield replace(self, graph=replace(self.graph, is_dynamic=False), sizes=(TRACED,))
 
@@ -106,8 +107,8 @@ def draw_trial(seed, targets):
     drawn = zip(chance.sample(choices, 3), chance.sample(SIZES, 3), strict=True)
     sizes = drawn if graph.is_dynamic else [TRACED]
     decomposes, is_bounded = chance.random() < 0.3, chance.random() < 0.7
-    branches = chance.random() < 0.15 and not graph.mutates()
-    return Trial(graph, decomposes, is_bounded, branches, tuple(options), (TRACED, *sizes))
+    setting = alone if graph.mutates() else chance.choice([alone] * 6 + [in_a_branch, in_a_loop])
+    return Trial(graph, decomposes, is_bounded, setting, tuple(options), (TRACED, *sizes))
 
 
 def export(trial, path):
@@ -122,7 +123,7 @@ def export(trial, path):
     )
     try:
         program = torch.export.export(
-            GraphModule(graph, trial.branches), graph.call_at(TRACED), dynamic_shapes=(dims,)
+            GraphModule(graph, trial.setting), graph.call_at(TRACED), dynamic_shapes=(dims,)
         )
         program = program.run_decompositions() if trial.decomposes else program
         torch.export.save(program, path)

@@ -73,7 +73,7 @@ class Draw(random.Random):
         self.side = self.choice([2, 3, 4][: 3 if rank < 5 else 1]) if self.random() < 0.3 else None
         self.shape = [self.side or self.choice(sizes) for _ in range(rank)]
         self.has_tensor = False
-        self.special_values = False
+        self.special_share = 0
 
     def size(self):
         return self.choice(self.shape or [1])
@@ -86,9 +86,10 @@ class Draw(random.Random):
             values = self.below(9, shape) + self.choice([1, -4 if dtype.is_signed else 0])
             return values.to(dtype)
         values = (torch.randn(shape, generator=self.generator, dtype=torch.float64) * 2).to(dtype)
-        if self.special_values and self.random() < 0.5:
+        if self.special_share and self.random() < 0.5:
             special = torch.tensor([math.inf, -math.inf, math.nan, 0.0, 1.0, -1.0], dtype=dtype)
-            values = values.where(self.uniform_tensor(shape) < 0.6, special[self.below(6, shape)])
+            is_special = torch.rand(shape, generator=self.generator) < self.special_share
+            values = special[self.below(6, shape)].where(is_special, values)
         return values
 
     def uniform_tensor(self, shape, dtype=torch.float32):

@@ -142,9 +142,8 @@ def find_sample(operator, dtype, rank, seed, attempts):
     """The first draw that PyTorch accepts, if any."""
     for attempt in range(attempts):
         draw = Draw(operator.name, dtype, rank, (seed, attempt))
-        draw.special_values = (
-            torch.Tag.pointwise in operator.overload.tags and not operator.is_complex
-        )
+        if torch.Tag.pointwise in operator.overload.tags and not operator.is_complex:
+            draw.special_share = 0.4
         try:
             arguments = draw.arguments(operator.overload._schema, recipe_for(operator.name)(draw))
             if operator.is_complex:
