@@ -121,6 +121,11 @@ def test_ordering(pumice):
     pumice.check(order, calls, ({0: Dim.DYNAMIC(min=4, max=300)},))
 
 
+def test_passes_for_an_unbounded_axis_stay_within_32_bits(pumice):
+    calls = [(randn(5, n, 8),) for n in (7, 1, 65)]
+    pumice.check(lambda x: x.logcumsumexp(1), calls, ({1: Dim.AUTO},))
+
+
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 def test_embedding_bags(pumice, mode):
     """The second bag is empty."""

@@ -45,7 +45,8 @@ Tensor runningLogSumExp(Builder &b, const Tensor &self, int64_t dim) {
   DType wide = computeType(self.dtype());
   Tensor spans = convert(b, self, wide);
   for (int pass = 0; pass < halvingsOf(self.size(axis) - 1); ++pass) {
-    Expr distance = int64_t{1} << pass;
+    // A pass that only longer axes need must not make an offset too large for a kernel.
+    Expr distance = min(int64_t{1} << pass, self.size(axis));
     spans = b.map(self.shape(), wide, [&](const Index &at) {
       Scalar later = spans(at);
       Scalar earlier = spans.loadOr(replaced(at, axis, at[axis] - distance), -infinityLike(later));
