@@ -32,6 +32,8 @@ DEFINITE = re.compile(
     r"aten\.((log_)?softmax|logsumexp|sum|mean|a?(max|min)|arg(max|min)|cum(sum|max|min)|cat|stack"
     r"|constant_pad_nd|masked_fill|index|gather|flip|tri[lu]|linear|b?mm|matmul|(max|avg)_pool.d)\."
 )
+# The sign of a computed NaN is the processor's choice.
+READS_A_SIGN = re.compile(r"aten\.(signbit|copysign)\.")
 
 
 def is_in_pytorch(op):
@@ -40,6 +42,8 @@ def is_in_pytorch(op):
 
 
 def is_definite(op):
+    if READS_A_SIGN.match(op.name):
+        return False
     return op.overload.is_view or torch.Tag.pointwise in op.overload.tags or DEFINITE.match(op.name)
 
 

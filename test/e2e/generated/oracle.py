@@ -120,9 +120,18 @@ def is_misrecorded(exported, call):
             )
         )
 
+    def has_misrecorded_body(node):
+        arguments = torch.fx.node.map_arg(node.args, interpreter.env.get)
+        bodies = [x for x in arguments if isinstance(x, torch.fx.GraphModule)]
+        operands = [x for group in arguments if isinstance(group, tuple | list) for x in group]
+        return any(is_misrecorded(body, operands) for body in bodies)
+
     interpreter = torch.fx.Interpreter(exported, garbage_collect_values=False)
-    interpreter.run(*(x.clone() for x in call))
-    return any(differs(node.meta.get("val"), real) for node, real in interpreter.env.items())
+    interpreter.run(*(x.clone() if isinstance(x, torch.Tensor) else x for x in call))
+    return any(
+        differs(node.meta.get("val"), real) or has_misrecorded_body(node)
+        for node, real in interpreter.env.items()
+    )
 
 
 def oracles_for(graph, exported, calls, stores_halves):

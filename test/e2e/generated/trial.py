@@ -137,6 +137,8 @@ def find_fault(pumice, trial):
 
     The folder of `pumice` is left with the archive, the calls and their expected results.
     """
+    # oneDNN's gelu turns an infinity into a NaN, and PyTorch's own kernels do not.
+    torch.backends.mkldnn.enabled = not trial.graph.is_wild
     program, exported = export(trial, pumice.folder / "trial.pt2")
     oracles = oracles_for(trial.graph, exported, trial.sizes, "--precision=fp16" in trial.options)
     if not oracles:
