@@ -1,6 +1,7 @@
 """In-place operators, writes through views, state and mutated inputs."""
 
 import copy
+import json
 import subprocess
 
 import pytest
@@ -99,6 +100,47 @@ def test_only_a_fill_may_write_to_overlapping_windows(pumice):
     pumice.check(writing(3, torch.Tensor.neg_), rows_of(4, 9), (ROWS,))
     archive = pumice.export(writing(2, torch.Tensor.neg_), rows_of(4)[0], (ROWS,))
     assert "share memory" in pumice("lower", archive, status=3).stderr
+
+
+def writing_to_a_clone(*writes):
+    def function(x):
+        results = [x.clone() for _ in writes]
+        for write, y in zip(writes, results, strict=True):
+            write(y)
+        return tuple(results)
+
+    return function
+
+
+def test_a_write_may_not_overtake_its_operand(pumice):
+    order = torch.tensor([[2, 0, 1]])
+    writes = [
+        lambda y: y[:, 1:].add_(y[:, :-1]),
+        lambda y: y[1:, :3].copy_(y[:-1, :3]),
+        lambda y: y.sub_(y[:, :1]),
+        lambda y: y[:, ::2].mul_(y[:, :3]),
+        lambda y: y[:, 1:4].scatter_(1, order, y[:, 1:4]),
+        lambda y: y[:, :3].index_copy_(1, order[0], y[:, 2:5]),
+    ]
+    archive = pumice.export(writing_to_a_clone(*writes), rows_of(4)[0], (ROWS,))
+    nodes = json.loads(pumice("explain", archive, "--format=json").stdout)["nodes"]
+    assert sum("clone that operand" in (node["reason"] or "") for node in nodes) == len(writes)
+
+
+def test_a_write_may_read_its_own_storage_ahead_of_it_or_apart_from_it(pumice):
+    order = torch.tensor([[2, 0, 1]])
+    function = writing_to_a_clone(
+        lambda y: y[:, 1:].mul_(y[:, 1:]),
+        lambda y: y[:, :-1].copy_(y[:, 1:]),
+        lambda y: y.div_(y[:, -1:]),
+        lambda y: y[:, 1::2].add_(y[:, ::2]),
+        lambda y: y[:, 3:].sub_(y[:, :3]),
+        lambda y: y[-1].add_(y[0]),
+        lambda y: y[:, 1:].add_(y[:, :-1].clone()),
+        lambda y: y[:, 3:].scatter_(1, order, y[:, :3]),
+        lambda y: y.masked_fill_(y > 0, y[0, 0]),
+    )
+    pumice.check(function, rows_of(4, 9), (ROWS,))
 
 
 def test_as_strided_addresses_the_traced_storage(pumice):

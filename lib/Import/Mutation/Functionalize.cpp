@@ -3,6 +3,7 @@
 #include "Complex.h"
 #include "Mutation/Inverses.h"
 #include "Mutation/Layouts.h"
+#include "Mutation/Overlap.h"
 #include "Mutation/RunningStatistics.h"
 #include "pumice/Import/NumberOps.h"
 #include "pumice/Support/Error.h"
@@ -115,6 +116,24 @@ private:
     return block;
   }
 
+  void refuseIfOrderMatters(ModelNode &node, ValueRef destination) {
+    std::string_view name = atenName(node.op);
+    if (name != "fill" && name != "zero" && overlapsItself(model_[destination]))
+      node.obstacle = "it writes to a view whose elements share memory, so the result depends on "
+                      "the order of the writes; clone the view first";
+    ValueRef root = tensor(destination).root;
+    for (const NamedArgument &argument : node.arguments) {
+      const auto *operand = argument.value.as<ValueRef>();
+      ReadTime time = readTimeOf(node.op, argument.name);
+      if (operand && tensor(*operand).root == root && time != ReadTime::BeforeWriting &&
+          overwritesOperand(model_[root], model_[destination], model_[*operand],
+                            time == ReadTime::AtSamePosition))
+        node.obstacle = concat("it overwrites elements of '", argument.name,
+                               "' that it has yet to read, so the result depends on the order of "
+                               "the writes; clone that operand first");
+    }
+  }
+
   void appendTraced(ModelNode node, std::optional<ValueRef> destination) {
     std::vector<std::pair<size_t, ViewOf>> viewed;
     for (size_t position = 0; !destination && position < node.results.size(); ++position)
@@ -124,6 +143,8 @@ private:
       for (ValueRef alias : {*node.arguments[0].value.as<ValueRef>(), node.results[0]})
         tensor(tensor(alias).root).readOnly =
             "it writes to memory that is viewed as both complex and real; clone the view first";
+    if (destination)
+      refuseIfOrderMatters(node, *destination);
     auto traced = viewed.empty() ? nullptr : std::make_shared<const ModelNode>(node);
     for (NamedArgument &argument : node.arguments)
       argument.value = read(argument.value);
@@ -136,10 +157,6 @@ private:
     node.inPlace |= destination.has_value();
     if (destination && !tensor(tensor(*destination).root).readOnly.empty())
       node.obstacle = tensor(tensor(*destination).root).readOnly;
-    std::string_view name = atenName(node.op);
-    if (destination && name != "fill" && name != "zero" && overlapsItself(model_[*destination]))
-      node.obstacle = "it writes to a view whose elements share memory, so the result depends on "
-                      "the order of the writes; clone the view first";
     std::vector<ValueRef> results = node.results;
     out_.nodes().push_back(std::move(node));
     if (destination) {

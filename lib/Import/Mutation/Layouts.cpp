@@ -5,9 +5,7 @@
 
 namespace pumice {
 
-/// Tracing writes one stride in many ways, so strides are compared at one large size of each
-/// symbol.
-static int64_t atLargeSizes(Expr expr) {
+int64_t atLargeSizes(Expr expr) {
   static constexpr int64_t kLargeAndDivisible = 6720;
   if (std::optional<int64_t> constant = expr.constant())
     return *constant;
@@ -59,28 +57,6 @@ std::optional<std::vector<size_t>> denseOrder(const ModelValue &tensor) {
   std::ranges::stable_sort(order, std::greater(),
                            [&](size_t axis) { return atLargeSizes(strides[axis]); });
   return isDenseIn(tensor, order) ? std::optional(order) : std::nullopt;
-}
-
-bool overlapsItself(const ModelValue &tensor) {
-  std::vector<Expr> strides = layoutOf(tensor).strides;
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    int64_t size = atLargeSizes(tensor.shape[axis]);
-    if (size == 0)
-      return false;
-    if (size > 1)
-      axes.emplace_back(atLargeSizes(strides[axis]), size);
-  }
-  std::ranges::sort(axes);
-  for (auto faster = axes.begin(); faster != axes.end(); ++faster) {
-    auto [stride, size] = *faster;
-    if (stride == 0)
-      return true;
-    for (auto slower = faster + 1; slower != axes.end() && stride > 0; ++slower)
-      if (slower->first % stride == 0 && slower->first / stride < size)
-        return true;
-  }
-  return false;
 }
 
 bool haveSameStrides(const ModelValue &a, const ModelValue &b) {

@@ -6,12 +6,13 @@
 namespace pumice {
 
 TracedLayout layoutOf(const ModelValue &tensor);
+/// Tracing writes one stride in many ways, so strides are compared at one large size of each
+/// symbol. Gives -1 where that leaves no number.
+int64_t atLargeSizes(Expr expr);
 
 /// The axes from the slowest to the fastest, if in that order the tensor has no gap or overlap.
 std::optional<std::vector<size_t>> denseOrder(const ModelValue &tensor);
 bool isRowMajor(const ModelValue &tensor);
-/// Whether steps along one axis reach an element that another reaches, as after `unfold`.
-bool overlapsItself(const ModelValue &tensor);
 /// Of two tensors with one shape.
 bool haveSameStrides(const ModelValue &a, const ModelValue &b);
 

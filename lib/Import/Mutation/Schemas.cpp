@@ -160,6 +160,19 @@ std::optional<ValueRef> takeDestination(ModelNode &node) {
   return *self.value.as<ValueRef>();
 }
 
+ReadTime readTimeOf(std::string_view op, std::string_view argument) {
+  static const std::set<std::string_view> readsElsewhere = {
+      "addbmm",    "addmm",      "addmv",       "addr",          "baddbmm",
+      "index_add", "index_copy", "index_put",   "index_reduce",  "masked_scatter",
+      "put",       "scatter",    "scatter_add", "scatter_reduce"};
+  std::string_view name = atenName(op);
+  if (name.ends_with("fill") && argument == "value")
+    return ReadTime::BeforeWriting;
+  return readsElsewhere.contains(name) && argument != "self" && argument != "mask"
+             ? ReadTime::Any
+             : ReadTime::AtSamePosition;
+}
+
 std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position) {
   std::string_view name = atenName(node.op);
   if (name.empty() || node.arguments.empty())

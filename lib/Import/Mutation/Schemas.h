@@ -15,6 +15,14 @@ std::string_view atenName(std::string_view op);
 /// writes. One that only changes strides, such as `t_`, becomes a view and writes nothing.
 std::optional<ValueRef> takeDestination(ModelNode &node);
 
+/// When an in-place operator reads an element of a tensor argument.
+enum class ReadTime : uint8_t {
+  BeforeWriting,
+  AtSamePosition,
+  Any,
+};
+ReadTime readTimeOf(std::string_view op, std::string_view argument);
+
 /// How a view is undone.
 enum class ViewKind : uint8_t {
   Identity,
