@@ -91,3 +91,11 @@ def test_mixed_dtypes_give_pytorchs_dtype(pumice, function):
 def test_a_mask_broadcasts_over_what_it_indexes(pumice):
     call = (randn(4), tensor([True, False, True]), tensor([2]))
     pumice.check(lambda x, mask, at: aten._unsafe_masked_index(x, mask, [at], 3), [call])
+
+
+def test_a_spectrum_past_the_range_of_a_half_is_scaled_back_under_fp16(pumice):
+    def signals(x):
+        return torch.fft.irfftn(x, norm="ortho"), torch.fft.fftn(x, norm="forward").abs()
+
+    calls = [(torch.rand(rows, 16, 16) * 500,) for rows in (4, 9)]
+    pumice.check(signals, calls, [{0: Dim("rows", min=2, max=9)}], flags=["--precision", "fp16"])

@@ -31,7 +31,7 @@ Tensor transformDirectly(Builder &b, const Tensor &signal, size_t axis, Directio
   Tensor matrix = b.map(joined({count, 2}, inner), signal.dtype(), [&](const Index &at) {
     return rotation(at[0] * at[3], length, direction, at[2], at[1], signal.dtype());
   });
-  return b.contract(
+  Tensor spectrum = b.contract(
       replaced(replaced(signal.shape(), axis, count), last, 2), signal.dtype(), inner,
       [&](const Index &at, const Index &term) {
         return signal(replaced(replaced(at, axis, term[1]), last, term[0]));
@@ -39,6 +39,9 @@ Tensor transformDirectly(Builder &b, const Tensor &signal, size_t axis, Directio
       [&](const Index &at, const Index &term) {
         return matrix(joined({at[axis], at[last]}, term));
       });
+  // Until it is scaled, a spectrum may be `length` times its signal, which would overflow a half.
+  b.graph()[spectrum.id()].keepsPrecision = true;
+  return spectrum;
 }
 
 /// Cooley and Tukey's split of one transform into those of a grid's columns and rows.
