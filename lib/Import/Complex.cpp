@@ -19,10 +19,10 @@ bool treatsPartsAlike(std::string_view name) {
       "_assert_tensor_metadata", "_unsafe_view", "alias", "as_strided", "cat", "chunk", "clone",
       "contiguous", "copy", "cumsum", "detach", "expand", "fft_fftshift", "fft_ifftshift",
       "flatten", "flip", "gather", "index", "index_put", "index_select", "lift_fresh_copy",
-      "mean", "movedim", "mT", "narrow", "neg", "permute", "repeat", "reshape", "resolve_conj", "roll",
-      "select", "select_scatter", "slice", "slice_scatter", "split", "split_with_sizes", "squeeze",
-      "stack", "sum", "sym_numel", "sym_size", "t", "transpose", "unbind", "unflatten", "unsqueeze",
-      "view", "zeros", "zeros_like"};
+      "mean", "movedim", "mT", "narrow", "neg", "permute", "ravel", "repeat", "reshape",
+      "reshape_as", "resolve_conj", "roll", "select", "select_scatter", "slice", "slice_scatter",
+      "split", "split_with_sizes", "squeeze", "stack", "sum", "sym_numel", "sym_size", "t",
+      "transpose", "unbind", "unflatten", "unsqueeze", "view", "zeros", "zeros_like"};
   // clang-format on
   return names.contains(name);
 }

@@ -71,6 +71,18 @@ Tensors divideComplex(Builder &b, const Operands &self, const Operands &other) {
 const Op kComplexDiv("complex::div.Tensor(Tensor[] self, Tensor[] other) -> (Tensor, Tensor)", {},
                      divideComplex);
 
+const Op kComplexWhere(
+    "complex::where.self(Tensor condition, Tensor[] self, Tensor[] other) -> (Tensor, Tensor)",
+    {dtypes("condition", {DType::Bool})},
+    [](Builder &b, const Tensor &condition, const Operands &self, const Operands &other) {
+      return mapComplex(b, {{condition}, self, other}, partType(self, other),
+                        [](const std::vector<Complex> &z) {
+                          Scalar isFalse = isEqual(z[0].real, 0);
+                          return Complex{select(isFalse, z[2].real, z[1].real),
+                                         select(isFalse, z[2].imaginary, z[1].imaginary)};
+                        });
+    });
+
 Tensors polar(Builder &b, const Tensor &magnitude, const Tensor &angle) {
   return mapComplex(b, {{magnitude, angle}}, angle.dtype(), [](const std::vector<Complex> &z) {
     return Complex{z[0].real * cos(z[0].imaginary), z[0].real * sin(z[0].imaginary)};
