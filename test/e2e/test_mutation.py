@@ -87,6 +87,44 @@ def test_the_pieces_of_a_split_are_taken_again_together(pumice):
     assert imported.count("= aten.split") == 3
 
 
+def copies_that_are_views_at_size_1(x):
+    y = x * 2
+    dense, flat, merged = y.mT.contiguous(), y.permute(2, 1, 0).ravel(), y[..., ::2].mT.flatten(1)
+    y[0].add_(1)
+    seen = dense + 0
+    dense.narrow(1, 1, 2).mul_(3)
+    flat.sub_(5)
+    merged[0].fill_(7)
+    return y, seen, dense, flat, merged
+
+
+def writes_to_a_copy_of_its_input(x):
+    return x.transpose(0, 1).reshape(-1, 4).relu_() + 1, x + 1
+
+
+def writes_to_a_complex_copy(x):
+    z = torch.complex(x, x + 1)
+    z.transpose(0, 1).contiguous().mul_(2j)
+    return z.real + 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [copies_that_are_views_at_size_1, writes_to_a_copy_of_its_input, writes_to_a_complex_copy],
+)
+def test_a_copy_is_a_view_at_the_sizes_where_it_is_in_pytorch(pumice, function):
+    calls = [(torch.randn(*sizes, 4),) for sizes in ((5, 3), (1, 3), (2, 1), (1, 1))]
+    pumice.check(function, calls, [{0: Dim.AUTO, 1: Dim.AUTO}])
+
+
+def test_a_prefix_that_could_reach_the_full_width_is_still_copied(pumice):
+    def function(x):
+        whole = x.new_ones(5, 9)
+        return whole[:, : x.shape[0]].contiguous().add_(1), whole
+
+    pumice.check(function, rows_of(3, 1, 8), [{0: Dim.AUTO(max=9)}])
+
+
 def test_only_a_fill_may_write_to_overlapping_windows(pumice):
     def writing(step, write):
         def function(x):

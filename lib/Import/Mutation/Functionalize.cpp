@@ -65,8 +65,10 @@ public:
 private:
   struct Tracked {
     ValueRef present;
-    /// The tensor that owns the memory.
+    /// The tensor that owns the memory, at some size if not at all.
     ValueRef root;
+    /// The one that owned it when traced: the root, or the nearest conditional view.
+    ValueRef owner;
     std::optional<View> view;
     /// For a root, the count of writes. For a view, that count when `present` was taken.
     uint64_t version = 0;
@@ -74,7 +76,7 @@ private:
     std::string_view readOnly;
   };
 
-  Tracked &tensor(ValueRef ref) { return tracked_.try_emplace(ref, ref, ref).first->second; }
+  Tracked &tensor(ValueRef ref) { return tracked_.try_emplace(ref, ref, ref, ref).first->second; }
   bool isStale(ValueRef ref) { return tensor(ref).version != tensor(tensor(ref).root).version; }
 
   /// The result of an in-place node is its destination under another name.
@@ -94,6 +96,8 @@ private:
     ValueRef base = tensor(view.of.base).present;
     if (view.of.kind == ViewKind::Identity)
       return refresh(ref, base);
+    if (view.of.isConditional())
+      return refresh(ref, followIfShared(out_, view, tensor(ref).present, base));
     std::vector<ValueRef> retaken = retakeView(out_, view, base);
     for (size_t position = 0; position < retaken.size(); ++position) {
       ValueRef piece = view.node->results[position];
@@ -112,7 +116,8 @@ private:
     block->nodes = inner.takeNodes();
     for (ValueRef parameter : traced.parameters)
       if (inner.wasWritten(parameter))
-        owner.obstacle = "its body changes an operand in place; return the new value instead";
+        owner.obstacle =
+            "its body may change an operand in place; write to a clone, and return that";
     return block;
   }
 
@@ -121,12 +126,12 @@ private:
     if (name != "fill" && name != "zero" && overlapsItself(model_[destination]))
       node.obstacle = "it writes to a view whose elements share memory, so the result depends on "
                       "the order of the writes; clone the view first";
-    ValueRef root = tensor(destination).root;
+    ValueRef owner = tensor(destination).owner;
     for (const NamedArgument &argument : node.arguments) {
       const auto *operand = argument.value.as<ValueRef>();
       ReadTime time = readTimeOf(node.op, argument.name);
-      if (operand && tensor(*operand).root == root && time != ReadTime::BeforeWriting &&
-          overwritesOperand(model_[root], model_[destination], model_[*operand],
+      if (operand && tensor(*operand).owner == owner && time != ReadTime::BeforeWriting &&
+          overwritesOperand(model_[owner], model_[destination], model_[*operand],
                             time == ReadTime::AtSamePosition))
         node.obstacle = concat("it overwrites elements of '", argument.name,
                                "' that it has yet to read, so the result depends on the order of "
@@ -141,7 +146,7 @@ private:
         viewed.emplace_back(position, *of);
     if (reinterpretsComplex(model_, node))
       for (ValueRef alias : {*node.arguments[0].value.as<ValueRef>(), node.results[0]})
-        tensor(tensor(alias).root).readOnly =
+        tensor(tensor(alias).owner).readOnly =
             "it writes to memory that is viewed as both complex and real; clone the view first";
     if (destination)
       refuseIfOrderMatters(node, *destination);
@@ -151,12 +156,14 @@ private:
     for (auto [position, of] : viewed) {
       Tracked &view = tensor(node.results[position]);
       view.root = tensor(of.base).root;
+      if (!of.isConditional())
+        view.owner = tensor(of.base).owner;
       view.view = View{traced, position, of};
       view.version = tensor(view.root).version;
     }
     node.inPlace |= destination.has_value();
-    if (destination && !tensor(tensor(*destination).root).readOnly.empty())
-      node.obstacle = tensor(tensor(*destination).root).readOnly;
+    if (destination && !tensor(tensor(*destination).owner).readOnly.empty())
+      node.obstacle = tensor(tensor(*destination).owner).readOnly;
     std::vector<ValueRef> results = node.results;
     out_.nodes().push_back(std::move(node));
     if (destination) {
@@ -165,14 +172,15 @@ private:
     }
   }
 
-  void write(ValueRef destination, ValueRef value) {
-    ValueRef root = tensor(destination).root;
+  using Updates = std::vector<std::pair<ValueRef, ValueRef>>;
+
+  /// Appends the new value of each tensor from `destination` up to its owner that gets one.
+  void carryToOwner(ValueRef destination, ValueRef value, Updates &updates) {
     std::vector<View> chain;
-    for (ValueRef step = destination; step != root; step = chain.back().of.base)
+    for (ValueRef step = destination; step != tensor(step).owner; step = chain.back().of.base)
       chain.push_back(*tensor(step).view);
     std::ranges::reverse(chain);
 
-    std::vector<std::pair<ValueRef, ValueRef>> updates;
     ValueRef written = destination;
     auto isIndirect = [](const View &view) { return view.of.kind == ViewKind::Other; };
     auto firstIndirect = std::ranges::find_if(chain, isIndirect);
@@ -185,6 +193,17 @@ private:
       ValueRef base = chain.back().of.base;
       value = undoView(out_, chain.back(), read(base), value);
       updates.emplace_back(base, value);
+    }
+  }
+
+  void write(ValueRef destination, ValueRef value) {
+    ValueRef root = tensor(destination).root;
+    Updates updates;
+    carryToOwner(destination, value, updates);
+    while (updates.back().first != root) {
+      auto [owner, present] = updates.back();
+      const View &view = *tensor(owner).view;
+      carryToOwner(view.of.base, followIfShared(out_, view, read(view.of.base), present), updates);
     }
     ++tensor(root).version;
     for (auto [ref, present] : updates)
@@ -270,7 +289,7 @@ private:
       return false;
     ValueRef self = *node.arguments[0].value.as<ValueRef>();
     bool scatters = name == "as_strided_scatter";
-    ValueRef owner = scatters ? self : tensor(self).root;
+    ValueRef owner = scatters ? self : tensor(self).owner;
     std::optional<std::vector<size_t>> order = denseOrder(model_[owner]);
     if (model_[owner].dtype != model_[self].dtype || (scatters && !order))
       node.obstacle = "its operand has gaps in its memory or another dtype than its storage";

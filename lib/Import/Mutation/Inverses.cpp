@@ -53,6 +53,16 @@ std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef bas
   return node.results;
 }
 
+ValueRef followIfShared(NodeWriter &out, const View &view, ValueRef own, ValueRef other) {
+  ValueRef isShared =
+      out.append("aten.scalar_tensor.default",
+                 {{"s", ModelNumber{view.of.when, PortKind::Boolean}}, {"dtype", DType::Bool}},
+                 {.name = "is_view", .dtype = DType::Bool});
+  ValueRef shared = reshapedAs(out, other, own);
+  return out.append("aten.where.self", {{"condition", isShared}, {"self", shared}, {"other", own}},
+                    out.model()[own]);
+}
+
 ValueRef undoView(NodeWriter &out, const View &view, ValueRef base, ValueRef written) {
   ModelValue result = out.model()[view.of.base];
   const ModelNode &node = *view.node;

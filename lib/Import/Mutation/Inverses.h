@@ -16,6 +16,10 @@ struct View {
 /// Takes the view again, of `base`. Returns all results of the node.
 std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef base);
 
+/// For one side of a conditional view: the elements of `other` at the sizes where the two share
+/// memory, and `own` at the rest.
+ValueRef followIfShared(NodeWriter &out, const View &view, ValueRef own, ValueRef other);
+
 /// `base` with `written` in place of the view, whose kind is not Other.
 ValueRef undoView(NodeWriter &out, const View &view, ValueRef base, ValueRef written);
 

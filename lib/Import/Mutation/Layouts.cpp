@@ -17,6 +17,15 @@ int64_t atLargeSizes(Expr expr) {
   return value.constant().value_or(-1);
 }
 
+bool holdsFromSmallToLarge(Expr condition) {
+  auto holdsWhenSmall = [&](Expr symbol) {
+    Expr least = std::clamp<int64_t>(2, symbol.range().lower, symbol.range().upper);
+    auto shrink = [&](Expr part) { return part == symbol ? std::optional(least) : std::nullopt; };
+    return atLargeSizes(rewrite(condition, shrink)) == 1;
+  };
+  return atLargeSizes(condition) == 1 && std::ranges::all_of(symbolsOf(condition), holdsWhenSmall);
+}
+
 static bool isSameAsTraced(Expr a, Expr b) { return a == b || atLargeSizes(a) == atLargeSizes(b); }
 
 TracedLayout layoutOf(const ModelValue &tensor) {
@@ -68,6 +77,36 @@ bool haveSameStrides(const ModelValue &a, const ModelValue &b) {
     if (a.shape[axis] != Expr(1) && !isSameAsTraced(ofA[axis], ofB[axis]))
       return false;
   return true;
+}
+
+Expr whenStridesAgree(const ModelValue &a, const ModelValue &b) {
+  if (a.shape.size() != b.shape.size())
+    return 0;
+  std::vector<Expr> ofA = layoutOf(a).strides;
+  std::vector<Expr> ofB = layoutOf(b).strides;
+  Expr agree = 1;
+  for (size_t axis = 0; axis < ofA.size(); ++axis)
+    agree = both(agree, either(isEqual(a.shape[axis], 1), isEqual(ofA[axis], ofB[axis])));
+  return agree;
+}
+
+Expr whenViewableAs(const ModelValue &tensor, const Shape &shape) {
+  std::span<const Expr> sizes = tensor.shape;
+  std::vector<Expr> strides = layoutOf(tensor).strides;
+  Expr viewable = 1;
+  // The memory that the next axis spans, passing over those of size 1.
+  Expr spanned = 0;
+  for (size_t axis = sizes.size(); axis-- > 0;) {
+    Expr following = product(sizes.subspan(axis + 1));
+    Expr isSingle = isEqual(sizes[axis], 1);
+    Expr fits = either(isSingle, isEqual(strides[axis], spanned));
+    // A jump in memory is allowed where the new shape has a boundary too.
+    for (size_t boundary = 0; boundary <= shape.size(); ++boundary)
+      fits = either(fits, isEqual(following, product(std::span(shape).subspan(boundary))));
+    viewable = both(viewable, fits);
+    spanned = select(isSingle, spanned, strides[axis] * sizes[axis]);
+  }
+  return viewable;
 }
 
 } // namespace pumice

@@ -1,6 +1,7 @@
 #include "Mutation/Schemas.h"
 
 #include "Mutation/Layouts.h"
+#include "Mutation/NodeWriter.h"
 #include "pumice/Support/Text.h"
 
 #include <llvm/ADT/StringRef.h>
@@ -95,11 +96,7 @@ bool sumsNothing(const ModelArgument *equation) {
 /// For the operators that copy only if they must.
 std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view name,
                                      const ModelValue &base, const ModelValue &result) {
-  // A copy would be row-major, and a row-major view needs a row-major base.
-  if (name == "reshape" || name == "reshape_as" || name == "flatten" || name == "ravel")
-    if (isRowMajor(base) || !isRowMajor(result))
-      return ViewKind::Reshape;
-  if (name == "to" || name == "type_as" || name == "contiguous")
+  if (name == "to" || name == "type_as")
     if (base.dtype == result.dtype && !isTrue(node.find("copy")) && haveSameStrides(base, result))
       return ViewKind::Identity;
   if (name.ends_with("dropout") && name != "native_dropout" && dropsNothing(node))
@@ -115,6 +112,23 @@ std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view nam
   if (name == "sum_to_size" && base.shape == result.shape && !base.shape.empty())
     return ViewKind::Identity;
   return std::nullopt;
+}
+
+/// For the operators whose need to copy depends on sizes: the condition under which they do not.
+Expr whenCopyIsSpared(std::string_view name, const ModelValue &base, const ModelValue &result) {
+  bool reshapes = name == "reshape" || name == "reshape_as" || name == "flatten";
+  if (!reshapes && name != "ravel" && name != "contiguous")
+    return 0;
+  // A reshaped copy would be row-major.
+  if (reshapes && !isRowMajor(result))
+    return 1;
+  Expr when = reshapes          ? whenViewableAs(base, result.shape)
+              : name == "ravel" ? whenStridesAgree(base, withShape(base, base.shape))
+                                : whenStridesAgree(base, result);
+  // The recorded sizes that depend on data are only stand-ins, so no call can test them.
+  if (when->hasDataSymbol)
+    return atLargeSizes(when) == 1;
+  return holdsFromSmallToLarge(when) ? 1 : when;
 }
 
 } // namespace
@@ -190,7 +204,13 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
       node.op == "aten.view.dtype" ? ViewKind::Bitcast : certainView(name);
   if (!kind)
     kind = possibleView(node, name, model[*base], result);
-  return kind ? std::optional(ViewOf{*base, *kind}) : std::nullopt;
+  if (kind)
+    return ViewOf{*base, *kind};
+  Expr when = whenCopyIsSpared(name, model[*base], result);
+  if (when == Expr(0))
+    return std::nullopt;
+  bool isSelf = name == "contiguous" && provably(when);
+  return ViewOf{*base, isSelf ? ViewKind::Identity : ViewKind::Reshape, when};
 }
 
 } // namespace pumice

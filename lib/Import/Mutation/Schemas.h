@@ -41,6 +41,10 @@ enum class ViewKind : uint8_t {
 struct ViewOf {
   ValueRef base;
   ViewKind kind;
+  /// The sizes at which it is a view. At the others it is a copy.
+  Expr when = 1;
+
+  bool isConditional() const { return !provably(when); }
 };
 
 /// What the node's result at `position` shares memory with, if anything.
