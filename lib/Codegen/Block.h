@@ -34,6 +34,8 @@ public:
   std::string index(Expr expr);
   std::string condition(Expr expr);
   std::string value(Scalar scalar);
+  /// A value to multiply by: the driver cannot drop the product where this is zero.
+  std::string factor(Scalar scalar);
   /// Four floats as a uvec2 of halves. Halves that are loaded together are not converted at all.
   std::string halves(std::span<const Scalar> lanes);
   /// The low bytes of four integers as a uint, likewise.
@@ -54,6 +56,12 @@ private:
   std::string sum(Expr expr);
   std::string symbolic(Expr expr, DType type);
   std::string operation(Scalar scalar);
+
+  // In Operands.cpp.
+  /// Whether a driver may know its value before the shader runs, if only on one side of a choice.
+  bool isForeseeable(Scalar scalar);
+  std::string unforeseen(Scalar scalar);
+  std::string operandOf(ScalarOp op, Scalar operand);
 
   // In Access.cpp.
   std::string load(Scalar load);
@@ -85,6 +93,7 @@ private:
   ShaderWriter &writer_;
   std::vector<std::string> variables_;
   std::map<unsigned, std::string> partials_;
+  std::unordered_map<Scalar, bool> foreseeable_;
   std::vector<Scope> scopes_{1};
   size_t temporaries_ = 0;
   std::string text_;

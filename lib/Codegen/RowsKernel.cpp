@@ -244,11 +244,12 @@ private:
     std::string next;
     if (reduction.combine == Combine::Sum && term.op() == ScalarOp::Mul &&
         isFloating(term.type())) {
-      std::string a = block_.value(term.operand(0)), b = block_.value(term.operand(1));
+      std::string a = block_.factor(term.operand(0)), b = block_.factor(term.operand(1));
       next = concat("fma(", a, ", ", b, ", ", total, ")");
     } else {
-      next = concat("combine", &reduction - kernel_.reductions.data(), "(", total, ", ",
-                    block_.value(term), ")");
+      next = concat(
+          "combine", &reduction - kernel_.reductions.data(), "(", total, ", ",
+          reduction.combine == Combine::Product ? block_.factor(term) : block_.value(term), ")");
     }
     if (provably(point.valid))
       block_.line(concat(total, " = ", next, ";"));

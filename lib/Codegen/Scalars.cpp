@@ -1,7 +1,6 @@
 // Scalar operations as GLSL.
 #include "Block.h"
 
-#include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <bit>
@@ -91,16 +90,6 @@ std::string_view narrowing(DType stored) {
   }
 }
 
-/// Whether a driver can work it out from constants, though it is not one here.
-bool isComputedConstant(Scalar scalar) {
-  bool isKnown = scalar.op() != ScalarOp::Constant && scalar->variables == 0;
-  if (isKnown)
-    forEachPart(scalar, [&](Scalar part) {
-      isKnown = isKnown && (part.op() == ScalarOp::Constant || !part->operands.empty());
-    });
-  return isKnown;
-}
-
 /// Float operations that a driver would get wrong, or that can be cheaper, for these operands.
 std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
   Scalar a = scalar->operands.front(), b = scalar->operands.back();
@@ -111,8 +100,10 @@ std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
     return "abs(zeroOrNan(A))";
   if (scalar.op() == ScalarOp::Mul && (a.constant() == 0 || b.constant() == 0))
     return b.constant() == 0 ? "zeroOrNan(A)" : "zeroOrNan(B)";
-  if (scalar.op() == ScalarOp::Div && (a.constant() == 0 || b.constant() == 0 || a == b))
-    return b.constant() == 0 ? "A / hidden(floatBitsToUint(B))" : "hidden(floatBitsToUint(A)) / B";
+  if (scalar.op() == ScalarOp::Div && a == b)
+    return "isFinite(A) && A != 0.0 ? 1.0 : notANumber()";
+  if (scalar.op() == ScalarOp::Div && (a.constant() == 0 || b.constant() == 0))
+    return "A / B";
   if (scalar.op() == ScalarOp::Div &&
       (!dividesExactly || std::frexp(b.constant().value_or(0), &exponent) == 0.5))
     return "A / B";
@@ -205,12 +196,7 @@ std::string Block::operation(Scalar scalar) {
       return let("float", concat("onePlusErrorFunction(", value(term.operand(0)), ")"));
   std::vector<std::string> operands;
   for (Scalar operand : scalar->operands)
-    operands.push_back(value(operand));
-  // A driver that finds a zero would fold the product or quotient, whatever the other operand is.
-  if (scalar.type() == DType::F32 && (scalar.op() == ScalarOp::Mul || scalar.op() == ScalarOp::Div))
-    for (size_t side = 0; side < 2; ++side)
-      if (isComputedConstant(scalar.operand(side)))
-        operands[side] = concat("hidden(floatBitsToUint(", operands[side], "))");
+    operands.push_back(operandOf(scalar.op(), operand));
   if (scalar.op() == ScalarOp::Check) {
     line(concat("if (!", operands[1], ") { ", writer_.failure(scalar->message), " }"));
     return operands[0];

@@ -45,6 +45,10 @@ ShaderWriter::ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKe
     shader_.features.insert(format::kSignedZeroInfNanPreserve);
 }
 
+bool ShaderWriter::keepsInfinities() const {
+  return shader_.features.contains(format::kSignedZeroInfNanPreserve);
+}
+
 std::string ShaderWriter::uniform(Expr value, WordKind kind) {
   size_t position = positionIn(code_.uniforms, {value, kind});
   uniformWords_ = std::max(uniformWords_, position + 1);
@@ -134,7 +138,7 @@ std::string ShaderWriter::header() const {
     require({"GL_NV_cooperative_matrix2"});
   if (shader_.features.contains(format::kIntegerDotProduct))
     require({"GL_EXT_integer_dot_product"});
-  if (shader_.features.contains(format::kSignedZeroInfNanPreserve)) {
+  if (keepsInfinities()) {
     require({"GL_EXT_spirv_intrinsics"});
     text +=
         "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], "

@@ -21,6 +21,8 @@ public:
   const Storage &storageOf(ValueId tensor) const { return plan_.tensors.at(tensor); }
   bool isWindowed() const { return planned_.launches.size() > 1; }
   bool dividesExactly() const { return dividesExactly_; }
+  /// Whether the shader tells the driver that infinities and NaNs matter.
+  bool keepsInfinities() const;
 
   // GLSL expressions.
   std::string uniform(Expr value, WordKind kind);

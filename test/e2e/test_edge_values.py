@@ -49,6 +49,22 @@ def test_a_zero_that_is_computed_from_constants_does_not_cancel_a_nan(pumice):
     pumice.check(results, [call], [{0: Dim("length", max=8)}])
 
 
+@pytest.mark.parametrize("target", ["generic", "native"])
+def test_a_zero_from_a_mask_or_an_integer_does_not_cancel_a_nan(pumice, target):
+    def results(x, y, mask):
+        chosen = [mask, mask.long(), 1 - mask.float(), y > 0, torch.where(mask, 1.0, 0.0)]
+        placed = [torch.eye(8), y.tril(), F.pad(y[:, :5], (1, 2))]
+        cancelled = [y.int() * 0, y.int() - y.int(), mask ^ mask, torch.zeros_like(y).exp() - 1]
+        factors = chosen + placed + cancelled
+        product = torch.stack([x, mask.float()]).prod(0)
+        return product, [(x * z, x / z, z / x, z / z, (x * z).sum(0)) for z in factors]
+
+    x = tensor([inf, -inf, nan, 0, 2, -3, 1, 5]).repeat(8, 1)
+    y, mask = torch.randint(-2, 3, (8, 8)).float(), randn(8, 8) > 0
+    calls = [(x, y, mask), (x.t().contiguous(), y, ~mask)]
+    pumice.check(results, calls, flags=("--target", target))
+
+
 def test_integers_wrap_inside_an_operator_that_gives_floats(pumice):
     def results(narrow, x, y):
         return (
