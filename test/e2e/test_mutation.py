@@ -140,6 +140,26 @@ def test_only_a_fill_may_write_to_overlapping_windows(pumice):
     assert "share memory" in pumice("lower", archive, status=3).stderr
 
 
+@pytest.mark.parametrize(
+    "scatter",
+    [
+        lambda view: torch.ops.aten.copy(view, -view.flip(1)),
+        lambda view: view.slice_scatter(-view[:, :1], 1, 0, 1),
+        lambda view: view.select_scatter(-view[:, 0], 1, 0),
+        lambda view: view.diagonal_scatter(-view[:, 0, 2:], 2, 1, 2),
+    ],
+    ids=["copy", "slice", "select", "diagonal"],
+)
+def test_a_scatter_keeps_the_overlap_of_windows_but_not_of_an_expansion(pumice, scatter):
+    def harmless(x):
+        windows = x.unfold(1, 3, 2)
+        return scatter(windows.clone()), scatter(x[:, None, :3].expand(-1, 3, -1))
+
+    pumice.check(harmless, rows_of(4, 9), (ROWS,))
+    archive = pumice.export(lambda x: scatter(x.unfold(1, 3, 2)), rows_of(4)[0], (ROWS,))
+    assert "share memory" in pumice("lower", archive, status=3).stderr
+
+
 def writing_to_a_clone(*writes):
     def function(x):
         results = [x.clone() for _ in writes]

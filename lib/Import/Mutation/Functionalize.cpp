@@ -124,8 +124,7 @@ private:
   void refuseIfOrderMatters(ModelNode &node, ValueRef destination) {
     std::string_view name = atenName(node.op);
     if (name != "fill" && name != "zero" && overlapsItself(model_[destination]))
-      node.obstacle = "it writes to a view whose elements share memory, so the result depends on "
-                      "the order of the writes; clone the view first";
+      node.obstacle = kSharedElements;
     ValueRef owner = tensor(destination).owner;
     for (const NamedArgument &argument : node.arguments) {
       const auto *operand = argument.value.as<ValueRef>();
@@ -150,6 +149,8 @@ private:
             "it writes to memory that is viewed as both complex and real; clone the view first";
     if (destination)
       refuseIfOrderMatters(node, *destination);
+    else if (writesToOverlappingCopy(model_, node))
+      node.obstacle = kSharedElements;
     auto traced = viewed.empty() ? nullptr : std::make_shared<const ModelNode>(node);
     for (NamedArgument &argument : node.arguments)
       argument.value = read(argument.value);
@@ -336,6 +337,9 @@ private:
       given->value = offset;
   }
 
+  static constexpr std::string_view kSharedElements =
+      "it writes to a view whose elements share memory, so the result depends on the order of the "
+      "writes; clone the view first";
   static constexpr std::string_view kUnknownStrides =
       "it depends on strides that the inputs' sizes do not give; export with contiguous examples";
 

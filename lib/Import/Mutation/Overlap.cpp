@@ -1,6 +1,7 @@
 #include "Mutation/Overlap.h"
 
 #include "Mutation/Layouts.h"
+#include "Mutation/Schemas.h"
 
 #include <llvm/Support/MathExtras.h>
 
@@ -117,6 +118,22 @@ bool overlapsItself(const ModelValue &tensor) {
         return true;
   }
   return false;
+}
+
+bool writesToOverlappingCopy(const Model &model, const ModelNode &node) {
+  std::string_view name = atenName(node.op);
+  if (name != "copy" && name != "slice_scatter" && name != "select_scatter" &&
+      name != "diagonal_scatter")
+    return false;
+  const auto *self = node.arguments.empty() ? nullptr : node.arguments[0].value.as<ValueRef>();
+  if (!self || model[*self].kind != PortKind::Tensor)
+    return false;
+  const ModelValue &operand = model[*self];
+  std::vector<Expr> strides = layoutOf(operand).strides;
+  for (size_t axis = 0; axis < strides.size(); ++axis)
+    if (strides[axis] == Expr(0) && atLargeSizes(operand.shape[axis]) > 1)
+      return false;
+  return overlapsItself(operand);
 }
 
 bool overwritesOperand(const ModelValue &owner, const ModelValue &target, const ModelValue &operand,
