@@ -125,6 +125,25 @@ def test_a_prefix_that_could_reach_the_full_width_is_still_copied(pumice):
     pumice.check(function, rows_of(3, 1, 8), [{0: Dim.AUTO(max=9)}])
 
 
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda x, y: torch.meshgrid(x[0, 0], y[:, 0], indexing="ij"),
+        lambda x, y: torch.broadcast_tensors(x[0], y),
+        torch.atleast_3d,
+    ],
+    ids=["meshgrid", "broadcast_tensors", "atleast_3d"],
+)
+def test_a_write_to_one_of_a_list_of_views_reaches_its_own_operand(pumice, views):
+    def function(x):
+        first, second = x.clone(), x + 1
+        other, written = views(first, second)
+        written.neg_()
+        return first, second, other * written
+
+    pumice.check(function, rows_of(4, 9), (ROWS,))
+
+
 def test_only_a_fill_may_write_to_overlapping_windows(pumice):
     def writing(step, write):
         def function(x):

@@ -14,6 +14,15 @@ ModelNode viewing(const View &view, ValueRef base) {
   return node;
 }
 
+/// Whether another result of the view's node has its base. Each of `meshgrid`'s views its own.
+bool viewsSameBase(const View &view, size_t position) {
+  const auto *list = view.node->arguments[0].value.as<ModelList>();
+  if (!list || position >= list->size())
+    return true;
+  const auto *operand = (*list)[position].as<ValueRef>();
+  return operand && *operand == view.of.base;
+}
+
 ModelList inversePermutation(const ModelArgument *dims) {
   const auto *list = dims ? dims->as<ModelList>() : nullptr;
   ModelList inverse(list ? list->size() : 0);
@@ -43,11 +52,11 @@ ValueRef reshapedAs(NodeWriter &out, ValueRef tensor, ValueRef other) {
 
 std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef base) {
   ModelNode node = viewing(view, base);
-  for (ValueRef &result : node.results) {
-    ModelValue value = out.model()[result];
-    if (value.dtype == out.model()[view.of.base].dtype)
+  for (size_t position = 0; position < node.results.size(); ++position) {
+    ModelValue value = out.model()[node.results[position]];
+    if (viewsSameBase(view, position) && value.dtype == out.model()[view.of.base].dtype)
       value.dtype = out.model()[base].dtype;
-    result = out.valueLike(std::move(value));
+    node.results[position] = out.valueLike(std::move(value));
   }
   out.nodes().push_back(node);
   return node.results;
