@@ -102,10 +102,8 @@ std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
     return b.constant() == 0 ? "zeroOrNan(A)" : "zeroOrNan(B)";
   if (scalar.op() == ScalarOp::Div && a == b)
     return "isFinite(A) && A != 0.0 ? 1.0 : notANumber()";
-  if (scalar.op() == ScalarOp::Div && (a.constant() == 0 || b.constant() == 0))
-    return "A / B";
-  if (scalar.op() == ScalarOp::Div &&
-      (!dividesExactly || std::frexp(b.constant().value_or(0), &exponent) == 0.5))
+  if (scalar.op() == ScalarOp::Div && (!dividesExactly || a.constant() == 0 || b.constant() == 0 ||
+                                       std::frexp(b.constant().value_or(0), &exponent) == 0.5))
     return "A / B";
   return {};
 }

@@ -33,10 +33,7 @@ Expr isInside(const Index &at, const Shape &shape) {
 }
 
 Tensor Builder::add(Value value) {
-  for (const Shape *extents : {&value.shape, &value.inner})
-    for (Expr extent : *extents)
-      invariant(!extent.isReal() || isControlFlow(value.primitive), "the extent ", extent,
-                " is not an integer");
+  invariant(value.hasIntegerExtents(), "an extent of ", value.shape, " is not an integer");
   double fewestElements = 1;
   for (Expr size : value.shape)
     fewestElements *= static_cast<double>(std::max<int64_t>(size.range().lower, 0));

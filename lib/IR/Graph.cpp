@@ -86,6 +86,11 @@ Index variablesFor(const Shape &extents, size_t firstId) {
 Index Value::outerVariables() const { return variablesFor(shape); }
 Index Value::innerVariables() const { return variablesFor(inner, rank()); }
 
+bool Value::hasIntegerExtents() const {
+  return isControlFlow(primitive) ||
+         (std::ranges::none_of(shape, &Expr::isReal) && std::ranges::none_of(inner, &Expr::isReal));
+}
+
 static_assert(std::is_nothrow_move_constructible_v<Value>, "blocks must stay where they are");
 
 ValueId Graph::add(Value value) {

@@ -114,10 +114,9 @@ private:
   void verifyValue(const Value &value) {
     Shape extents = value.shape;
     extents.insert(extents.end(), value.inner.begin(), value.inner.end());
-    for (Expr extent : extents) {
-      require(!extent.isReal() || isControlFlow(value.primitive), "an extent is not an integer");
+    require(value.hasIntegerExtents(), "an extent is not an integer");
+    for (Expr extent : extents)
       verifyUniform(extent);
-    }
     for (NodeId source : value.sources)
       require(source < nodeCount_, "there is no node ", source);
     require(value.primitive > Primitive::Read || (value.operands.empty() && value.blocks.empty()),

@@ -113,6 +113,8 @@ struct Value {
   size_t rank() const { return shape.size(); }
   Index outerVariables() const;
   Index innerVariables() const;
+  /// Control flow is exempt: its `inner` lists data symbols, which may be real.
+  bool hasIntegerExtents() const;
 };
 
 enum class Placement : uint8_t { Gpu, Cpu, Folded, Unsupported };

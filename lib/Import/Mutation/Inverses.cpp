@@ -14,15 +14,6 @@ ModelNode viewing(const View &view, ValueRef base) {
   return node;
 }
 
-/// Whether another result of the view's node has its base. Each of `meshgrid`'s views its own.
-bool viewsSameBase(const View &view, size_t position) {
-  const auto *list = view.node->arguments[0].value.as<ModelList>();
-  if (!list || position >= list->size())
-    return true;
-  const auto *operand = (*list)[position].as<ValueRef>();
-  return operand && *operand == view.of.base;
-}
-
 ModelList inversePermutation(const ModelArgument *dims) {
   const auto *list = dims ? dims->as<ModelList>() : nullptr;
   ModelList inverse(list ? list->size() : 0);
@@ -54,7 +45,8 @@ std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef bas
   ModelNode node = viewing(view, base);
   for (size_t position = 0; position < node.results.size(); ++position) {
     ModelValue value = out.model()[node.results[position]];
-    if (viewsSameBase(view, position) && value.dtype == out.model()[view.of.base].dtype)
+    if (operandBehind(*view.node, position) == view.of.base &&
+        value.dtype == out.model()[view.of.base].dtype)
       value.dtype = out.model()[base].dtype;
     node.results[position] = out.valueLike(std::move(value));
   }

@@ -187,7 +187,7 @@ ReadTime readTimeOf(std::string_view op, std::string_view argument) {
              : ReadTime::AtSamePosition;
 }
 
-std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position) {
+std::optional<ValueRef> operandBehind(const ModelNode &node, size_t position) {
   std::string_view name = atenName(node.op);
   if (name.empty() || node.arguments.empty())
     return std::nullopt;
@@ -196,7 +196,13 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
     first = &node.arguments[0].value;
   if (const auto *list = first->as<ModelList>(); list && position < list->size())
     first = &(*list)[position];
-  const auto *base = first->as<ValueRef>();
+  const auto *operand = first->as<ValueRef>();
+  return operand ? std::optional(*operand) : std::nullopt;
+}
+
+std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position) {
+  std::string_view name = atenName(node.op);
+  std::optional<ValueRef> base = operandBehind(node, position);
   const ModelValue &result = model[node.results[position]];
   if (!base || model[*base].kind != PortKind::Tensor || result.kind != PortKind::Tensor)
     return std::nullopt;

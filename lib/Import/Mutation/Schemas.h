@@ -47,6 +47,9 @@ struct ViewOf {
   bool isConditional() const { return !provably(when); }
 };
 
+/// The operand that the result at `position` would view. Each of `meshgrid`'s has its own.
+std::optional<ValueRef> operandBehind(const ModelNode &node, size_t position);
+
 /// What the node's result at `position` shares memory with, if anything.
 std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position);
 
