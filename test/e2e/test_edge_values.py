@@ -115,3 +115,46 @@ def test_a_spectrum_past_the_range_of_a_half_is_scaled_back_under_fp16(pumice):
 
     calls = [(torch.rand(rows, 16, 16) * 500,) for rows in (4, 9)]
     pumice.check(signals, calls, [{0: Dim("rows", min=2, max=9)}], flags=["--precision", "fp16"])
+
+
+@pytest.mark.parametrize("p", [0, 1, inf])
+def test_distances_between_rows_pass_on_a_nan_where_pytorchs_do(pumice, p):
+    rows = tensor([[0, 0, 0], [nan, 1, 5], [1, 5, nan], [nan, nan, nan], [inf, 0, 0], [2, 0, 1]])
+    pumice.check(lambda x: (torch.cdist(x, x, p), F.pdist(x, p)), [(rows,)])
+
+
+def test_the_maximum_of_a_bag_is_nan_only_if_its_first_row_is(pumice):
+    def results(table, indices, offsets):
+        bags, _, _, rows = torch.embedding_bag(table, indices, offsets, False, 2)
+        return bags, rows, F.embedding_bag(indices, table, offsets, mode="max", padding_idx=1)
+
+    table = tensor([[nan, 3], [1, nan], [2, -inf]])
+    call = (table, tensor([0, 1, 2, 1, 0, 2, 2, 1, 0, 2, 1]), tensor([0, 3, 6, 6, 9]))
+    pumice.check(results, [call])
+
+
+@pytest.mark.parametrize("border", ["border", "reflection"])
+def test_a_coordinate_that_is_not_finite_goes_to_pytorchs_border(pumice, border):
+    def results(x, at):
+        return [
+            F.grid_sample(image, grid, mode, border, align_corners)
+            for image, grid in [(x, at), (x[:, :, 0], at[:, 0, ..., :2])]
+            for mode in ("bilinear", "nearest")
+            for align_corners in (False, True)
+        ]
+
+    grid = tensor([[nan, 0, 0], [0, inf, 0], [-inf, 0, nan], [0.2, 0.1, -0.4]]).view(1, 1, 1, 4, 3)
+    pumice.check(results, [(randn(1, 2, 3, 3, 3), grid)])
+
+
+def test_a_symbolic_exponent_of_a_half_is_a_square_root(pumice):
+    def results(x):
+        return x ** (2 / x.shape[0]), x ** (-2 / x.shape[0])
+
+    calls = [(tensor([-inf, -0.0, 4, -1, inf])[:length],) for length in (5, 4)]
+    pumice.check(results, calls, [{0: Dim("length", min=3, max=8)}])
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64, torch.float32])
+def test_the_median_of_nothing_is_a_nan_in_its_dtype(pumice, dtype):
+    pumice.check(lambda x: (x.median(), x.nanmedian()), [(torch.zeros(0, dtype=dtype),)])

@@ -97,14 +97,22 @@ Scalar integerPower(Scalar base, Scalar exponent, int64_t bits) {
   return select(isLess(exponent, 0), inverse, result);
 }
 
+/// For a Python number, PyTorch takes square roots, which differ from `pow` at -inf and -0.
+Scalar powerOfNumber(Scalar base, Scalar exponent) {
+  return select(isEqual(exponent, 0.5), sqrt(base),
+                select(isEqual(exponent, -0.5), rsqrt(base), pow(base, exponent)));
+}
+
 Tensor power(Builder &b, const Operand &self, const Operand &exponent, DType dtype) {
   if (dtype == DType::Bool)
     return pointwise(b, {self, exponent}, dtype, dtype,
                      [](const Scalars &x) { return x[0] | ~x[1]; });
   return pointwise(b, {self, exponent}, arithmeticType(dtype), dtype, [&](const Scalars &x) {
     std::optional<double> constant = x[1].constant();
+    if (isFloating(dtype) && constant)
+      return powerOf(x[0], *constant);
     if (isFloating(dtype))
-      return constant ? powerOf(x[0], *constant) : pow(x[0], x[1]);
+      return exponent.tensor() ? pow(x[0], x[1]) : powerOfNumber(x[0], x[1]);
     int64_t bits = std::bit_width(static_cast<uint64_t>(std::max(constant.value_or(0), 0.0)));
     return integerPower(x[0], x[1], constant ? bits : 8 * byteSize(dtype));
   });

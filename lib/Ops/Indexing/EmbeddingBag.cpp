@@ -22,6 +22,7 @@ public:
     b.guard(isAtMost(0, count_), "offsets must hold the total");
   }
 
+  Expr count() const { return count_; }
   const Tensor &owners() const { return owners_; }
 
   /// Combines `term`, a function of an index's position and a further index within `trailing`.
@@ -56,8 +57,17 @@ Tensors embeddingBag(Builder &b, const Tensor &weight, const Tensor &indices, co
   if (scales)
     sameSize(b, scales->numel(), indices.size(0));
   Bags bags(b, indices, offsets, endsWithTotal, skippedRow);
+  MaybeTensor firsts;
+  if (mode == BagMode::Max)
+    firsts = bags.combine(Combine::Min, {}, DType::I32,
+                          [](const Index &at) { return Scalar::of(at[0], DType::I32); });
+  auto bagOf = [&](const Index &at) { return indirectIndex(bags.owners()({at[0]}), bags.count()); };
   auto element = [&](const Index &at) {
     Scalar value = weight({b.checkedIndex(indices({at[0]}), weight.size(0), false), at[1]});
+    // PyTorch starts from a bag's first row and takes each larger one, so a later NaN is lost.
+    if (firsts)
+      value = select(isNan(value) & isLess((*firsts)({bagOf(at)}), Scalar::of(at[0], DType::I32)),
+                     -infinityLike(value), value);
     return scales ? value * cast((*scales)({at[0]}), value.type()) : value;
   };
   Shape features{weight.size(1)};
@@ -84,9 +94,9 @@ Tensors embeddingBag(Builder &b, const Tensor &weight, const Tensor &indices, co
     return results;
   }
   Tensor winners = bags.combine(Combine::Min, features, DType::I32, [&](const Index &at) {
-    Expr bag = indirectIndex(bags.owners()({at[0]}), totals.size(0));
-    return select(isEqual(element(at), totals({bag, at[1]})), Scalar::of(at[0], DType::I32),
-                  identityOf(Combine::Min, DType::I32));
+    Scalar value = element(at);
+    return select(isNan(value) | isEqual(value, totals({bagOf(at), at[1]})),
+                  Scalar::of(at[0], DType::I32), identityOf(Combine::Min, DType::I32));
   });
   results.push_back(b.map(totals.shape(), integer, [&](const Index &at) {
     return select(isEqual(sizes({at[0]}), 0), 0,

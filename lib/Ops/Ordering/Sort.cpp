@@ -98,7 +98,7 @@ const Op kNanMedianAlong("nanmedian.dim(Tensor self, int dim, bool keepdim=False
 auto medianOfAll(bool skipsNan) {
   return [=](Builder &b, const Tensor &self) {
     if (self.numel() == 0)
-      return full(b, {}, self.dtype(), {Expr::real(NAN)});
+      return convert(b, full(b, {}, DType::F32, {Expr::real(NAN)}), self.dtype());
     return medianAlong(skipsNan)(b, flatten(b, self), 0, false)[0];
   };
 }

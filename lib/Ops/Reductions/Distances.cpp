@@ -106,22 +106,36 @@ const Op kPairwiseDistance("pairwise_distance(Tensor x1, Tensor x2, float p=2.0,
                            {dtypes("x1", kWideNumbers)},
                            [](Builder &b, const Tensor &x1, const Tensor &x2, double p, Number eps,
                               bool keepdim) { return distance(b, x1, x2, p, eps, {-1}, keepdim); });
+
+/// The distances along the last axis, as `cdist` and `pdist` take them. Unlike a norm of order 0,
+/// theirs passes on a NaN.
+Tensor rowDistances(Builder &b, const Tensor &first, const Tensor &second, double p,
+                    bool maximumSkipsNan) {
+  Shape shape = broadcastShapes(b, first.shape(), second.shape());
+  Reduction rows(shape, {-1}, false);
+  DType dtype = first.dtype();
+  bool isCount = p == 0;
+  return normOf(b, rows, dtype, isCount || rows.count() == Expr(0) ? 1 : p, [&](const Index &at) {
+    Scalar gap = Operand(first)(at, shape, dtype) - Operand(second)(at, shape, dtype);
+    if (isCount)
+      return select(isLess(0, abs(gap)), 1, gap);
+    return std::isinf(p) && maximumSkipsNan ? select(isNan(gap), 0, gap) : gap;
+  });
+}
 const Op kCdist({"cdist(Tensor x1, Tensor x2, float p=2.0, int? compute_mode=None) -> Tensor",
                  "_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",
                  "_euclidean_dist(Tensor x1, Tensor x2) -> Tensor"},
                 {dtypes("x1", kFloats), dtypes("x2", kFloats), ranks("x1", 2), ranks("x2", 2)},
                 [](Builder &b, const Tensor &x1, const Tensor &x2, double p) {
-                  bool hasNoFeatures = sameSize(b, x1.shape().back(), x2.shape().back()) == Expr(0);
-                  return distance(b, unsqueeze(b, x1, -2),
-                                  unsqueeze(b, convert(b, x2, x1.dtype()), -3),
-                                  hasNoFeatures ? 1 : p, {}, {-1}, false);
+                  sameSize(b, x1.shape().back(), x2.shape().back());
+                  return rowDistances(b, unsqueeze(b, x1, -2),
+                                      unsqueeze(b, convert(b, x2, x1.dtype()), -3), p, true);
                 });
 
 /// The distances between all rows, then those above the diagonal, in row-major order.
 Tensor distancesBetweenRows(Builder &b, const Tensor &self, double p) {
   Expr rows = self.size(0);
-  Tensor all =
-      distance(b, unsqueeze(b, self, 1), self, self.size(1) == Expr(0) ? 1 : p, {}, {-1}, false);
+  Tensor all = rowDistances(b, unsqueeze(b, self, 1), self, p, false);
   return b.scatter(
       Combine::Replace, {floorDiv(rows * max(rows - 1, 0), 2)}, self.dtype(),
       [&](const Index &) { return Scalar::real(0, self.dtype()); }, all.shape(),

@@ -12,6 +12,7 @@ struct GridAxis {
   Expr size;
   GridBorder border;
   bool alignCorners;
+  bool isOfVolume;
 
   /// From [-1, 1] to elements.
   Scalar toPosition(Scalar coordinate) const {
@@ -29,8 +30,10 @@ struct GridAxis {
       Scalar phase = abs(position - edge) % period;
       position = min(phase, period - phase) + edge;
     }
-    // Written so that a NaN becomes 0.
-    return min(select(isLess(0, position), position, 0), Scalar::of(size - 1, position.type()));
+    // PyTorch moves a NaN to the last element of a volume, and to the first of a plane.
+    Scalar last = Scalar::of(size - 1, position.type());
+    return isOfVolume ? max(select(isLess(position, last), position, last), 0)
+                      : min(select(isLess(0, position), position, 0), last);
   }
 
   Tap tapAt(Scalar position, Scalar weight) const {
@@ -66,13 +69,14 @@ Tensor sampleGrid(Builder &b, const Tensor &input, const Tensor &grid, int64_t f
   return b.map(shape, input.dtype(), [&](const Index &at) {
     std::vector<Taps> axes;
     for (size_t axis = 0; axis < spatial; ++axis) {
-      GridAxis along{input.size(axis + 2), static_cast<GridBorder>(border), alignCorners};
+      GridAxis along{input.size(axis + 2), static_cast<GridBorder>(border), alignCorners,
+                     spatial == 3};
       b.guard(isLess(0, along.size), "a sampled axis must not be empty");
       Scalar coordinate = grid(joined(erased(at, 1), {spatial - 1 - axis}));
       axes.push_back(along.taps(cast(coordinate, computeType(input.dtype())),
                                 static_cast<GridFilter>(filter)));
       // In a volume, PyTorch gives 0 at a coordinate that is not finite. In a plane it gives NaN.
-      if (spatial == 3)
+      if (along.isOfVolume)
         for (Tap &tap : axes.back())
           tap.weight = select(tap.isInside, tap.weight, 0);
     }
