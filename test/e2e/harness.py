@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -86,6 +87,11 @@ def eager_results(module, calls):
         leaves = pytree.tree_leaves(module(*copy.deepcopy(call)))
         results.append({f"output_{index}": to_array(leaf) for index, leaf in enumerate(leaves)})
     return results
+
+
+def cause_of(message):
+    """A refusal without the names and numbers of one model, so that its kind can be counted."""
+    return re.sub(r"'[^' ]*'|\S*\d\S*", "_", " ".join(message.split()))[:200]
 
 
 def as_module(model):

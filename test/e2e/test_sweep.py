@@ -4,11 +4,15 @@ Operators come from `pumice ops`, so a new one is swept at once. If no guess at 
 valid, it fails here until `sweep/recipes.py` says how to call it.
 
 `-m slow` crosses every dtype with every rank, and `--sweep-ops` picks operators by a pattern.
+`sweep_real_sizes.py` tries them all on large tensors.
 """
 
 import itertools
 import re
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,3 +99,11 @@ def test_every_dtype_at_every_rank(pumice, operators, pytestconfig, flags):
     points = {op: itertools.product(DTYPES, op.ranks) for op in operators}
     samples = [sample for op in operators for sample in samples_of(op, points[op], seed, 12)]
     sweep(pumice, samples, flags.split())
+
+
+def test_common_operators_at_real_sizes():
+    script = Path(__file__).with_name("sweep_real_sizes.py")
+    names = r"aten\.((cumsum|linear|permute|reshape|gather)\.default|softmax\.int)"
+    command = [sys.executable, script, "--ops", names, "--setting=--target android"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "6 samples: 6 right" in done.stdout, done.stdout + done.stderr[-4000:]

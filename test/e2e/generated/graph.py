@@ -1,34 +1,16 @@
 """A generated module, held as data so that it can be resized, shrunk and printed."""
 
-import contextlib
-import resource
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import torch
 from sweep.draw import DTYPES
-from sweep.samples import call, is_plain
+from sweep.samples import MOST_RESULTS, call, in_doubles, is_plain, little_memory
 from torch.utils import _pytree as pytree
 
 # In a dynamic graph, each size and each integer argument with one of these values follows the call.
 TRACED = (7, 11)
 # In a tensor of a large graph.
 MOST_ELEMENTS = 300_000
-MOST_RESULTS = 130
-
-
-@contextlib.contextmanager
-def little_memory():
-    """A guessed call may ask for gigabytes. Within this, PyTorch refuses it at once."""
-    before = resource.getrlimit(resource.RLIMIT_DATA)
-    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_DATA, (used + 2**27, before[1]))
-    try:
-        yield
-    except MemoryError as error:
-        raise ValueError("the call needs too much memory") from error
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 @dataclass(frozen=True)
@@ -57,21 +39,29 @@ class Graph:
     is_large: bool = False
     # Its tensors may hold NaNs and infinities.
     is_wild: bool = False
+    # In a graph of real sizes, about how many its largest tensors have.
+    elements: int = 0
     inputs: dict = field(default_factory=dict)
     weights: dict = field(default_factory=dict)
     steps: tuple = ()
     outputs: tuple = ()
 
     def admits(self, value):
+        if self.elements:
+            return is_plain(value, 3 * self.elements)
         return is_plain(value, MOST_ELEMENTS) if self.is_large else is_plain(value)
 
-    def is_tame(self, value):
-        """Converting a large float to an integer is undefined."""
+    def is_tame(self, name, value):
+        """Converting a large float to an integer is undefined. A long sum may still end a graph."""
         if not isinstance(value, torch.Tensor) or value.dim() > 6:
             return False
         if not value.is_floating_point():
             return True
-        return bool(((value.abs() < 1e4) | (~value.isfinite() & self.is_wild)).all())
+        is_last = self.elements and all(name not in step.operands() for step in self.steps)
+        most = 1e9 if is_last else 1e4
+        if not value.numel() or max(abs(x.item()) for x in value.aminmax()) < most:
+            return True
+        return bool(((value.abs() < most) | (~value.isfinite() & self.is_wild)).all())
 
     def mutates(self):
         return any(step.overload._schema.is_mutable for step in self.steps)
@@ -90,6 +80,10 @@ class Graph:
         for tensor in self.inputs.values():
             for axis, traced in self.dynamic_axes(tensor).items():
                 positions = torch.arange(sizes[TRACED.index(traced)])
+                if self.elements and len(positions) > traced:
+                    # With a period, an element from the wrong place could have the right value.
+                    order = torch.Generator().manual_seed(axis)
+                    positions = torch.randperm(len(positions), generator=order)
                 tensor = tensor.index_select(axis, positions % traced)
                 if not self.admits(tensor):
                     raise ValueError("an input is too large")
@@ -104,23 +98,25 @@ class Graph:
             for name, x in self.inputs.items()
             for axis, traced in self.dynamic_axes(x).items()
         }
+        for step in self.steps:
+            values |= self.results_of(step, values, sizes, disturb)
+        return values
 
+    def results_of(self, step, values, sizes, disturb=None):
         def bind(leaf):
             if isinstance(leaf, Ref):
                 return values[leaf.name]
             return sizes.get(leaf, leaf) if type(leaf) is int else leaf
 
-        for step in self.steps:
-            results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
-            if len(results) > MOST_RESULTS:
-                raise ValueError("each result would be a kernel for the driver to compile")
-            for position, result in enumerate(results):
-                if not torch.compiler.is_exporting() and not self.admits(result):
-                    raise ValueError("a result is too large, or of a dtype that is not drawn")
-                values[f"{step.name}_{position}"] = result
-                if disturb and not step.overload.is_view:
-                    disturb(result)
-        return values
+        results = pytree.tree_leaves(call(step.overload, pytree.tree_map(bind, step.arguments)))
+        if len(results) > MOST_RESULTS:
+            raise ValueError("each result would be a kernel for the driver to compile")
+        for result in results:
+            if not torch.compiler.is_exporting() and not self.admits(result):
+                raise ValueError("a result is too large, or of a dtype that is not drawn")
+            if disturb and not step.overload.is_view:
+                disturb(result)
+        return {f"{step.name}_{position}": result for position, result in enumerate(results)}
 
     def evaluate(self, sizes=TRACED, state=None, disturb=None):
         """`state` has the weights as earlier calls left them."""
@@ -128,8 +124,14 @@ class Graph:
         weights = {name: x.clone() for name, x in (state or self.weights).items()}
         for tensor in (*inputs, *weights.values()) if disturb else ():
             disturb(tensor)
-        with little_memory():
+        with little_memory(self.elements):
             return self.run(inputs, weights, disturb)
+
+    def in_doubles(self):
+        steps = tuple(replace(step, arguments=in_doubles(step.arguments)) for step in self.steps)
+        return replace(
+            self, inputs=in_doubles(self.inputs), weights=in_doubles(self.weights), steps=steps
+        )
 
     def without(self, step):
         """The step's results become inputs."""

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import torch
 from sweep.draw import DTYPES, POSITIONS, Draw
-from sweep.samples import REFUSALS, registry
+from sweep.layers import WIDTHS, layer_for
+from sweep.real_sizes import draw_elements, move_for, real_shape
+from sweep.samples import REFUSALS, arguments_around, is_in_pytorch, little_memory, registry
 from torch.utils import _pytree as pytree
 
-from .graph import TRACED, Graph, Ref, Step, little_memory
-from .layers import WIDTHS, arguments_for, layer_for
+from .graph import TRACED, Graph, Ref, Step
 
 SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 5, 8, TRACED[0], TRACED[0], *TRACED]
 RARE_SIZES = [0, 15, 16, 17, 31, 33, 63, 65, 129]
@@ -26,6 +27,14 @@ COMMON = re.compile(
     r"|index|index_put|index_copy|gather|scatter_add|cumsum|constant_pad_nd|where|add|mul)[._]"
 )
 WRITES = re.compile(r"aten\.(copy|fill|zero|masked_fill|index_(put|copy|add|fill)|scatter)\.")
+# Graphs of real sizes take turns with these, so that their views form long chains.
+CHAINED = [
+    re.compile(r"aten\.reshape\.default"),
+    re.compile(r"aten\.(permute\.default|transpose\.int)"),
+]
+BETWEEN_VIEWS = re.compile(
+    r"aten\.(flip|constant_pad_nd|relu|neg|clone|cat|(pixel|channel)_shuffle)\."
+)
 
 # With a NaN or an infinity, these have one right answer, however they are arranged.
 DEFINITE = re.compile(
@@ -34,11 +43,6 @@ DEFINITE = re.compile(
 )
 # The sign of a computed NaN is the processor's choice.
 READS_A_SIGN = re.compile(r"aten\.(signbit|copysign)\.")
-
-
-def is_in_pytorch(op):
-    """An older release lacks some of the registry's operators."""
-    return getattr(op, "overload", None) is not None
 
 
 def is_definite(op):
@@ -73,14 +77,16 @@ def in_place_form(overload):
 
 
 class Grower(random.Random):
-    def __init__(self, seed):
+    def __init__(self, seed, has_real_sizes):
         super().__init__(seed)
         self.graph = Graph(
             is_dynamic=self.random() < 0.5,
             is_large=self.random() < 0.15,
             is_wild=self.random() < 0.1,
+            elements=draw_elements(self) if has_real_sizes else 0,
         )
-        self.values = {}
+        # What a step may read, and all that the graph has.
+        self.values, self.evaluated = {}, {}
         # Each graph has leanings of its own, so that rare features meet more often.
         self.group_weights = [
             self.choice([0.2, 1, 1, 4]) for _ in operator_groups(self.graph.is_wild)
@@ -88,11 +94,34 @@ class Grower(random.Random):
         self.in_place_share = self.choice([0.1, 0.2, 0.7])
         self.reuses_inputs = self.random() < 0.5
         self.special_share = self.choice([0.01, 0.1]) * self.graph.is_wild
+        self.chain_share = self.choice([0, 0.3, 0.7, 0.9]) if has_real_sizes else 0
+
+    def next_operator(self):
+        groups = operator_groups(self.graph.is_wild)
+        if not self.chain_share or self.random() > self.chain_share:
+            return self.choice(*self.choices(groups, self.group_weights))
+        if self.random() < 0.25:
+            found = [op for op in groups[0] if move_for(op.name) or BETWEEN_VIEWS.match(op.name)]
+        else:
+            found = [op for op in groups[0] if CHAINED[len(self.graph.steps) % 2].match(op.name)]
+        return self.choice(found or groups[0])
+
+    def real_shape(self):
+        """A dynamic graph is grown small, and reaches its real size in the call."""
+        rank = self.choice([1, 2, 2, 3, 3, 4, 4, 5])
+        if not self.graph.is_dynamic:
+            return real_shape(self, rank, self.graph.elements)
+        dynamic = self.sample(TRACED, min(self.choice([1, 1, 2]), rank))
+        shape = real_shape(self, rank - len(dynamic), self.choice([3, 16, 60, 250, 1000]))
+        for size in dynamic:
+            shape.insert(self.choice([0, len(shape), self.randint(0, len(shape))]), size)
+        return shape
 
     def fresh_draw(self, op):
         """Most steps start from a recent value."""
-        if self.values and self.random() < 0.9:
-            name = self.choice(list(self.values)[-self.choice([1, 3, 100]) :])
+        if self.values and (self.random() < 0.9 or self.chain_share):
+            recent = 1 if self.chain_share > 0.5 else self.choice([1, 3, 100])
+            name = self.choice(list(self.values)[-recent:])
             dtype, shape = self.values[name].dtype, list(self.values[name].shape)
         else:
             name, dtype = None, self.choice([torch.float32] * 8 + list(DTYPES))
@@ -103,8 +132,11 @@ class Grower(random.Random):
                 shape[self.choice([1, -1])] = self.choice(WIDTHS)
             if shape and self.graph.is_large and self.random() < 0.7:
                 shape[self.randrange(len(shape))] = self.choice(LARGE_SIZES)
+            if self.graph.elements:
+                shape = self.real_shape()
         draw = Draw(op.name, dtype, len(shape), self.random())
         draw.shape, draw.special_share = shape, self.special_share
+        draw.dynamic_sizes = TRACED * self.graph.is_dynamic
         return name, draw
 
     def extended(self, op):
@@ -127,7 +159,7 @@ class Grower(random.Random):
             (weights if is_weight else inputs)[name] = tensor
             return Ref(name)
 
-        drawn = arguments_for(op, draw)
+        drawn = arguments_around(op, draw, is_real=bool(self.graph.elements))
         if "stable" in drawn:
             drawn["stable"] = True  # Otherwise PyTorch leaves the order of ties open.
         arguments = {
@@ -142,16 +174,31 @@ class Grower(random.Random):
         step = Step(f"v{len(self.graph.steps)}", overload, arguments)
         return replace(self.graph, inputs=inputs, weights=weights, steps=(*self.graph.steps, step))
 
+    def evaluate(self, graph):
+        """At real sizes it pays to run the new step alone, if that changes nothing else."""
+        step = graph.steps[-1]
+        if not graph.elements or step.overload._schema.is_mutable:
+            return graph.evaluate()
+        given = graph.inputs | graph.weights
+        fresh = {name: x.clone() for name, x in given.items() if name not in self.evaluated}
+        with little_memory(graph.elements):
+            return self.evaluated | fresh | graph.results_of(step, self.evaluated | fresh, {})
+
     def try_step(self, op):
         try:
-            with little_memory():
+            with little_memory(self.graph.elements):
                 graph = self.extended(op)
-            values = graph.evaluate()
+            values = self.evaluate(graph)
         except (*REFUSALS, KeyError):
             return False
-        if not all(graph.is_tame(value) and graph.admits(value) for value in values.values()):
+        read = graph.steps[-1].operands()
+        if not all(
+            graph.admits(x) and graph.is_tame(name, x)
+            for name, x in values.items()
+            if x is not self.evaluated.get(name) or name in read
+        ):
             return False
-        self.graph = graph
+        self.graph, self.evaluated = graph, values
         self.values = {
             name: values[name]
             for name in [*self.values, *values]
@@ -160,13 +207,11 @@ class Grower(random.Random):
         return True
 
 
-def grow(seed):
-    grower = Grower(seed)
+def grow(seed, has_real_sizes):
+    grower = Grower(seed, has_real_sizes)
     length = grower.randint(2, 12)
     while len(grower.graph.steps) < length or not grower.graph.inputs:
-        op = grower.choice(
-            *grower.choices(operator_groups(grower.graph.is_wild), grower.group_weights)
-        )
+        op = grower.next_operator()
         any(grower.try_step(op) for _ in range(6))
     used = {name for step in grower.graph.steps for name in step.operands()}
     outputs = [name for name in grower.values if name not in used or grower.random() < 0.1]

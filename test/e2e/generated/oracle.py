@@ -1,20 +1,28 @@
 """What eager PyTorch says that a generated graph should give, and how surely."""
 
+import math
+from itertools import starmap
+
 import numpy as np
 import torch
 from harness import to_array
 from sweep.samples import REFUSALS
 
 HALVES = (torch.float16, torch.bfloat16)
+# At a real size rounding always tips a few comparisons, which must not hide a fault. It may explain
+# this many times as many elements as it is seen to change.
+TIPPING_MARGIN = 20
 
 
-def agree(actual, expected, tolerance):
+def count_wrong(actual, expected, tolerance):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        return False
+        return math.inf
+    if np.array_equal(actual, expected):
+        return 0
     if expected.dtype.kind != "f":
-        return np.array_equal(actual, expected)
+        return np.count_nonzero(actual != expected)
     slack = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1).item()
-    return np.allclose(actual, expected, rtol=0, atol=slack, equal_nan=True)
+    return np.count_nonzero(~np.isclose(actual, expected, rtol=0, atol=slack, equal_nan=True))
 
 
 class Oracle:
@@ -39,16 +47,45 @@ class Oracle:
         names |= {f"mutated_inputs_{index}": name for index, name in enumerate(self.graph.inputs)}
         return {key: to_array(values[name]) for key, name in names.items()}
 
-    def differences(self, results, strictness=1):
-        """An input that `results` leaves out is one that the call did not change."""
+    def differences(self, results, strictness=1, expected=None):
+        """How many elements are wrong, for each result that has any.
+
+        An input that `results` leaves out is one that the call did not change.
+        """
         unchanged = {f"mutated_inputs_{index}": to_array(x) for index, x in enumerate(self.call)}
         results = unchanged | results
-        return [
-            name
-            for name, expected in self.expected.items()
-            if name not in results
-            or not agree(results[name], expected, self.tolerance / strictness)
-        ]
+        counts = {
+            name: count_wrong(results[name], wanted, self.tolerance / strictness)
+            if name in results
+            else math.inf
+            for name, wanted in (expected or self.expected).items()
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def replayed(self, graph, disturb=None):
+        """The values of this call, after the earlier ones."""
+        state = graph.weights
+        for sizes in self.history:
+            values = graph.evaluate(sizes, state, disturb)
+            state = {name: values[name] for name in state}
+        return values
+
+    def faults_in(self, results):
+        """Long sums round in PyTorch too, so at real sizes its answer in float64 also counts."""
+        wrong = self.differences(results)
+        if not wrong or not self.graph.elements:
+            return wrong
+        try:
+            values = self.replayed(self.graph.in_doubles())
+        except REFUSALS:
+            return wrong
+        exact = self.results_in({name: x.to(self.values[name].dtype) for name, x in values.items()})
+        still_wrong = self.differences(results, expected=exact)
+        return {name: min(n, still_wrong[name]) for name, n in wrong.items() if name in still_wrong}
+
+    def may_overflow(self):
+        floats = (x for x in self.values.values() if x.is_floating_point())
+        return self.stores_halves and any((x.nan_to_num(0, 0, 0).abs() > 6e4).any() for x in floats)
 
     def is_kept_by(self, exported):
         """Whether PyTorch's own run of the export gives eager PyTorch's answer and state."""
@@ -57,8 +94,8 @@ class Oracle:
         values = dict(zip(self.graph.outputs, exported(*inputs), strict=True))
         values |= zip(self.graph.inputs, inputs, strict=True)
         state = exported.state_dict()
-        return not self.differences(self.results_in(values)) and all(
-            agree(to_array(state[name]), to_array(x), self.tolerance)
+        return not self.differences(self.results_in(values)) and not any(
+            count_wrong(to_array(state[name]), to_array(x), self.tolerance)
             for name, x in self.next_state.items()
             if name in state
         )
@@ -80,28 +117,28 @@ class Oracle:
         found = {f"output_{index}": to_array(x) for index, x in enumerate(outputs)}
         return bool(self.differences(self.expected | found))
 
-    def is_unstable(self):
-        """Whether errors of rounding alone would change PyTorch's own answer."""
+    def is_unstable(self, wrong):
+        """Whether errors of rounding alone would change PyTorch's own answer, as in `wrong`."""
         generator = torch.Generator().manual_seed(0)
 
         def disturb(tensor):
             if tensor.is_floating_point() and 0 not in tensor.stride():
                 least = 2e-3 if self.stores_halves else 2e-6
-                noise = torch.randn(tensor.shape, generator=generator, dtype=torch.float64)
+                noise = torch.randn(tensor.shape, generator=generator).double()
                 noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
                 tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + 0.1))
 
-        def disturbed_results():
-            state = self.graph.weights
-            for sizes in self.history:
-                values = self.graph.evaluate(sizes, state, disturb)
-                state = {name: values[name] for name in state}
-            return self.results_in(values)
-
-        try:
-            return any(self.differences(disturbed_results(), 2) for _ in range(12))
-        except REFUSALS:
-            return True
+        for _ in range(12):
+            try:
+                moved = self.differences(self.results_in(self.replayed(self.graph, disturb)), 2)
+            except REFUSALS:
+                return True
+            wrong = {
+                name: n for name, n in wrong.items() if n > TIPPING_MARGIN * moved.get(name, 0)
+            }
+            if not wrong or (moved and not self.graph.elements):
+                return True
+        return False
 
 
 def is_misrecorded(exported, call):
@@ -140,7 +177,7 @@ def oracles_for(graph, exported, calls, stores_halves):
     for sizes in calls:
         try:
             oracle = Oracle(graph, sizes, oracles, stores_halves)
-            if all(map(graph.is_tame, oracle.values.values())) and oracle.is_kept_by(exported):
+            if all(starmap(graph.is_tame, oracle.values.items())) and oracle.is_kept_by(exported):
                 oracles.append(oracle)
         except (*REFUSALS, KeyError):
             continue

@@ -2,13 +2,18 @@
 
 import functools
 import json
+import math
+import operator
 import random
 import re
 import subprocess
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from harness import cause_of
+from sweep.real_sizes import FEWEST_ELEMENTS, prime_factors
 from torch.export import Dim
 
 from .graph import TRACED
@@ -33,9 +38,11 @@ TARGETS = [
     "large.json",
     "tiny.json",
 ]
+REAL_TARGETS = ["generic", "android", "native"]
 SIZES = [1, 1, 2, 3, 4, 5, 8, 16, 17, 33, 65, 130]
 # The calls that a program may turn down though PyTorch answers them.
 FAIR_REFUSALS = re.compile(r"would change the rank|would exceed the target's")
+HALF_OVERFLOWS = re.compile(r"(overflow|65,?504).*fp32", re.DOTALL)
 
 
 @functools.cache
@@ -53,7 +60,7 @@ def target_files():
 
 
 class Skipped(Exception):
-    """The trial says nothing about Pumice."""
+    """The trial says nothing about Pumice. The arguments are the cause, and any details."""
 
 
 class Refused(Skipped):
@@ -68,11 +75,14 @@ class Trial:
     setting: object
     options: tuple
     sizes: tuple
+    # How many times the largest size each bound is.
+    headroom: tuple = (1, 1)
 
     def __str__(self):
         form = "decomposed" if self.decomposes else "as exported"
         form += f", {self.setting.__name__.replace('_', ' ')}"
         sizes = f"{'bounded ' * self.is_bounded}sizes {self.sizes}"
+        sizes += f", headroom {self.headroom}" * (self.headroom != (1, 1))
         return f"{self.graph}\n{form}, with [{' '.join(self.options)}], at {sizes}"
 
     def smaller(self):
@@ -87,17 +97,38 @@ class Trial:
             yield replace(self, decomposes=False)
         if self.setting is not alone:
             yield replace(self, setting=alone)
+        if self.headroom != (1, 1):
+            yield replace(self, headroom=(1, 1))
         if self.graph.is_dynamic:
             yield replace(self, graph=replace(self.graph, is_dynamic=False), sizes=(TRACED,))
 
 
-def draw_trial(seed, targets):
-    graph = grow(seed)
+def real_sizes_for(graph, chance):
+    """Dynamic sizes at which the largest tensor has about `graph.elements`."""
+    counts = [x.numel() for x in graph.evaluate().values() if x.numel()]
+    powers = [[prime_factors(count).count(size) for size in TRACED] for count in counts]
+
+    def largest(sizes):
+        growth = [size / traced for size, traced in zip(sizes, TRACED, strict=True)]
+        grown = (n * math.prod(map(pow, growth, p)) for n, p in zip(counts, powers, strict=True))
+        return max(grown, default=0)
+
+    sizes = list(TRACED)
+    leanings = chance.choice([(1, 1), (1, 20), (20, 1)])
+    odds = [leaning * any(p[axis] for p in powers) for axis, leaning in enumerate(leanings)]
+    while any(odds) and largest(sizes) < graph.elements:
+        axis = chance.choices((0, 1), odds)[0]
+        sizes[axis] += sizes[axis] // 4 + chance.randint(0, 3)
+    return tuple(sizes)
+
+
+def draw_trial(seed, targets, has_real_sizes):
+    graph = grow(seed, has_real_sizes)
     chance = random.Random(seed)
     target = chance.choice(targets)
     options = [
         f"--target={'small.json' if graph.is_large and target == 'tiny.json' else target}",
-        f"--storage={chance.choice(['buffer', 'texture'])}",
+        f"--storage={chance.choice(['buffer', 'texture'] + ['auto'] * has_real_sizes)}",
     ]
     if chance.random() < 0.25:
         options.append("--precision=fp16")
@@ -108,12 +139,22 @@ def draw_trial(seed, targets):
     sizes = drawn if graph.is_dynamic else [TRACED]
     decomposes, is_bounded = chance.random() < 0.3, chance.random() < 0.7
     setting = alone if graph.mutates() else chance.choice([alone] * 6 + [in_a_branch, in_a_loop])
-    return Trial(graph, decomposes, is_bounded, setting, tuple(options), (TRACED, *sizes))
+    trial = Trial(graph, decomposes, is_bounded, setting, tuple(options), (TRACED, *sizes))
+    if not has_real_sizes:
+        return trial
+    if not graph.is_dynamic:
+        return replace(trial, sizes=(TRACED,) * (1 + graph.mutates()))
+    headroom = tuple(chance.sample([1, chance.choice([1, 1, 4, 100_000])], 2))
+    # The first is the export's example, so that PyTorch's guards admit a call of a real size.
+    real = real_sizes_for(graph, chance)
+    sizes = (real, tuple(size - chance.randint(0, size // 2) for size in real), TRACED)
+    return replace(trial, sizes=sizes, headroom=headroom)
 
 
 def export(trial, path):
     graph = trial.graph
-    bounds = dict(zip(TRACED, map(max, zip(*trial.sizes, strict=True)), strict=True))
+    largest = map(max, zip(*trial.sizes, strict=True))
+    bounds = dict(zip(TRACED, map(operator.mul, largest, trial.headroom), strict=True))
     dims = tuple(
         {
             axis: Dim.AUTO(max=bounds[traced]) if trial.is_bounded else Dim.AUTO
@@ -123,19 +164,23 @@ def export(trial, path):
     )
     try:
         program = torch.export.export(
-            GraphModule(graph, trial.setting), graph.call_at(TRACED), dynamic_shapes=(dims,)
+            GraphModule(graph, trial.setting), graph.call_at(trial.sizes[0]), dynamic_shapes=(dims,)
         )
         program = program.run_decompositions() if trial.decomposes else program
         torch.export.save(program, path)
         return program, program.module()
     except Exception as error:
-        raise Skipped(f"PyTorch cannot export it: {error!r}") from error
+        raise Skipped("PyTorch cannot export it", repr(error)) from error
 
 
-def find_fault(pumice, trial):
+def refusal(message):
+    return Refused(cause_of(message), message)
+
+
+def find_fault(pumice, trial, is_shrunk=False):
     """Says what went wrong, or gives None if every call was right.
 
-    The folder of `pumice` is left with the archive, the calls and their expected results.
+    The folder of `pumice` is left with the archive, the calls and what the wrong one should give.
     """
     # oneDNN's gelu turns an infinity into a NaN, and PyTorch's own kernels do not.
     torch.backends.mkldnn.enabled = not trial.graph.is_wild
@@ -143,10 +188,10 @@ def find_fault(pumice, trial):
     oracles = oracles_for(trial.graph, exported, trial.sizes, "--precision=fp16" in trial.options)
     if not oracles:
         raise Skipped("the export differs from eager PyTorch")
+    largest = max(x.numel() for oracle in oracles for x in oracle.values.values())
+    if trial.graph.elements and largest < FEWEST_ELEMENTS and not is_shrunk:
+        raise Skipped("PyTorch takes no call of a real size")
     calls = [oracle.call for oracle in oracles]
-    pumice.save_calls(calls)
-    for index, oracle in enumerate(oracles):
-        np.savez(pumice.folder / f"expected{index}.npz", **oracle.expected)
     for name, target in target_files().items():
         (pumice.folder / name).write_text(json.dumps(target))
     try:
@@ -155,29 +200,36 @@ def find_fault(pumice, trial):
         if done.returncode == 3 and (
             "its definition" not in done.stderr or is_misrecorded(exported, calls[0])
         ):
-            raise Refused(done.stderr)
+            raise refusal(done.stderr)
         assert done.returncode == 0, done.stderr
         results = pumice.run("trial.pumice", calls)
     except (AssertionError, subprocess.TimeoutExpired) as error:
-        if refusal := FAIR_REFUSALS.search(str(error)):
-            raise Refused(str(error)[refusal.start() :]) from error
+        if fair := FAIR_REFUSALS.search(str(error)):
+            raise refusal(str(error)[fair.start() :]) from error
+        if HALF_OVERFLOWS.search(str(error)) and any(x.may_overflow() for x in oracles):
+            raise Refused("a half overflows", str(error)) from error
         return str(error)
-    for oracle, result in zip(oracles, results, strict=True):
-        if wrong := oracle.differences(result):
+    for index, (oracle, result) in enumerate(zip(oracles, results, strict=True)):
+        if wrong := oracle.faults_in(result):
             if trial.decomposes and oracle.is_lost_by(program):
                 raise Skipped("the decomposed graph differs from eager PyTorch")
-            if oracle.is_unstable():
+            if oracle.is_unstable(wrong):
                 raise Skipped("rounding alone changes PyTorch's answer")
-            return f"at sizes {oracle.sizes}, {', '.join(wrong)} differ from PyTorch's"
+            np.savez(pumice.folder / f"expected{index}.npz", **oracle.expected)
+            counts = (f"{count} elements of {name}" for name, count in wrong.items())
+            return f"at sizes {oracle.sizes}, {', '.join(counts)} differ from PyTorch's"
     return None
 
 
-def shrink(pumice, trial):
-    """The smallest trial found that still fails."""
+def shrink(pumice, trial, deadline):
+    """The smallest trial that still fails, of those found by then."""
     for candidate in trial.smaller():
+        if time.monotonic() > deadline:
+            break
         try:
-            if candidate.graph.inputs and candidate.graph.outputs and find_fault(pumice, candidate):
-                return shrink(pumice, candidate)
+            is_whole = candidate.graph.inputs and candidate.graph.outputs
+            if is_whole and find_fault(pumice, candidate, is_shrunk=True):
+                return shrink(pumice, candidate, deadline)
         except Skipped:
             continue
     return trial

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import subprocess
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from harness import to_array
 from torch.utils import _pytree as pytree
 
 from .draw import DTYPES
-from .samples import can_be_exported
+from .samples import REFUSALS, call, can_be_exported, in_doubles, is_plain
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
 UNSPECIFIED = re.compile(r"aten\.((new_)?empty|resize)")
@@ -95,12 +96,33 @@ def is_open(sample, position):
     )
 
 
+def results_in_doubles(sample):
+    """PyTorch's results without the rounding of its own long sums, in their usual dtypes."""
+    results = pytree.tree_leaves(call(sample.operator.overload, in_doubles(sample.arguments)))
+    return [
+        exact.to(usual.dtype) if isinstance(usual, torch.Tensor) else exact
+        for exact, usual in zip(results, sample.results, strict=True)
+    ]
+
+
 def compare(sample, actual):
+    try:
+        compare_with(sample.results, sample, actual)
+    except AssertionError as difference:
+        if all(map(is_plain, pytree.tree_leaves(sample.arguments))):
+            raise
+        try:
+            compare_with(results_in_doubles(sample), sample, actual)
+        except REFUSALS:
+            raise difference from None
+
+
+def compare_with(expected, sample, actual):
     leaves = pytree.tree_leaves([sample.arguments, sample.results])
     dtypes = [leaf.dtype for leaf in leaves if isinstance(leaf, torch.Tensor)]
     tolerance = max((TOLERANCES.get(dtype, 0) for dtype in dtypes), default=0)
     for position, got in enumerate(actual):
-        wanted = to_array(sample.results[position])
+        wanted = to_array(expected[position])
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if is_open(sample, position):
             continue
@@ -116,15 +138,19 @@ def compare(sample, actual):
 
 
 class Judge:
-    """Sorts samples into those that are right and those that are wrong. The rest were refused."""
+    """Sorts samples into right, wrong and refused. PyTorch could not export the rest."""
 
     def __init__(self, pumice, flags):
         self.pumice, self.flags = pumice, flags
-        self.right, self.complaints = [], []
+        self.right, self.wrong, self.refused = [], {}, {}
+
+    @property
+    def complaints(self):
+        return [f"{sample}: {what}" for sample, what in self.wrong.items()]
 
     def complain(self, sample, what):
         if can_be_exported(sample):
-            self.complaints.append(f"{sample}: {what}")
+            self.wrong[sample] = str(what)
 
     def write(self, samples):
         text = ModelText(samples)
@@ -140,13 +166,17 @@ class Judge:
                 samples.remove(sample)
                 if "its definition" in node["reason"]:
                     self.complain(sample, node["reason"])
+                else:
+                    self.refused[sample] = node["reason"]
 
     def judge(self, samples):
+        if not samples:
+            return
         try:
             self.drop_unsupported(samples)
             path, inputs = self.write(samples)
             outputs = self.pumice.run(self.pumice.lower(path, *self.flags).program, [inputs])[0]
-        except AssertionError as error:
+        except (AssertionError, subprocess.TimeoutExpired) as error:
             self.find_culprit(samples, error)
             return
         arrays = (outputs[f"output_{index}"] for index in range(len(outputs)))
@@ -162,5 +192,5 @@ class Judge:
         if named or len(samples) == 1:
             self.complain(samples.pop(int(named[1]) if named else 0), error)
         parts = [samples] if named else [samples[::2], samples[1::2]]
-        for part in filter(None, parts):
+        for part in parts:
             self.judge(part)

@@ -1,12 +1,16 @@
 """Calls of registered operators that PyTorch accepts, with its results."""
 
+import contextlib
 import copy
 import functools
 import importlib.util
 import json
+import random
 import re
+import resource
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch._subclasses import FakeTensorMode
@@ -14,9 +18,13 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 from .draw import DTYPES, Draw
+from .layers import layer_for
+from .real_sizes import FEWEST_ELEMENTS, MOST_ELEMENTS, draw_elements, move_for, real_shape
 from .recipes import recipe_for
 
 REFUSALS = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ZeroDivisionError)
+# Each is a kernel for the driver to compile.
+MOST_RESULTS = 130
 # Importing these defines their operators. torchao is swept only where it is installed.
 LIBRARIES = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
@@ -77,6 +85,45 @@ def registry():
         static = frozenset(rule["argument"] for rule in entry["constraints"] if "static" in rule)
         operators.append(Operator(entry["name"], entry["schema"], ranks, static))
     return operators
+
+
+def is_in_pytorch(op):
+    """An older release lacks some of the registry's operators."""
+    return getattr(op, "overload", None) is not None
+
+
+@contextlib.contextmanager
+def little_memory(elements=0):
+    """A guessed call may ask for gigabytes. Within this, PyTorch refuses it at once.
+
+    There is room for some dozens of tensors of `elements`.
+    """
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (used + 2**27 + 200 * elements, before[1]))
+    try:
+        yield
+    except MemoryError as error:
+        raise ValueError("the call needs too much memory") from error
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def in_doubles(tree):
+    """Its floating tensors and dtypes as float64, in which long sums gather little error."""
+
+    def widened(leaf):
+        if isinstance(leaf, torch.Tensor) and leaf.is_floating_point():
+            return leaf.double()
+        return torch.float64 if isinstance(leaf, torch.dtype) and leaf.is_floating_point else leaf
+
+    return pytree.tree_map(widened, tree)
+
+
+def arguments_around(op, draw, is_real):
+    """Arguments whose first tensor has the shape of the draw, if the operator allows."""
+    recipe = (is_real and move_for(op.name)) or layer_for(op.name) or recipe_for(op.name)
+    return draw.arguments(op.overload._schema, recipe(draw))
 
 
 def call(overload, arguments):
@@ -158,4 +205,27 @@ def find_sample(operator, dtype, rank, seed, attempts):
         else:
             if all(map(is_plain, results)):
                 return Sample(operator, arguments, results)
+    return None
+
+
+def find_real_sample(operator, seed, attempts):
+    """The first draw of a real size that PyTorch accepts, if any."""
+    for attempt in range(attempts):
+        chance = random.Random(f"{operator.name} {seed} {attempt}")
+        dtype = chance.choice([torch.float32] * 8 + list(DTYPES))
+        rank = chance.choice([rank for rank in operator.ranks if rank] or [0])
+        draw = Draw(operator.name, dtype, rank, (seed, attempt))
+        elements = draw_elements(chance)
+        draw.shape = real_shape(chance, rank, elements)
+        try:
+            with little_memory(elements):
+                arguments = arguments_around(operator, draw, is_real=True)
+                results = pytree.tree_leaves(call(operator.overload, arguments))
+        except REFUSALS:
+            continue
+        tensors = [x for x in pytree.tree_leaves([arguments, results]) if torch.is_tensor(x)]
+        is_real = any(x.numel() >= FEWEST_ELEMENTS for x in tensors)
+        is_bearable = all(is_plain(x, 2 * MOST_ELEMENTS) for x in tensors)
+        if is_real and is_bearable and len(results) <= MOST_RESULTS:
+            return Sample(operator, arguments, results)
     return None

@@ -1,14 +1,15 @@
 """Arguments for the operators that have tuned kernels, at sizes around the edges of tiles.
 
-The sweep's recipes choose every shape themselves. These start from the shape of the draw, so that
-the step can follow an earlier one.
+The recipes choose every shape themselves. These start from the shape of the draw, so that a step
+can follow an earlier one, or have a real size.
 """
 
 import math
 import re
 
 import torch
-from sweep.recipes import pick, recipe_for
+
+from .recipes import pick
 
 WIDTHS = [1, 3, 4, 5, 8, 12, 15, 16, 17, 24, 32, 33, 48, 63, 64, 65, 72, 129]
 
@@ -92,8 +93,3 @@ def layer_for(name):
     """How to draw the arguments of the operator, if it is one of these."""
     short = name.removeprefix("aten.")
     return next((layer for pattern, layer in LAYERS.items() if re.match(pattern, short)), None)
-
-
-def arguments_for(op, draw):
-    given = (layer_for(op.name) or recipe_for(op.name))(draw)
-    return draw.arguments(op.overload._schema, given)

@@ -1,0 +1,102 @@
+"""Runs trials in processes of their own, since PyTorch crashes on some of the guessed calls."""
+
+import collections
+import logging
+import multiprocessing
+import os
+import shlex
+import traceback
+import warnings
+from multiprocessing.connection import wait
+
+import torch
+
+
+def parse_options(parser):
+    """Adds the flags that all such scripts have, and readies this process to fork."""
+    parser.add_argument("--jobs", type=int, default=1, help="how many to try at once")
+    parser.add_argument(
+        "--lower-flags",
+        default="",
+        help="more flags for each lowering, as --lower-flags='--schedule-seed {seed}'",
+    )
+    options = parser.parse_args()
+    # Decomposing would start CUDA, which a forked process cannot use.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    torch.set_num_threads(1)
+    return options
+
+
+def flags_at(options, seed):
+    """Each flag is one word with its value, so that shrinking can drop it whole."""
+    words = shlex.split(options.lower_flags.replace("{seed}", str(seed)))
+    flags = []
+    for word in words:
+        flags.append(word if word.startswith("-") else f"{flags.pop()}={word}")
+    return flags
+
+
+def _send(function, item, pipe):
+    try:
+        pipe.send(function(item))
+    except Exception:
+        pipe.send(RuntimeError(traceback.format_exc()))
+
+
+def in_processes(function, waiting, jobs):
+    """Gives each item of the deque, which may still grow, with what `function` makes of it.
+
+    That is an exception if it raised one, and None if its process died.
+    """
+    context = multiprocessing.get_context("fork")
+    running = {}
+    while waiting or running:
+        while waiting and len(running) < jobs:
+            item = waiting.popleft()
+            receiver, sender = context.Pipe(duplex=False)
+            process = context.Process(target=_send, args=(function, item, sender))
+            process.start()
+            sender.close()
+            running[receiver] = item, process
+        for receiver in wait(list(running)):
+            item, process = running.pop(receiver)
+            try:
+                result = receiver.recv()
+            except EOFError:
+                result = None
+            process.join()
+            yield item, result
+
+
+class Tally:
+    """Prints verdicts as they come. At the end it counts refusals and skips by their causes."""
+
+    def __init__(self, noun):
+        self.noun = noun
+        self.verdicts, self.causes = collections.Counter(), collections.Counter()
+
+    def add(self, subject, verdict, story="", details=""):
+        """The verdict is "right", "wrong", "refused" or "skipped". The last two tell a cause."""
+        self.verdicts[verdict] += 1
+        if verdict == "wrong":
+            print(f"\n{subject} is wrong:\n{story}\n", flush=True)
+        elif verdict != "right":
+            self.causes[f"{verdict}: {story}"] += 1
+            said = " ".join((details or story).split())
+            print(f"{subject} was {verdict}: {said[:300]}", flush=True)
+        if self.verdicts.total() % 100 == 0:
+            print(self, flush=True)
+
+    def __str__(self):
+        kinds = ("right", "wrong", "refused", "skipped")
+        counts = ", ".join(f"{self.verdicts[kind]} {kind}" for kind in kinds)
+        return f"{self.verdicts.total()} {self.noun}: {counts}"
+
+    def finish(self):
+        """Gives the exit status."""
+        for cause, count in self.causes.most_common():
+            print(f"{count:5} {cause}")
+        print(self)
+        return 1 if self.verdicts["wrong"] else 0
