@@ -212,8 +212,7 @@ Variant writeAttention(ShaderWriter &writer, const Kernel &kernel, Expr chosen) 
   if (!found)
     found = chooseAttentionTile(kernel, target, std::nullopt);
   if (!found)
-    fail(ErrorKind::Unsupported, "the target ", target.name,
-         " has too little shared memory for attention");
+    refuseSmallTarget(target, "attention");
   const AttentionTile &tile = *found;
   int64_t parts = tile.threads / tile.queries;
   bool halves = tile.fragment.has_value();

@@ -97,8 +97,8 @@ private:
   void divideWork(int64_t rows) {
     const Target &target = writer_.target();
     int64_t steps = typicalValue(steps_), largest = largestWorkgroup(target);
-    while (largest * rowLanes_ * 8 * std::ssize(kernel_.reductions) >
-           target.maxComputeSharedMemorySize)
+    while (largest > 1 && largest * rowLanes_ * 8 * std::ssize(kernel_.reductions) >
+                              target.maxComputeSharedMemorySize)
       largest /= 2;
     // Enough invocations to fill the device, but no more steps each than keeps sums accurate.
     int64_t wanted = std::max(target.computeUnits * 512 / rows, steps / 256);

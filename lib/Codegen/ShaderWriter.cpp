@@ -1,5 +1,6 @@
 #include "ShaderWriter.h"
 
+#include "Tiles.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 #include "pumice/format/features.h"
@@ -208,9 +209,11 @@ std::string ShaderWriter::declarations(Variant &variant) {
 
 Variant ShaderWriter::finish(std::string description, int64_t invocations, int64_t sharedBytes,
                              const GroupCount &groups, Expr chosen) {
-  invariant(invocations <= std::min(target_.maxComputeWorkGroupInvocations,
-                                    target_.maxComputeWorkGroupSize[0]) &&
-                sharedBytes <= target_.maxComputeSharedMemorySize,
+  if (sharedBytes > target_.maxComputeSharedMemorySize)
+    refuseSmallTarget(target_, description);
+  invariant(invocations <= largestWorkgroup(target_) &&
+                (sharedBytes <= format::kSharedBytesBesideMatrix2 ||
+                 !shader_.features.contains(format::kCooperativeMatrix2)),
             "a shader (", description, ") exceeds the limits of ", target_.name);
   shader_.invocations = invocations;
   shader_.sharedBytes = sharedBytes;
@@ -233,6 +236,7 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
       folded = true;
     }
   }
+  define("KEEPS_INFINITIES", keepsInfinities() ? 1 : 0);
   define("THREADS", invocations);
   define("THREAD", shader_.subgroupSize != 0 ? concat("int(gl_SubgroupID * ", shader_.subgroupSize,
                                                       " + gl_SubgroupInvocationID)")

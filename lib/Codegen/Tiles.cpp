@@ -10,6 +10,22 @@
 namespace pumice::codegen {
 namespace {
 
+int64_t powerOfTwoWithin(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+
+/// Each invocation has room for an int64 in shared memory.
+int64_t largestWithoutSubgroups(const Target &target) {
+  return powerOfTwoWithin(
+      std::min({target.maxComputeWorkGroupInvocations, target.maxComputeWorkGroupSize[0],
+                target.maxComputeSharedMemorySize / 8, int64_t{256}}));
+}
+
+int64_t largestInSubgroups(const Target &target) {
+  return std::min(largestWithoutSubgroups(target),
+                  powerOfTwoWithin(target.subgroupSize * target.maxComputeWorkgroupSubgroups));
+}
+
 /// Within the target's limits, and within the registers of an invocation.
 bool isFeasible(const Tile &tile, const Problem &problem, const Target &target) {
   int64_t partM = tile.m / tile.partsM, partN = tile.n / tile.partsN, partK = tile.k / tile.partsK;
@@ -101,17 +117,31 @@ int64_t wideBandVectors(int64_t m, int64_t n) { return wideBandRows(m, n) * (n /
 bool hasWideMatrices(const Target &target) {
   return target.has(format::kCooperativeMatrix2) && fragmentFor(target) &&
          target.subgroupSize == 32 && largestWorkgroup(target) == 256 &&
-         target.maxComputeSharedMemorySize >= 32768;
+         target.maxComputeSharedMemorySize >= format::kSharedBytesBesideMatrix2;
 }
 
 int64_t largestWorkgroup(const Target &target) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(
-      {target.maxComputeWorkGroupInvocations, target.maxComputeWorkGroupSize[0], int64_t{256}}))));
+  return hasShuffles(target) ? largestInSubgroups(target) : largestWithoutSubgroups(target);
 }
 
 bool hasShuffles(const Target &target) {
+  // Shuffles are not worth workgroups that are smaller than this.
+  constexpr int64_t kFewestInvocations = 64;
   return target.has(format::kSubgroupOperations) && target.subgroupSize > 1 &&
-         target.subgroupSize <= largestWorkgroup(target);
+         largestInSubgroups(target) >=
+             std::max(target.subgroupSize,
+                      std::min(largestWithoutSubgroups(target), kFewestInvocations));
+}
+
+void refuseSmallTarget(const Target &target, std::string_view work) {
+  const Target least;
+  fail(ErrorKind::Unsupported, "the target ", target.name, " allows workgroups of ",
+       std::min(target.maxComputeWorkGroupInvocations, target.maxComputeWorkGroupSize[0]),
+       " invocations with ", target.maxComputeSharedMemorySize,
+       " bytes of shared memory, which is too little for ", work,
+       ". Every Vulkan device has a maxComputeWorkGroupInvocations and maxComputeWorkGroupSize of ",
+       least.maxComputeWorkGroupInvocations, " and a maxComputeSharedMemorySize of ",
+       least.maxComputeSharedMemorySize, ": raise them in the target file, or use --cpu-only.");
 }
 
 std::optional<MatrixShape> fragmentFor(const Target &target) {
@@ -131,8 +161,7 @@ std::optional<MatrixShape> fragmentFor(const Target &target) {
 Tile chooseTile(const Problem &problem, const Target &target, std::optional<size_t> rank) {
   std::vector<Tile> tiles = feasibleTiles(problem, target);
   if (tiles.empty())
-    fail(ErrorKind::Unsupported, "the target ", target.name,
-         " allows too few invocations or too little shared memory for a matrix product");
+    refuseSmallTarget(target, "a matrix product");
   if (auto measured = target.tuning.find(toString(problem));
       !rank && measured != target.tuning.end())
     for (const Tile &tile : tiles)

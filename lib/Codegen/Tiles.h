@@ -65,5 +65,7 @@ Tile chooseTile(const Problem &problem, const Target &target, std::optional<size
 
 int64_t largestWorkgroup(const Target &target);
 bool hasShuffles(const Target &target);
+/// For a target that lies so far below Vulkan's minimums that `work` has no kernel there.
+[[noreturn]] void refuseSmallTarget(const Target &target, std::string_view work);
 
 } // namespace pumice::codegen

@@ -34,11 +34,9 @@ void addLaunch(Needs &needs, const Plan &plan, const Launch &launch, const Targe
                    target.maxStorageBufferRange);
   }
   needs.exactly("maxPerStageDescriptorStorageBuffers", buffers,
-                target.maxPerStageDescriptorStorageBuffers);
-  needs.exactly("maxPerStageDescriptorSampledImages", sampled,
-                target.maxPerStageDescriptorSampledImages);
-  needs.exactly("maxPerStageDescriptorStorageImages", written,
-                target.maxPerStageDescriptorStorageImages);
+                target.storageBuffersBeside(sampled + written));
+  needs.exactly("maxPerStageDescriptorSampledImages", sampled, target.sampledImages());
+  needs.exactly("maxPerStageDescriptorStorageImages", written, target.storageImages());
 }
 
 void addLimits(Needs &needs, const Plan &plan, const Code &code, const Target &target) {

@@ -23,7 +23,8 @@ public:
       groups_.push_back({operand});
       buffers += storageOf(operand).texture ? 0 : 1;
     }
-    for (; buffers > target_.maxPerStageDescriptorStorageBuffers; --buffers)
+    int64_t images = std::ssize(groups_) - buffers;
+    for (; buffers > target_.storageBuffersBeside(images); --buffers)
       if (!mergeClosest())
         return false;
 

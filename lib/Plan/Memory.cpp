@@ -90,7 +90,7 @@ private:
     int64_t bytes = bytesAtBound(storage);
     auto [open, isFirst] = openBuffers_.try_emplace(storage.home);
     auto &[position, used] = open->second;
-    if (isFirst || used + bytes > std::min(target_.maxMemoryAllocationSize, int64_t{1} << 30)) {
+    if (isFirst || used + bytes > std::min(target_.largestBuffer(), int64_t{1} << 30)) {
       position = plan_.buffers.size();
       used = 0;
       plan_.buffers.push_back({storage.home});
@@ -140,7 +140,7 @@ private:
   }
 
   void planScratch(const std::vector<ValueId> &ids) {
-    int64_t limit = std::min(target_.plannedMemoryLimit, target_.maxMemoryAllocationSize);
+    int64_t limit = std::min(target_.plannedMemoryLimit, target_.largestBuffer());
     std::vector<std::pair<int64_t, ValueId>> sized;
     for (ValueId id : ids)
       sized.emplace_back(bytesAtBound(plan_.tensors[id]), id);

@@ -31,8 +31,7 @@ std::string describe(const planning::Planner &planner, const planning::Obstacle 
   if (!obstacle.whyHopeless.empty())
     return obstacle.whyHopeless;
   if (!obstacle.oversized)
-    return concat("it needs more than the target's ",
-                  planner.target.maxPerStageDescriptorStorageBuffers,
+    return concat("it needs more than the target's ", planner.target.storageBuffersBeside(0),
                   " storage buffers in one kernel");
   return concat("it reaches across '", planner.graph[*obstacle.oversized].name, "', whose ",
                 upperBound(planner.plan.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),

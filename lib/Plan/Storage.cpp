@@ -130,8 +130,8 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
 
 void obeyImageLimits(Planner &planner) {
   for (const PlannedKernel &planned : planner.plan.kernels) {
-    int64_t sampled = planner.target.maxPerStageDescriptorSampledImages;
-    int64_t written = planner.target.maxPerStageDescriptorStorageImages;
+    int64_t sampled = planner.target.sampledImages();
+    int64_t written = planner.target.storageImages();
     for (const Operand &operand : planned.operands) {
       Storage &storage = planner.plan.tensors.at(operand.tensor);
       if (storage.texture && --(operand.writes ? written : sampled) < 0) {

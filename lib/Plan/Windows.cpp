@@ -85,8 +85,8 @@ public:
         whyHopeless_ =
             concat("'", nameOf(tensor), "' exceeds the target's maxStorageBufferRange of ", range_,
                    " bytes, and windows need every tensor to be bounded by its "
-                   "maxMemoryAllocationSize of ",
-                   planner_.target.maxMemoryAllocationSize, " and by 2^31 elements");
+                   "maxMemoryAllocationSize or maxBufferSize of ",
+                   planner_.target.largestBuffer(), " and by 2^31 elements");
         return tensor;
       }
       addGuard(planner_.graph, isAtMost(storageOf(tensor).bytes, range_),
@@ -103,7 +103,7 @@ private:
   bool canBeAllocated(ValueId tensor) const {
     const Storage &storage = storageOf(tensor);
     int64_t bytes = upperBound(storage.bytes).value_or(INT64_MAX);
-    return bytes <= planner_.target.maxMemoryAllocationSize &&
+    return bytes <= planner_.target.largestBuffer() &&
            bytes / byteSize(storage.element) <= kMostPositions;
   }
 

@@ -4,8 +4,9 @@
 #include "pumice/Support/Error.h"
 #include "pumice/Support/Suggest.h"
 
-#include <llvm/Support/MemoryBuffer.h>
-#include <llvm/Support/Path.h>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 
 namespace pumice {
 
@@ -14,23 +15,23 @@ std::span<const EmbeddedFile> targetProfiles();
 std::vector<std::string> builtInTargetNames() {
   std::vector<std::string> names;
   for (const EmbeddedFile &profile : targetProfiles())
-    names.emplace_back(llvm::sys::path::stem(profile.name));
+    names.emplace_back(std::filesystem::path(profile.name).stem().string());
   return names;
 }
 
 Target findTarget(std::string_view nameOrPath) {
-  if (nameOrPath == "native")
-    return nativeTarget();
   for (const EmbeddedFile &profile : targetProfiles())
     if (profile.name == concat(nameOrPath, ".json"))
       return parseTarget(profile.text, profile.name);
 
-  auto file = llvm::MemoryBuffer::getFile(nameOrPath);
-  if (file)
-    return parseTarget((*file)->getBuffer(), nameOrPath);
+  if (std::ifstream file{std::filesystem::path(nameOrPath), std::ios::binary}) {
+    std::ostringstream text;
+    text << file.rdbuf();
+    return parseTarget(text.str(), nameOrPath);
+  }
   if (nameOrPath.find_first_of("./\\") != std::string_view::npos)
     fail(ErrorKind::BadInput, "cannot read the target file ", nameOrPath, ": ",
-         file.getError().message(), ".");
+         std::generic_category().message(errno), ".");
 
   std::vector<std::string> names = builtInTargetNames();
   names.emplace_back("native");

@@ -4,18 +4,18 @@
 #include "pumice/Target/Profiles.h"
 #include "pumice/format/features.h"
 
-#include <llvm/Support/Path.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 
 namespace pumice {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int64_t kTargetFileVersion = 1;
+constexpr int64_t kTargetFileVersion = 2;
 constexpr int kDeepestNesting = 8;
 constexpr FieldRange kMatrixExtent{1, 1024};
 
@@ -109,7 +109,8 @@ Json parseObject(std::string_view text, std::string_view origin) {
   try {
     file = Json::parse(text, limitNesting, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception &error) {
-    problem = llvm::StringRef(error.what()).split("] ").second;
+    problem = error.what();
+    problem.erase(0, problem.find("] ") + 2);
   }
   if (!file.is_object())
     fail(ErrorKind::BadInput, origin, " is not a target file: ", problem,
@@ -117,12 +118,26 @@ Json parseObject(std::string_view text, std::string_view origin) {
   return file;
 }
 
-void checkVersion(const Json &file, std::string_view origin) {
+/// Version 1 had no key for the second of each pair, and the first stood for both.
+void upgradeFromVersion1(Json &file) {
+  for (auto [stated, implied] :
+       {std::pair{"maxMemoryAllocationSize", "maxBufferSize"},
+        {"maxPerStageDescriptorStorageBuffers", "maxDescriptorSetStorageBuffers"},
+        {"maxPerStageDescriptorStorageImages", "maxDescriptorSetStorageImages"},
+        {"maxPerStageDescriptorSampledImages", "maxDescriptorSetSampledImages"}})
+    if (file.contains(stated))
+      file.emplace(implied, Json(file[stated]));
+}
+
+Json inCurrentVersion(Json file, std::string_view origin) {
   int64_t version = 0;
   FieldReader{origin, "version"}.read(file.value("version", Json(1)), version, {1, INT64_MAX});
   if (version > kTargetFileVersion)
     fail(ErrorKind::BadInput, origin, " is a target file of version ", version,
          ", and this release reads up to version ", kTargetFileVersion, ". Upgrade Pumice.");
+  if (version == 1)
+    upgradeFromVersion1(file);
+  return file;
 }
 
 Target readBase(const Json &file, std::string_view origin) {
@@ -148,10 +163,9 @@ void checkConsistency(const Target &target, std::string_view origin) {
 } // namespace
 
 Target parseTarget(std::string_view json, std::string_view origin) {
-  const Json file = parseObject(json, origin);
-  checkVersion(file, origin);
+  const Json file = inCurrentVersion(parseObject(json, origin), origin);
   Target target = readBase(file, origin);
-  target.name = llvm::sys::path::stem(origin);
+  target.name = std::filesystem::path(origin).stem().string();
 
   std::vector<std::string> keys = {"version", "base"};
   forEachField(target, [&](const char *key, auto &field, auto... range) {

@@ -44,6 +44,21 @@ TEST_CASE("A target file of version 1 is read whole", "[target][compatibility]")
   written.erase("base");
   for (const auto &[key, value] : written.items())
     CHECK(read.at(key) == value);
+  CHECK(findTarget(path).largestBuffer() == written.at("maxMemoryAllocationSize"));
+}
+
+TEST_CASE("The tightest of the limits on one thing counts", "[target]") {
+  auto with = [](const std::string &limits) {
+    return parseTarget(R"({"version": 2, "base": "nvidia", )" + limits + "}", "t.json");
+  };
+  CHECK(with(R"("maxBufferSize": 4096)").largestBuffer() == 4096);
+  CHECK(with(R"("maxDescriptorSetStorageBuffers": 5)").storageBuffersBeside(3) == 5);
+  CHECK(with(R"("maxDescriptorSetStorageImages": 2)").storageImages() == 2);
+  CHECK(with(R"("maxDescriptorSetSampledImages": 7)").sampledImages() == 7);
+  const Target few = with(R"("maxPerStageResources": 12)");
+  const int64_t images = few.storageImages() + few.sampledImages();
+  CHECK(few.storageBuffersBeside(images) == 4);
+  CHECK(images + 4 + 1 == 12);
 }
 
 TEST_CASE("A faulty target file is refused with the fault named", "[target]") {
@@ -59,7 +74,7 @@ TEST_CASE("A faulty target file is refused with the fault named", "[target]") {
       {R"({"maxComputeWorkGroupSize": [1, 1]})", "a list of three numbers"},
       {R"({"subgroupSize": 24})", "a power of two"},
       {R"({"base": "t.json"})", "'base' holds"},
-      {R"({"version": 2})", "version 2"},
+      {R"({"version": 3})", "version 3"},
       {R"({"name": )", "is not a target file"},
       {"[]", "one JSON object"},
       {std::string(100000, '['), "nests too deeply"},

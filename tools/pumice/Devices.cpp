@@ -1,8 +1,7 @@
 #include "Command.h"
+#include "NativeTarget.h"
 
 #include "pumice/Support/Text.h"
-#include "pumice/Target/Profiles.h"
-#include "pumice/pumice.hpp"
 
 #include <array>
 #include <cstdio>

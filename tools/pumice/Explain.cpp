@@ -1,9 +1,9 @@
 #include "LoweringFlags.h"
+#include "NativeTarget.h"
 
 #include "pumice/Report/Formats.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
-#include "pumice/Target/Profiles.h"
 
 #include <cstdio>
 
@@ -62,7 +62,7 @@ private:
     Report report = lower();
     bool colour = !output_ && wantsColour();
     if (otherTarget_) {
-      options.target = findTarget(*otherTarget_);
+      options.target = chooseTarget(*otherTarget_);
       Comparison comparison = compareReports(report, lower());
       return format_ == "json" ? toJson(comparison) : toText(comparison, colour);
     }

@@ -1,7 +1,7 @@
 #include "LoweringFlags.h"
 
+#include "NativeTarget.h"
 #include "pumice/Support/Error.h"
-#include "pumice/Target/Profiles.h"
 
 #include <filesystem>
 #include <llvm/Support/Process.h>
@@ -89,7 +89,7 @@ CompileOptions LoweringFlags::options(Progress &progress) const {
   if (!halves && !lowering_.fp32Modules.empty())
     fail(ErrorKind::Usage, "--fp32-module has no effect without --precision fp16");
   StoragePolicy forced = storage_ == "buffer" ? StoragePolicy::Buffer : StoragePolicy::Texture;
-  return {.target = findTarget(target_),
+  return {.target = chooseTarget(target_),
           .precision = halves ? Precision::Fp16 : Precision::Fp32,
           .storage = storage_ == "auto" ? StoragePolicy::Auto : forced,
           .lowering = lowering_,

@@ -10,7 +10,7 @@
 
 #include <llvm/Support/FileUtilities.h>
 #include <llvm/Support/FormatVariadic.h>
-#include <llvm/Support/JSON.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -113,12 +113,11 @@ private:
   }
 
   void printJson() const {
-    llvm::json::Array rows;
+    auto rows = nlohmann::json::array();
     for (const auto &[problem, timings] : timings_)
       for (const auto &[tile, microseconds] : timings)
-        rows.push_back(llvm::json::Object{
-            {"problem", problem}, {"tile", tile}, {"microseconds", microseconds}});
-    llvm::outs() << llvm::json::Value(llvm::json::Object{{"timings", std::move(rows)}}) << "\n";
+        rows.push_back({{"problem", problem}, {"tile", tile}, {"microseconds", microseconds}});
+    llvm::outs() << nlohmann::json{{"timings", rows}}.dump() << "\n";
   }
 
   LoweringFlags flags_{"native"};

@@ -1,18 +1,18 @@
-// Where targets come from: built-in profiles, JSON files and this machine's devices.
+// Where targets come from: built-in profiles, JSON files and descriptions of devices.
 #pragma once
 
 #include "pumice/Target/Target.h"
 
+struct pumice_device_info;
+
 namespace pumice {
 
-/// What `--target` means: a built-in profile, `native`, or the path of a target file.
+/// A built-in profile by its name, or a target file by its path.
 Target findTarget(std::string_view nameOrPath);
 
-/// Does not include `native`.
 std::vector<std::string> builtInTargetNames();
 
-/// Describes the device with this index or name. Empty means the one that programs run on.
-Target nativeTarget(std::string_view device = {});
+Target targetOfDevice(const pumice_device_info &info);
 
 /// Reads the text of a target file. Errors name `origin`, whose stem is the default name.
 Target parseTarget(std::string_view json, std::string_view origin);

@@ -26,15 +26,22 @@ struct Target {
   int64_t maxImageDimension3D = 256;
   int64_t maxStorageBufferRange = int64_t{1} << 27;
   int64_t maxMemoryAllocationSize = int64_t{1} << 30;
+  int64_t maxBufferSize = int64_t{1} << 30;
   int64_t maxUniformBufferRange = 16384;
   int64_t maxPushConstantsSize = 128;
   int64_t maxPerStageDescriptorStorageBuffers = 4;
   int64_t maxPerStageDescriptorStorageImages = 4;
   int64_t maxPerStageDescriptorSampledImages = 16;
+  int64_t maxPerStageResources = 128;
+  int64_t maxDescriptorSetStorageBuffers = 24;
+  int64_t maxDescriptorSetStorageImages = 24;
+  int64_t maxDescriptorSetSampledImages = 96;
   int64_t maxComputeSharedMemorySize = 16384;
   int64_t maxComputeWorkGroupInvocations = 128;
   std::array<int64_t, 3> maxComputeWorkGroupSize = {128, 128, 64};
   std::array<int64_t, 3> maxComputeWorkGroupCount = {65535, 65535, 65535};
+  /// Vulkan guarantees no number. It matters only with a `subgroupSize`.
+  int64_t maxComputeWorkgroupSubgroups = 32;
 
   /// Names from `pumice/format/features.h`.
   std::set<std::string, std::less<>> features;
@@ -52,6 +59,13 @@ struct Target {
   std::map<std::string, std::string> tuning;
 
   bool has(std::string_view feature) const { return features.contains(feature); }
+
+  // Where several limits bound one thing, these give the tightest.
+  int64_t largestBuffer() const;
+  /// In one kernel.
+  int64_t storageImages() const;
+  int64_t sampledImages() const;
+  int64_t storageBuffersBeside(int64_t images) const;
 };
 
 } // namespace pumice

@@ -14,7 +14,7 @@ float acrossParts(float value, bool takesMaximum) {
 #if SHUFFLES
   [[unroll]] for (uint distance = 1; distance < PARTS; distance *= 2) {
     float other = subgroupShuffleXor(value, distance);
-    value = takesMaximum ? max(value, other) : value + other;
+    value = takesMaximum ? largerOf(value, other) : value + other;
   }
 #else
   partials[THREAD] = value;
@@ -22,7 +22,7 @@ float acrossParts(float value, bool takesMaximum) {
   value = partials[THREAD / PARTS * PARTS];
   for (int part = 1; part < PARTS; ++part) {
     float other = partials[THREAD / PARTS * PARTS + part];
-    value = takesMaximum ? max(value, other) : value + other;
+    value = takesMaximum ? largerOf(value, other) : value + other;
   }
   barrier();
 #endif
@@ -98,17 +98,17 @@ void main() {
       scores[i] = vec4(-infinity());
       if (vector < TILE_KEYS / 4 && firstKey + vector * 4 < KEYS && query < ROWS_END)
         scores[i] = score(batch, query, firstKey / 4 + vector, dotsAt(line, vector));
-      newLargest = max(newLargest, max(max(scores[i].x, scores[i].y), max(scores[i].z, scores[i].w)));
+      newLargest = largerOf(newLargest, largestLane(scores[i]));
     }
     newLargest = acrossParts(newLargest, true);
     // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
     precise float rise = largest - newLargest;
-    float rescale = exp(rise);
+    float rescale = exponential(rise);
     largest = newLargest;
     total *= rescale;
     [[unroll]] for (int i = 0; i < SCORE_VECTORS; ++i) {
       precise vec4 shifted = scores[i] - largest;
-      vec4 weights = exp(shifted);
+      vec4 weights = exponential(shifted);
       total += (weights.x + weights.y) + (weights.z + weights.w);
       if (part + i * PARTS < TILE_KEYS / 4)
         setWeights(line, part + i * PARTS, weights);

@@ -12,7 +12,7 @@ shared vec4 groupSums[SUBGROUPS * FEATURE_VECTORS];
 float weightOf(float score, float largest) {
   // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
   precise float shifted = score - largest;
-  return exp(shifted);
+  return exponential(shifted);
 }
 
 void main() {
@@ -53,7 +53,7 @@ void main() {
     bvec4 counts = lessThan(vector * 4 + ivec4(0, 1, 2, 3), ivec4(seen));
     scores = mix(vec4(-infinity()), scores, counts);
 
-    float newLargest = max(largest, max(max(scores.x, scores.y), max(scores.z, scores.w)));
+    float newLargest = largerOf(largest, largestLane(scores));
     float rescale = weightOf(largest, newLargest);
     largest = newLargest;
     total *= rescale;
@@ -69,7 +69,7 @@ void main() {
 
   float ownLargest = largest;
   [[unroll]] for (uint distance = PARTS; distance < SUBGROUP_SIZE; distance *= 2)
-    largest = max(largest, subgroupShuffleXor(largest, distance));
+    largest = largerOf(largest, subgroupShuffleXor(largest, distance));
   float rescale = weightOf(ownLargest, largest);
   total *= rescale;
   [[unroll]] for (uint distance = PARTS; distance < SUBGROUP_SIZE; distance *= 2)
@@ -89,7 +89,7 @@ void main() {
 
   for (int vector = COLUMNS_BEGIN / 4 + THREAD; vector * 4 < COLUMNS_END; vector += THREADS) {
     [[unroll]] for (int other = 0; other < SUBGROUPS; ++other)
-      largest = max(largest, groupLargest[other]);
+      largest = largerOf(largest, groupLargest[other]);
     vec4 sum = vec4(0.0);
     total = 0.0;
     [[unroll]] for (int other = 0; other < SUBGROUPS; ++other) {

@@ -1,34 +1,4 @@
-// Float functions with C's results. Vulkan's own are undefined or coarse on part of their domain,
-// and its comparisons need not treat a NaN correctly, so the special cases test bits.
-
-// A constant that the driver cannot see, since no grid is ever that deep.
-uint hiddenBits(uint bits) { return bits ^ uint(gl_NumWorkGroups.z == 65535u); }
-
-// Drivers may assume that no operand is infinite and no result a NaN, and drop the abs from
-// abs(-inf - x).
-float hidden(uint bits) { return uintBitsToFloat(hiddenBits(bits)); }
-
-float infinity() { return hidden(0x7f800000u); }
-
-float notANumber() { return hidden(0x7fc00000u); }
-
-bool isFinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
-
-bool hasSignBit(float x) { return floatBitsToInt(x) < 0; }
-
-// With a constant mask, LLVM 22 mixes up the operands of a choice between this and x or from on
-// AVX-512, which lavapipe uses.
-float copySign(float x, float from) {
-  uint mask = hiddenBits(0x80000000u);
-  return uintBitsToFloat(floatBitsToUint(x) & ~mask | floatBitsToUint(from) & mask);
-}
-
-float minimum(float a, float b) { return isNan(a) ? a : isNan(b) ? b : min(a, b); }
-
-float maximum(float a, float b) { return isNan(a) ? a : isNan(b) ? b : max(a, b); }
-
-// x * 0 and x - x, which drivers would fold to 0.
-float zeroOrNan(float x) { return isFinite(x) ? copySign(0.0, x) : notANumber(); }
+// Float functions with C's results. Vulkan's own are undefined or coarse on part of their domain.
 
 // target - a * b, without rounding the product. An fma need not be fused.
 float residual(float target, float a, float b) {
@@ -49,14 +19,16 @@ float divideExactly(float a, float b) {
 
 float squareRoot(float x) {
   if (!isFinite(x) || x <= 0.0)
-    return x < 0.0 ? notANumber() : x;
+    return isLess(x, 0.0) ? notANumber() : x;
   precise float root = sqrt(x);
   precise float corrected = root + residual(x, root, root) / (root + root);
   return isFinite(corrected) ? corrected : root;
 }
 
 float reciprocalRoot(float x) {
-  return isNan(x) || x < 0.0 ? notANumber() : x == 0.0 ? copySign(infinity(), x) : inversesqrt(x);
+  if (!isFinite(x))
+    return isLess(0.0, x) ? 0.0 : notANumber();
+  return x < 0.0 ? notANumber() : x == 0.0 ? copySign(infinity(), x) : inversesqrt(x);
 }
 
 // Exact, as long division of the significands.
@@ -86,7 +58,7 @@ float logOfParts(float exponent, float f) {
 
 float logarithm(float x) {
   if (!isFinite(x) || x <= 0.0)
-    return x < 0.0 ? notANumber() : x == 0.0 && !isNan(x) ? -infinity() : x;
+    return isLess(x, 0.0) ? notANumber() : isEqual(x, 0.0) ? -infinity() : x;
   bool subnormal = x < 1.17549435e-38;
   // Offset so that the significand comes out in [sqrt(1/2), sqrt(2)).
   int bits = floatBitsToInt(subnormal ? x * 16777216.0 : x) - 0x3f3504f3;
@@ -95,18 +67,18 @@ float logarithm(float x) {
 }
 
 float logOfOnePlus(float x) {
-  return x > -0.29 && x < 0.41 && !isNan(x) ? logOfParts(0.0, x) : logarithm(1.0 + x);
+  return isFinite(x) && x > -0.29 && x < 0.41 ? logOfParts(0.0, x) : logarithm(1.0 + x);
 }
 
 float expMinusOne(float x) {
   float series = x * (1.0 + x * (1.0 / 2.0 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0 +
                  x * (1.0 / 720.0 + x * (1.0 / 5040.0)))))));
-  return abs(x) < 0.35 ? series : exp(x) - 1.0;
+  return isLess(abs(x), 0.35) ? series : exponential(x) - 1.0;
 }
 
 float hyperbolicTangent(float x) {
-  float grown = expMinusOne(2.0 * min(abs(x), 10.0));
-  return isNan(x) ? x : abs(x) > 9.1 ? copySign(1.0, x) : copySign(grown / (grown + 2.0), x);
+  float grown = expMinusOne(2.0 * smallerOf(abs(x), 10.0));
+  return isNan(x) ? x : isLess(9.1, abs(x)) ? copySign(1.0, x) : copySign(grown / (grown + 2.0), x);
 }
 
 // The polynomial is a least-squares fit of log(erfc(x) / t) + x^2 on [0, 10.1], good to 2.2e-7.
@@ -114,14 +86,14 @@ float errorComplement(float x) {
   float t = 1.0 / (1.0 + 0.5 * abs(x));
   float fit = -1.26547074 + t * (0.999162948 + t * (0.381444021 + t * (0.0627357688 + t * (-0.0916484078 +
               t * (0.114470885 + t * (-0.956247449 + t * (1.37072441 + t * (-0.779720971 + t * 0.164549752))))))));
-  float tail = t * exp(fit - x * x);
-  return x < 0.0 ? 2.0 - tail : tail;
+  float tail = t * exponential(fit - x * x);
+  return hasSignBit(x) ? 2.0 - tail : tail;
 }
 
 float errorFunction(float x) {
   float z = x * x;
   float series = x * (1.12837917 + z * (-0.376126389 + z * (0.112837917 + z * (-0.0268661706 + z * 0.00522397763))));
-  return abs(x) < 0.4 ? series : copySign(1.0 - errorComplement(abs(x)), x);
+  return isLess(abs(x), 0.4) ? series : copySign(1.0 - errorComplement(abs(x)), x);
 }
 
 // GELU's factor, at a third of the cost. The polynomial fits -log2(erfc(x)), to 8e-8 of the result.
@@ -129,20 +101,21 @@ float onePlusErrorFunction(float x) {
   float a = abs(x);
   float tail = exp2(-a * (1.6279099 + a * (0.918396533 + a * (0.148580284 + a * (-0.0284787015 +
                a * (0.00104034485 + a * (0.00132238172 + a * (-0.000392717333 + a * 3.87988106e-5))))))));
-  return x < 0.0 ? tail : 2.0 - tail;
+  return isLess(x, 0.0) ? tail : 2.0 - tail;
 }
 
 float power(float base, float exponent) {
-  if (exponent == 0.0 && !isNan(exponent) || base == 1.0 && !isNan(base))
+  if (isFinite(exponent) && exponent == 0.0 || isFinite(base) && base == 1.0)
     return 1.0;
   if (isNan(base) || isNan(exponent))
     return notANumber();
-  bool whole = floor(exponent) == exponent, odd = whole && isFinite(exponent) && fract(exponent * 0.5) != 0.0;
+  bool whole = isEqual(ifFinite(exponent, floor(exponent)), exponent);
+  bool odd = whole && isFinite(exponent) && fract(exponent * 0.5) != 0.0;
   float magnitude = abs(base), result = 1.0;
   if (base < 0.0 && !whole && isFinite(base))
     return notANumber();
   if (magnitude == 0.0 || !isFinite(base) || !isFinite(exponent)) {
-    result = magnitude == 1.0 ? 1.0 : (magnitude > 1.0) == (exponent > 0.0) ? infinity() : 0.0;
+    result = isEqual(magnitude, 1.0) ? 1.0 : isLess(1.0, magnitude) == isLess(0.0, exponent) ? infinity() : 0.0;
   } else if (whole && abs(exponent) <= 64.0) {
     for (uint bits = uint(abs(exponent)); bits != 0u; bits >>= 1, magnitude *= magnitude)
       result *= (bits & 1u) != 0u ? magnitude : 1.0;
@@ -198,14 +171,14 @@ float tangent(float x) { return sine(x) / cosine(x); }
 float arcTangent(float y, float x) {
   if (isNan(x) || isNan(y))
     return notANumber();
-  float small = min(abs(x), abs(y)), large = max(abs(x), abs(y));
-  float ratio = large == 0.0 ? 0.0 : small == large ? 1.0 : divideExactly(small, large);
+  float small = smallerOf(abs(x), abs(y)), large = largerOf(abs(x), abs(y));
+  float ratio = isEqual(large, 0.0) ? 0.0 : isEqual(small, large) ? 1.0 : divideExactly(small, large);
   // Past tan(pi/8), measure from the diagonal so that the series converges quickly.
   bool diagonal = ratio > 0.414213562;
   float t = diagonal ? (ratio - 1.0) / (ratio + 1.0) : ratio, z = t * t;
   float angle = t - t * z * (1.0 / 3.0 - z * (1.0 / 5.0 - z * (1.0 / 7.0 - z * (1.0 / 9.0 - z * (1.0 / 11.0 -
                 z * (1.0 / 13.0 - z * (1.0 / 15.0 - z / 17.0)))))));
   angle += diagonal ? 0.785398163 : 0.0;
-  angle = abs(y) > abs(x) ? 1.57079633 - angle : angle;
+  angle = isLess(abs(x), abs(y)) ? 1.57079633 - angle : angle;
   return copySign(hasSignBit(x) ? 3.14159265 - angle : angle, y);
 }

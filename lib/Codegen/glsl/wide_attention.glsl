@@ -6,16 +6,16 @@
 
 #define Scores Wide(float, TILE_M, TILE_KEYS, gl_MatrixUseAccumulator)
 
-float larger(const in float a, const in float b) { return max(a, b); }
+float larger(const in float a, const in float b) { return largerOf(a, b); }
 float added(const in float a, const in float b) { return a + b; }
 float either(const in float a, const in float b) { return a; }
 
-float maximumOf(const in uint row, const in uint column, const in float a, const in float b) { return max(a, b); }
+float maximumOf(const in uint row, const in uint column, const in float a, const in float b) { return largerOf(a, b); }
 
 float weightOf(const in uint row, const in uint column, const in float score, const in float largest) {
   // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
   precise float shifted = score - largest;
-  return exp(shifted);
+  return exponential(shifted);
 }
 
 float scoreAt(const in uint row, const in uint column, const in float dot, const in int batch,

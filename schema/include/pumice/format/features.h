@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 namespace pumice::format {
@@ -15,8 +16,16 @@ inline constexpr std::string_view kSubgroupOperations = "subgroupOperations";
 /// Brings the Vulkan memory model with it.
 inline constexpr std::string_view kCooperativeMatrix = "cooperativeMatrix";
 /// VK_NV_cooperative_matrix2: workgroup scope, flexible dimensions, reductions, conversions,
-/// per-element operations and tensor addressing.
+/// per-element operations and tensor addressing. A device has it only if it meets the rest here.
 inline constexpr std::string_view kCooperativeMatrix2 = "cooperativeMatrix2";
+/// In workgroups of these sizes, it multiplies halves into floats at every m, n and k that are
+/// multiples of the granularity, up to the largest side.
+inline constexpr std::array<uint32_t, 2> kMatrix2Workgroups = {128, 256};
+inline constexpr std::array<uint32_t, 3> kMatrix2Granularity = {32, 32, 16};
+inline constexpr uint32_t kMatrix2LargestSide = 256;
+/// What the shared memory that the driver reserves for such matrices leaves to a kernel.
+inline constexpr uint32_t kSharedBytesBesideMatrix2 = 24 << 10;
+
 inline constexpr std::string_view kIntegerDotProduct = "shaderIntegerDotProduct";
 
 inline constexpr std::array kFeatures = {

@@ -1,9 +1,10 @@
 #include "Fields.h"
 #include "pumice/Support/Text.h"
 #include "pumice/Target/Profiles.h"
-#include "pumice/pumice.hpp"
+#include "pumice/pumice.h"
 
 #include <algorithm>
+#include <span>
 
 namespace pumice {
 namespace {
@@ -46,10 +47,7 @@ struct LimitCopier {
 
 } // namespace
 
-Target nativeTarget(std::string_view device) {
-  const runtime::Devices devices;
-  const pumice_device_info &info = devices[devices.select(std::string(device))];
-
+Target targetOfDevice(const pumice_device_info &info) {
   Target target;
   target.name = info.name;
   forEachLimit(target, LimitCopier{{info.limits, info.limit_count}});
