@@ -31,6 +31,7 @@ public:
   void finish(const std::string &signature);
 
   // Each computes its argument if that has not been done yet, and returns a name or a literal.
+  /// The low 32 bits, which are all of a position that lies within a tensor.
   std::string index(Expr expr);
   std::string condition(Expr expr);
   std::string value(Scalar scalar);
@@ -53,9 +54,14 @@ public:
 private:
   /// A name for `text`, computed once in each scope.
   std::string let(const std::string &type, const std::string &text);
-  std::string sum(Expr expr);
   std::string symbolic(Expr expr, DType type);
   std::string operation(Scalar scalar);
+
+  // In Indices.cpp.
+  std::string sum(Expr expr);
+  std::string functionOfWords(Expr expr);
+  /// As a uvec2.
+  std::string wideIndex(Expr expr);
 
   // In Operands.cpp.
   /// Whether a driver may know its value before the shader runs, if only on one side of a choice.
@@ -77,6 +83,7 @@ private:
   struct Scope {
     std::unordered_map<std::string, std::string> texts;
     std::unordered_map<Expr, std::string> indices;
+    std::unordered_map<Expr, std::string> wideIndices;
     std::unordered_map<Expr, std::string> conditions;
     std::unordered_map<Scalar, std::string> values;
   };

@@ -169,18 +169,9 @@ std::string Block::symbolic(Expr expr, DType type) {
                    : concat("uvec2(", low, ", ", writer_.uniform(expr, WordKind::High32), ")"));
   }
   // A position fits 32 bits, but its product with a size or an integer input need not.
-  if (type != DType::I32 && !expr.range().fitsInt32() &&
-      (expr.kind() == ExprKind::Sum || expr.kind() == ExprKind::Product)) {
-    std::string total = "uvec2(0)";
-    for (const IndexTerm &term : splitByVariables(expr)) {
-      std::string part = value(Scalar::of(term.factor, DType::I64));
-      for (Expr atom :
-           term.varying.kind() == ExprKind::Product ? term.varying->operands : Index{term.varying})
-        part = let("uvec2", concat("multiply64(", part, ", widen(", index(atom), "))"));
-      total = let("uvec2", concat("add64(", total, ", ", part, ")"));
-    }
-    return type == DType::I64 ? total : let("float", concat("toFloat64(", total, ")"));
-  }
+  if (type != DType::I32 && !expr.range().fitsInt32() && expr.kind() != ExprKind::Variable)
+    return type == DType::I64 ? wideIndex(expr)
+                              : let("float", concat("toFloat64(", wideIndex(expr), ")"));
   std::string position = index(expr);
   return type == DType::I32
              ? position

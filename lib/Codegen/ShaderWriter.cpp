@@ -23,6 +23,15 @@ bool roundsToWhole(const PlannedKernel &planned) {
   return found;
 }
 
+std::vector<Expr> sizesOf(const Graph &graph, const PlannedKernel &planned) {
+  const Kernel &kernel = planned.kernel;
+  std::vector<Expr> sizes = {kernel.batch.count(), kernel.rows.count(), kernel.columns.count(),
+                             kernel.inner.count()};
+  for (const Operand &operand : planned.operands)
+    sizes.push_back(product(graph[operand.tensor].shape));
+  return sizes;
+}
+
 std::string imageFormat(DType element) {
   if (element == DType::F32 || element == DType::F16)
     return concat("rgba", byteSize(element) * 8, "f");
@@ -41,7 +50,7 @@ template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
 ShaderWriter::ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKernel &planned,
                            const Target &target, const CodeOptions &options, Code &code)
     : graph_(graph), plan_(plan), planned_(planned), target_(target), code_(code),
-      dividesExactly_(!options.halves || roundsToWhole(planned)) {
+      ranges_(sizesOf(graph, planned)), dividesExactly_(!options.halves || roundsToWhole(planned)) {
   if (target.has(format::kSignedZeroInfNanPreserve))
     shader_.features.insert(format::kSignedZeroInfNanPreserve);
 }
@@ -61,6 +70,14 @@ std::string ShaderWriter::size(Expr value) {
   if (!constant || *constant > INT32_MAX || *constant <= INT32_MIN)
     return uniform(value, WordKind::Int32);
   return *constant < 0 ? concat("(", *constant, ")") : toString(*constant);
+}
+
+std::string ShaderWriter::lowWord(Expr uniform) {
+  if (fitsWord(uniform) && uniform != INT32_MIN)
+    return size(uniform);
+  std::optional<int64_t> constant = uniform.constant();
+  return constant ? concat("int(", static_cast<uint32_t>(*constant), "u)")
+                  : this->uniform(uniform, WordKind::Low32);
 }
 
 const Operand &ShaderWriter::operandOf(ValueId tensor) const {
@@ -217,6 +234,10 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
             "a shader (", description, ") exceeds the limits of ", target_.name);
   shader_.invocations = invocations;
   shader_.sharedBytes = sharedBytes;
+
+  // The host refuses a call for which such a word does not fit, though no shader reads this one.
+  if (ranges_.guarded() != 0)
+    positionIn(code_.uniforms, {ranges_.guarded(), WordKind::Int32});
 
   Variant variant{.description = std::move(description)};
   chosen = both(chosen, negation(planned_.skipped));

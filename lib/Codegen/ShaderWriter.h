@@ -1,5 +1,6 @@
 #pragma once
 
+#include "WordRanges.h"
 #include "pumice/Codegen/Codegen.h"
 #include "pumice/Support/Error.h"
 
@@ -24,10 +25,13 @@ public:
   /// Whether the shader tells the driver that infinities and NaNs matter.
   bool keepsInfinities() const;
 
+  bool fitsWord(Expr index) { return ranges_.fits(index); }
+
   // GLSL expressions.
   std::string uniform(Expr value, WordKind kind);
-  /// A uniform integer: a literal if it is constant.
+  /// A uniform integer: a literal if it is constant. A call is refused where it does not fit.
   std::string size(Expr value);
+  std::string lowWord(Expr uniform);
   /// The element numbered `position` of a buffer tensor taken as an array of `bytes`-wide words.
   std::string word(ValueId tensor, int64_t bytes, const std::string &position);
   /// That array's name, and what precedes a position in it.
@@ -72,6 +76,7 @@ private:
   const PlannedKernel &planned_;
   const Target &target_;
   Code &code_;
+  WordRanges ranges_;
   bool dividesExactly_ = true;
   bool coherent_ = false;
   Shader shader_;

@@ -2,6 +2,7 @@
 
 #include "pumice/Cpu/KernelEncoder.h"
 #include "pumice/IR/Builder.h"
+#include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Support/Error.h"
 #include "pumice/cpu/Executor.h"
@@ -14,7 +15,7 @@ namespace pumice {
 namespace {
 
 /// Larger bodies are stored, or a chain of stencils would grow exponentially.
-constexpr size_t kMaxInlinedParts = 48;
+constexpr size_t kMaxInlinedParts = 64;
 constexpr size_t kMaxRememberedBytes = size_t{64} << 20;
 constexpr int64_t kChunkBytes = int64_t{1} << 20;
 /// Fewer rows would leave a transposed load with parts of cache lines.
@@ -163,14 +164,9 @@ std::optional<Scalar> ConstantEvaluator::inlinableBody(ValueId id) {
   if (auto found = inlinableBodies_.find(id); found != inlinableBodies_.end())
     return found->second;
   Scalar body = cast(withMapsInlined(id).bodies[0], graph_[id].dtype);
-  size_t parts = 0;
   // Inlined, a check would also be made at points outside the shape.
-  bool checks = false;
-  forEachPart(body, [&](Scalar part) {
-    ++parts;
-    checks = checks || part.op() == ScalarOp::Check;
-  });
-  bool inlinable = parts <= kMaxInlinedParts && !checks;
+  bool inlinable =
+      codeSize(std::span(&body, 1)) <= kMaxInlinedParts && !contains(body, ScalarOp::Check);
   return inlinableBodies_[id] = inlinable ? std::optional(body) : std::nullopt;
 }
 

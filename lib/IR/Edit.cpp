@@ -4,6 +4,7 @@
 #include "pumice/IR/Rewrite.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace pumice {
 namespace {
@@ -19,6 +20,21 @@ bool fallsOutsideToo(const Graph &graph, Scalar inner, Scalar outer) {
       return false;
   }
   return true;
+}
+
+void addVaryingParts(Expr expr, std::unordered_set<Expr> &parts) {
+  if (!expr.isUniform() && expr.kind() != ExprKind::Variable && parts.insert(expr).second)
+    for (Expr operand : expr->operands)
+      addVaryingParts(operand, parts);
+}
+
+size_t depthOfOwnIndex(Scalar part) {
+  std::unordered_set<Expr> parts;
+  for (Expr position : part->index)
+    addVaryingParts(position, parts);
+  return std::ranges::count_if(parts, [](Expr piece) {
+    return piece.kind() != ExprKind::Sum && piece.kind() != ExprKind::Product;
+  });
 }
 
 } // namespace
@@ -39,6 +55,31 @@ size_t partCount(std::span<const Scalar> bodies) {
   size_t count = 0;
   forEachPart(bodies, [&](Scalar) { ++count; });
   return count;
+}
+
+size_t codeSize(std::span<const Scalar> bodies) {
+  size_t count = 0;
+  std::unordered_set<Expr> indexParts;
+  forEachPart(bodies, [&](Scalar part) {
+    ++count;
+    for (Expr position : part->index)
+      addVaryingParts(position, indexParts);
+  });
+  return count + indexParts.size();
+}
+
+size_t indexDepth(std::span<const Scalar> bodies) {
+  size_t deepest = 0;
+  forEachPart(bodies, [&](Scalar part) { deepest = std::max(deepest, depthOfOwnIndex(part)); });
+  return deepest;
+}
+
+bool keepsIndicesShallow(const Graph &graph, Scalar load) {
+  size_t outer = depthOfOwnIndex(load), inner = indexDepth(graph[load->tensor].bodies);
+  if (outer == 0 || inner == 0 || outer + inner <= kDeepestIndex)
+    return true;
+  Scalar composed = substitute(graph[load->tensor].bodies[0], load->index);
+  return indexDepth(std::span(&composed, 1)) <= std::max({kDeepestIndex, outer, inner});
 }
 
 Scalar checkedOnlyIf(Scalar body, Expr applies) {

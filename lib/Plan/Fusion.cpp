@@ -61,6 +61,11 @@ solveVariables(Scalar load, const Shape &extents, const Store &member, const Sha
   return std::nullopt;
 }
 
+bool isTooDeep(Expr position) {
+  Scalar scalar = Scalar::of(position, DType::I32);
+  return indexDepth(std::span(&scalar, 1)) > kDeepestIndex;
+}
+
 class Fuser {
 public:
   explicit Fuser(Planner &planner)
@@ -236,6 +241,9 @@ private:
       })(substitute(body, *values));
     if (!values || !aligned)
       return "it reads elements that other invocations compute";
+    if (indexDepth(std::span(&body, 1)) > std::max(kDeepestIndex, indexDepth(value.bodies)) ||
+        std::ranges::any_of(*values, isTooDeep))
+      return "its indices would nest too deeply";
 
     auto usesInner = [&](Expr position) {
       return kernel.kind == KernelKind::Rows &&

@@ -26,19 +26,6 @@ void addGuard(Graph &graph, Expr condition, const std::string &message) {
     graph.guards.push_back({condition, message});
 }
 
-/// Positions are split by dividing by extents. Where one is 0 its loop does not run, but the window
-/// is still evaluated.
-Expr definedWhenEmpty(Expr bound) {
-  return rewrite(bound, [](Expr part) -> std::optional<Expr> {
-    bool divides = part.kind() == ExprKind::FloorDiv || part.kind() == ExprKind::Mod;
-    if (!divides || provably(isLess(0, part->operands[1])) ||
-        !provablyNonNegative(part->operands[1]))
-      return std::nullopt;
-    return Expr::apply(part.kind(), {definedWhenEmpty(part->operands[0]),
-                                     max(definedWhenEmpty(part->operands[1]), 1)});
-  });
-}
-
 class WindowCutter {
 public:
   /// `earlierLaunches` are those of the node's other kernels.

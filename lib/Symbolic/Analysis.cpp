@@ -166,6 +166,17 @@ bool symbolic::provablyAtMost(Expr a, Expr b) {
   }
 }
 
+Expr definedWhenEmpty(Expr bound) {
+  return rewrite(bound, [](Expr part) -> std::optional<Expr> {
+    bool divides = part.kind() == ExprKind::FloorDiv || part.kind() == ExprKind::Mod;
+    if (!divides || provably(isLess(0, part->operands[1])) ||
+        !provablyNonNegative(part->operands[1]))
+      return std::nullopt;
+    return Expr::apply(part.kind(), {definedWhenEmpty(part->operands[0]),
+                                     max(definedWhenEmpty(part->operands[1]), 1)});
+  });
+}
+
 bool provablyDivisible(Expr expr, int64_t divisor) { return mod(expr, divisor) == 0; }
 
 int64_t typicalValue(Expr expr) {

@@ -81,6 +81,17 @@ std::vector<Expr> divisionsIn(Expr expr) {
   return found;
 }
 
+/// Whether adding `weight * zero` left a division with the sign opposite to the weight's. Such a
+/// sum has large terms that cancel: `480 * (a % 480) + a // 480` is `480 * a - 230399 * (a //
+/// 480)`.
+bool overshoots(Expr candidate, Expr weight, Expr zero, Expr whole) {
+  std::vector<Expr> uncovered = divisionsIn(whole);
+  return std::ranges::any_of(divisionsIn(zero), [&](Expr division) {
+    return std::ranges::count(uncovered, division) == 0 &&
+           !provablyNonNegative(splitMultiples(candidate, division).quotient * weight);
+  });
+}
+
 } // namespace
 
 // A divisor that may be zero is treated as positive: dividing by zero has no value to preserve.
@@ -140,7 +151,8 @@ Expr recombine(Expr expr) {
       bool nested = uncovered > 0 && splitMultiples(candidate, low).quotient == 0 &&
                     divisionsIn(candidate).size() + 2 <= divisions.size() + uncovered &&
                     zero == zeros.front();
-      if (nested || divisionsIn(candidate).size() < divisions.size())
+      if ((nested || divisionsIn(candidate).size() < divisions.size()) &&
+          !overshoots(candidate, weight, zero, whole))
         return recombine(candidate);
     }
   }

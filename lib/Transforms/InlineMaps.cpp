@@ -15,8 +15,7 @@ namespace {
 /// Repeated work for each element that still costs less than storing and loading it.
 constexpr double kRepeatedWorkAllowance = 48;
 /// Keeps shaders small enough for every driver's compiler.
-constexpr size_t kMostParts = 192;
-constexpr size_t kMostIndexParts = 256;
+constexpr size_t kLargestInlinedCode = 224;
 
 double sizeOf(const Shape &shape) {
   double size = 1;
@@ -40,17 +39,6 @@ double costOf(const Value &map) {
     cost += costOf(part.op()) * (map.rank() > 0 && part.uses(map.rank() - 1) ? 1 : 0.25);
   });
   return cost;
-}
-
-size_t indexParts(std::span<const Scalar> bodies) {
-  size_t most = 0;
-  for (Scalar load : loadsOf(bodies)) {
-    size_t count = 0;
-    for (Expr position : load->index)
-      forEachPart(position, [&](Expr) { ++count; });
-    most = std::max(most, count);
-  }
-  return most;
 }
 
 /// How often the kernel of `user` evaluates its body numbered `body`.
@@ -128,21 +116,25 @@ private:
     const Value &map = graph_[id];
     if (map.primitive != Primitive::Map || results_[id] || constant_[id] || users_[id].empty())
       return false;
-    size_t parts = partCount(map.bodies), indices = indexParts(map.bodies);
+    size_t parts = codeSize(map.bodies);
     double evaluated = 0;
     bool feedsProduct = false;
     for (ValueId userId : users_[id]) {
       const Value &user = graph_[userId];
       size_t copies = 0;
       for (size_t body = 0; body < user.bodies.size(); ++body) {
-        auto loads = std::ranges::count(loadsOf(user.bodies[body]), id,
-                                        [](Scalar load) { return load->tensor; });
-        copies += loads;
-        evaluated += static_cast<double>(loads) * evaluations(user, body);
-        feedsProduct |= loads > 0 && isMatrixOperand(user, body);
+        for (Scalar load : loadsOf(user.bodies[body])) {
+          if (load->tensor != id)
+            continue;
+          if (!keepsIndicesShallow(graph_, load))
+            return false;
+          ++copies;
+          evaluated += evaluations(user, body);
+          feedsProduct |= isMatrixOperand(user, body);
+        }
       }
-      if (runsOnHost(user) != map.onCpu || partCount(user.bodies) + copies * parts > kMostParts ||
-          indices * indexParts(user.bodies) > kMostIndexParts * 8)
+      if (runsOnHost(user) != map.onCpu ||
+          codeSize(user.bodies) + copies * parts > kLargestInlinedCode)
         return false;
     }
     if (dequantizes(map))

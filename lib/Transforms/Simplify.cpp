@@ -10,8 +10,6 @@
 namespace pumice {
 namespace {
 
-/// Reshapes and transposes that do not cancel would otherwise nest without end.
-constexpr size_t kMostSimplifiedParts = 96;
 constexpr size_t kMostConstantParts = 64;
 /// A constant this small is stored even if it is larger than its operands.
 constexpr int64_t kSmallConstantBytes = 4096;
@@ -23,21 +21,12 @@ int64_t bytesOf(const Value &value) {
   return typicalValue(product(value.shape)) * byteSize(value.dtype);
 }
 
-size_t indexPartCount(Scalar body) {
-  size_t count = 0;
-  for (Expr position : body->index)
-    forEachPart(position, [&](Expr part) { count += part.isUniform() ? 0 : 1; });
-  return count;
-}
-
 bool isView(const Value &map) {
   Scalar body = map.bodies[0];
   if (body.op() == ScalarOp::Narrow && body.operand(0).op() == ScalarOp::Constant)
     return true;
-  if (!body->operands.empty() ||
-      std::ranges::any_of(body->index, [](Expr position) { return position->hasIndirect; }))
-    return false;
-  return indexPartCount(body) <= kMostSimplifiedParts;
+  return body->operands.empty() &&
+         std::ranges::none_of(body->index, [](Expr position) { return position->hasIndirect; });
 }
 
 bool sameDefinition(const Value &a, const Value &b) {
@@ -109,7 +98,7 @@ private:
       Scalar load = Scalar::load(operand, part->stored, part->index, part->zeroOutside);
       bool sameSide = constant_[operand] ? constant_[id] || user.onCpu || !usesF64(producer)
                                          : producer.onCpu == runsOnHost(user);
-      if (!transparent_[operand] || !sameSide)
+      if (!transparent_[operand] || !sameSide || !keepsIndicesShallow(graph_, load))
         return load;
       if (!constant_[operand] || constant_[id] || !isView(producer))
         absorbSources(user, producer);

@@ -15,6 +15,15 @@ Shape extentsOf(const Value &value);
 
 bool contains(Scalar body, ScalarOp op);
 size_t partCount(std::span<const Scalar> bodies);
+/// The scalar operations, and those of the index arithmetic that varies within a kernel.
+size_t codeSize(std::span<const Scalar> bodies);
+
+/// The most quotients, remainders and choices that any one index in the bodies takes.
+size_t indexDepth(std::span<const Scalar> bodies);
+/// Views that do not cancel are stored once they would nest deeper than this.
+inline constexpr size_t kDeepestIndex = 20;
+/// Whether the indices of a map stay within that if it is computed in place of `load`.
+bool keepsIndicesShallow(const Graph &graph, Scalar load);
 
 /// `body`, with its checks raising no error where `applies` is false.
 Scalar checkedOnlyIf(Scalar body, Expr applies);

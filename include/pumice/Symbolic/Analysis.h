@@ -17,6 +17,9 @@ int64_t typicalValue(Expr expr);
 /// Uniform expressions that bound `expr` over all values of its variables and indirect indices.
 std::optional<Expr> lowestOverVariables(Expr expr);
 std::optional<Expr> highestOverVariables(Expr expr);
+/// Such a bound divides by extents. Where one is 0 its loop does not run, but the bound is still
+/// evaluated, so this divides by 1 there.
+Expr definedWhenEmpty(Expr bound);
 
 /// One term of an index: a product of parts that vary within a kernel, times a uniform factor.
 struct IndexTerm {

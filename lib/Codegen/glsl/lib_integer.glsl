@@ -78,6 +78,13 @@ uvec2 remainder64(uvec2 a, uvec2 b) {
   return b == uvec2(0) ? b : subtract64(a, multiply64(divide64(a, b), b));
 }
 
+uvec2 floorDivide64(uvec2 a, uvec2 b) {
+  uvec2 quotient = divide64(a, b);
+  return isNegative64(a ^ b) && multiply64(quotient, b) != a ? subtract64(quotient, uvec2(1, 0)) : quotient;
+}
+
+uvec2 modulo64(uvec2 a, uvec2 b) { return subtract64(a, multiply64(floorDivide64(a, b), b)); }
+
 // Rounds once: the bits that do not fit a word only say whether any of them was set.
 float toFloat64(uvec2 a) {
   uvec2 magnitude = abs64(a);
