@@ -25,7 +25,12 @@ add_library(pumice::static ALIAS pumice_static)
 if(APPLE)
   target_link_options(pumice_shared PRIVATE LINKER:-dead_strip LINKER:-exported_symbol,_pumice_*)
 elseif(WIN32)
-  target_link_options(pumice_shared PRIVATE LINKER:--gc-sections)
+  # So that no library of MinGW's has to lie beside it.
+  target_link_options(pumice_shared PRIVATE LINKER:--gc-sections -static)
+elseif(ANDROID)
+  # Since Android 15 a device may have pages of 16 KB.
+  target_link_options(pumice_shared PRIVATE LINKER:--gc-sections LINKER:-z,max-page-size=16384
+    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 else()
   target_link_options(pumice_shared PRIVATE LINKER:--gc-sections
     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)

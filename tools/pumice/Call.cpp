@@ -3,13 +3,12 @@
 #include "pumice/Support/Error.h"
 #include "pumice/Support/Suggest.h"
 
-#include <llvm/ADT/ArrayRef.h>
-#include <llvm/Support/ConvertUTF.h>
-
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <optional>
 
 namespace pumice::cli {
@@ -50,6 +49,22 @@ std::string fromBFloat16(const std::string &halves) {
   return floats;
 }
 
+// A path is the standard library's one converter between encodings.
+std::optional<std::string> toUtf8(const std::string &utf32) try {
+  std::u32string characters(utf32.size() / sizeof(char32_t), 0);
+  std::memcpy(characters.data(), utf32.data(), characters.size() * sizeof(char32_t));
+  std::u8string text = std::filesystem::path(characters).u8string();
+  return std::string(text.begin(), text.end());
+} catch (const std::runtime_error &) {
+  return std::nullopt;
+}
+
+std::u32string fromUtf8(std::string_view text) try {
+  return std::filesystem::path(std::u8string(text.begin(), text.end())).u32string();
+} catch (const std::runtime_error &) {
+  fail(ErrorKind::BadInput, "the program is damaged: one of its texts is not UTF-8");
+}
+
 std::optional<int64_t> integerIn(const Array &array) {
   bool isSigned = array.type[0] == 'i';
   size_t size = array.data.size();
@@ -76,10 +91,10 @@ std::optional<pumice_value> pythonValue(const pumice_port &port, Array &array) {
     return pumice_value{.kind = PUMICE_REAL, .real = isBaked ? port.baked->real : given};
   }
   if (array.type[0] == 'U') {
-    std::string text;
-    if (!llvm::convertUTF32ToUTF8String(llvm::ArrayRef(array.data.data(), array.data.size()), text))
+    std::optional<std::string> text = toUtf8(array.data);
+    if (!text)
       return std::nullopt;
-    array.data = text;
+    array.data = *text;
     return pumice_value{.kind = PUMICE_TEXT, .text = array.data.c_str()};
   }
   if (std::optional<int64_t> integer = integerIn(array))
@@ -112,11 +127,10 @@ Array toArray(const pumice_value &value) {
   if (value.kind == PUMICE_BOOLEAN)
     return scalarArray("b1", value.integer != 0);
   if (value.kind == PUMICE_TEXT) {
-    std::wstring characters;
-    llvm::ConvertUTF8toWide(value.text, characters);
+    std::u32string characters = fromUtf8(value.text);
     Array array{concat("U", characters.size())};
-    for (wchar_t character : characters)
-      append<char32_t>(array.data, character);
+    for (char32_t character : characters)
+      append(array.data, character);
     return array;
   }
   std::string data(std::string_view(static_cast<const char *>(value.data), value.size));

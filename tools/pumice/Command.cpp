@@ -5,7 +5,8 @@
 #include "pumice/Support/Suggest.h"
 
 #include <CLI/CLI.hpp>
-#include <llvm/ADT/StringRef.h>
+
+#include <charconv>
 
 namespace pumice::cli {
 namespace {
@@ -30,7 +31,8 @@ CLI::Option *addOption(CLI::App &app, const Parameter &parameter,
 }
 
 [[noreturn]] void refuseWord(const CLI::App &app, const std::string &word) {
-  std::string help = app.get_parent() ? "pumice " + app.get_name() : "pumice";
+  std::string help =
+      app.get_parent() ? concat(app.get_parent()->get_name(), " ", app.get_name()) : app.get_name();
   std::vector<std::string> known;
   const char *problem = "unexpected argument";
   if (word.starts_with('-')) {
@@ -47,10 +49,11 @@ CLI::Option *addOption(CLI::App &app, const Parameter &parameter,
        didYouMean(word.substr(0, word.find('=')), known), " See `", help, " --help`.");
 }
 
-std::string examplesSection(std::string_view examples) {
+std::string examplesSection(const CommandInfo &tool, const CommandInfo &info) {
   std::string text = "EXAMPLES:";
-  for (const std::string &line : CLI::detail::split(std::string(examples), '\n'))
-    text += "\n  " + line;
+  for (const std::string &line : CLI::detail::split(info.examples, '\n'))
+    text += concat("\n  ",
+                   line.starts_with("pumice ") ? tool.name + line.substr(line.find(' ')) : line);
   return text;
 }
 
@@ -84,11 +87,25 @@ void Parameters::add(std::optional<int64_t> &variable, const Parameter &paramete
                      int64_t max) {
   addOption(app_, parameter, [&variable, min, max, names = parameter.names](const auto &values) {
     int64_t number = 0;
-    if (llvm::StringRef(values.front()).getAsInteger(10, number) || number < min || number > max)
+    const char *end = values.front().data() + values.front().size();
+    auto [stop, error] = std::from_chars(values.front().data(), end, number);
+    if (error != std::errc() || stop != end || number < min || number > max)
       fail(ErrorKind::Usage, names, " cannot be '", values.front(), "'; give a whole number from ",
            min, " to ", max);
     variable = number;
   });
+}
+
+std::function<std::vector<Argument>()> Parameters::arguments() const {
+  return [options = app_.get_options()] {
+    std::vector<Argument> given;
+    for (const CLI::Option *option : options)
+      if (option->count() > 0)
+        given.push_back({option->get_name(), option->get_items_expected_max() > 0
+                                                 ? option->results()
+                                                 : std::vector<std::string>()});
+    return given;
+  };
 }
 
 std::vector<CommandInfo> &commands() {
@@ -96,20 +113,19 @@ std::vector<CommandInfo> &commands() {
   return registered;
 }
 
-std::unique_ptr<Command> parseCommandLine(int argc, char **argv) {
-  CLI::App app("Compiles a model saved by torch.export, and runs it on any Vulkan GPU.", "pumice");
-  app.set_version_flag("--version", "pumice " PUMICE_VERSION);
+std::unique_ptr<Command> parseCommandLine(const CommandInfo &tool, int argc, char **argv) {
+  // Commands may read their options while they run.
+  static CLI::App app(tool.summary, tool.name);
+  app.set_version_flag("--version", concat(tool.name, " " PUMICE_VERSION));
   app.get_formatter()->enable_footer_formatting(false);
-  app.footer(examplesSection("pumice lower model.pt2 -o model.pumice\n"
-                             "pumice run model.pumice call.npz -o results\n"
-                             "pumice lower --help"));
+  app.footer(examplesSection(tool, tool));
   app.require_subcommand(0, 1);
 
   std::ranges::sort(commands(), {}, [](const auto &info) { return std::string_view(info.name); });
   std::map<const CLI::App *, std::unique_ptr<Command>> created;
   for (const CommandInfo &info : commands()) {
     CLI::App *subcommand = app.add_subcommand(info.name, info.summary)->group("COMMANDS");
-    subcommand->footer(examplesSection(info.examples));
+    subcommand->footer(examplesSection(tool, info));
     Parameters parameters(*subcommand);
     (created[subcommand] = info.create())->declare(parameters);
   }
@@ -125,7 +141,8 @@ std::unique_ptr<Command> parseCommandLine(int argc, char **argv) {
     const CLI::App &subcommand = *app.get_subcommands().front();
     if (!subcommand.remaining().empty())
       refuseWord(subcommand, subcommand.remaining().front());
-    fail(ErrorKind::Usage, error.what(), ". See `pumice ", subcommand.get_name(), " --help`.");
+    fail(ErrorKind::Usage, error.what(), ". See `", tool.name, " ", subcommand.get_name(),
+         " --help`.");
   }
   if (app.get_subcommands().empty())
     fail(ErrorKind::Usage, "name a command.\n", app.help());

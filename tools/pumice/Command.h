@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,12 @@ struct Parameter {
   std::vector<std::string> choices;
 };
 
+/// A parameter that the command line holds. A flag has no values.
+struct Argument {
+  std::string names;
+  std::vector<std::string> values;
+};
+
 /// Binds parameters to variables, whose first values are the defaults.
 class Parameters {
 public:
@@ -38,6 +45,9 @@ public:
   void add(std::vector<std::string> &variable, const Parameter &parameter);
   void add(std::optional<int64_t> &variable, const Parameter &parameter, int64_t min = INT64_MIN,
            int64_t max = INT64_MAX);
+
+  /// Once the line is parsed, gives what it holds of the parameters that are added so far.
+  std::function<std::vector<Argument>()> arguments() const;
 
 private:
   CLI::App &app_;
@@ -57,7 +67,7 @@ struct CommandInfo {
   const char *summary;
   /// Command lines, one to a line, for the end of the help.
   const char *examples;
-  std::unique_ptr<Command> (*create)() = nullptr;
+  std::function<std::unique_ptr<Command>()> create;
 };
 
 std::vector<CommandInfo> &commands();
@@ -65,11 +75,14 @@ std::vector<CommandInfo> &commands();
 template <class T> struct Registration {
   explicit Registration(CommandInfo info) noexcept {
     info.create = []() -> std::unique_ptr<Command> { return std::make_unique<T>(); };
-    commands().push_back(info);
+    commands().push_back(std::move(info));
   }
 };
 
 /// Parses the command line. Returns the command to run, or null after printing help or the version.
-std::unique_ptr<Command> parseCommandLine(int argc, char **argv);
+std::unique_ptr<Command> parseCommandLine(const CommandInfo &tool, int argc, char **argv);
+
+/// The whole of `main` for a tool that has the registered commands.
+int runTool(const CommandInfo &tool, int argc, char **argv);
 
 } // namespace pumice::cli

@@ -1,14 +1,13 @@
 #include "Progress.h"
 
-#include <llvm/Support/Process.h>
-
 #include <chrono>
 #include <cstdio>
+#include <unistd.h>
 
 namespace pumice::cli {
 
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
-  if (llvm::sys::Process::StandardErrIsDisplayed())
+  if (isatty(STDERR_FILENO) != 0)
     thread_ = std::thread([this] { draw(); });
 }
 

@@ -5,13 +5,13 @@
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
 
-#include <llvm/Support/FileUtilities.h>
-#include <llvm/Support/Path.h>
+#include <filesystem>
+#include <random>
 
 namespace pumice::cli {
 namespace {
 
-namespace fs = llvm::sys::fs;
+namespace fs = std::filesystem;
 
 /// New results appear at once. Those that replace a file wait until the whole command has worked.
 class ResultFolder {
@@ -19,53 +19,59 @@ public:
   ResultFolder(std::string folder, std::span<const std::string> calls)
       : folder_(std::move(folder)) {
     std::map<std::string, std::string> callOf;
+    std::error_code absent;
     for (const std::string &call : calls) {
       std::string result = resultPath(call);
       const std::string &other = callOf.try_emplace(result, call).first->second;
-      if (other != call && !fs::equivalent(other, call))
+      if (other != call && !fs::equivalent(other, call, absent))
         fail(ErrorKind::Usage, "the results of '", other, "' and '", call, "' would both be '",
              result, "'. Rename one call.");
-      if (fs::equivalent(result, call))
+      if (fs::equivalent(result, call, absent))
         fail(ErrorKind::Usage, "the result would replace the call '", call,
              "'. Give -o another folder.");
     }
   }
 
+  ResultFolder(const ResultFolder &) = delete;
+  ResultFolder &operator=(const ResultFolder &) = delete;
+  ~ResultFolder() {
+    std::error_code absent;
+    for (const auto &[path, temporary] : replacements_)
+      fs::remove(temporary, absent);
+  }
+
   void write(const std::string &call, const Arrays &arrays) {
-    check(folder_, fs::create_directories(folder_));
+    std::error_code error;
+    fs::create_directories(folder_, error);
+    check(folder_, error);
     std::string path = resultPath(call);
-    if (!fs::is_regular_file(path))
-      return writeArrays(path, arrays);
-    Replacement &replacement = replacements_[path];
-    fs::createUniquePath(path + ".%%%%%%.tmp", replacement.temporary, false);
-    replacement.remover.setFile(replacement.temporary);
-    writeArrays(replacement.temporary.c_str(), arrays);
+    if (fs::is_regular_file(path, error))
+      path = replacements_.try_emplace(path, concat(path, ".", std::random_device()(), ".tmp"))
+                 .first->second;
+    writeArrays(path, arrays);
   }
 
   void commit() const {
-    for (const auto &[path, replacement] : replacements_)
-      check(path, fs::rename(replacement.temporary, path));
+    for (const auto &[path, temporary] : replacements_) {
+      std::error_code error;
+      fs::rename(temporary, path, error);
+      check(path, error);
+    }
   }
 
 private:
-  struct Replacement {
-    llvm::SmallString<0> temporary;
-    llvm::FileRemover remover;
-  };
-
   static void check(const std::string &path, std::error_code error) {
     if (error)
       fail(ErrorKind::BadInput, "cannot write '", path, "': ", error.message());
   }
 
   std::string resultPath(const std::string &call) const {
-    llvm::SmallString<0> path(folder_);
-    llvm::sys::path::append(path, llvm::sys::path::filename(call));
-    return std::string(path);
+    return (folder_ / fs::path(call).filename()).string();
   }
 
   std::string folder_;
-  std::map<std::string, Replacement> replacements_;
+  /// From a result to its temporary name.
+  std::map<std::string, std::string> replacements_;
 };
 
 class Run : public Command {

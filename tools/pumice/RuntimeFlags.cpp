@@ -3,7 +3,7 @@
 #include "gpu/PipelineCache.h"
 #include "pumice/Support/Error.h"
 
-#include <llvm/Support/FileSystem.h>
+#include <filesystem>
 
 namespace pumice::cli {
 
@@ -29,8 +29,9 @@ runtime::Program RuntimeFlags::load() const {
          "', which is something else. Give it a file of its own.");
   runtime::Program program(path_,
                            {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str()});
+  std::error_code ignored;
   if (program.device() && !pipelineCache_.empty() &&
-      !llvm::sys::fs::is_regular_file(pipelineCache_))
+      !std::filesystem::is_regular_file(pipelineCache_, ignored))
     fail(ErrorKind::BadInput, "cannot write the pipeline cache '", pipelineCache_,
          "'. Name a file in a folder that you can write to.");
   return program;

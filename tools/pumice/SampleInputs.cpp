@@ -6,8 +6,7 @@
 #include "program/ProgramFile.h"
 #include "pumice/Support/Error.h"
 
-#include <llvm/ADT/APFloat.h>
-
+#include <bit>
 #include <random>
 
 namespace pumice::cli {
@@ -56,22 +55,18 @@ Array sampleTensor(pumice_dtype dtype, std::vector<int64_t> shape, uint8_t fill,
                    std::minstd_rand &random) {
   dtype = dtype == PUMICE_BFLOAT16 ? PUMICE_FLOAT32 : dtype;
   Array array{numpyType(dtype), std::move(shape)};
-  const llvm::fltSemantics *real = nullptr;
-  if (array.type[0] == 'f')
-    real = dtype == PUMICE_FLOAT16   ? &llvm::APFloat::IEEEhalf()
-           : dtype == PUMICE_FLOAT32 ? &llvm::APFloat::IEEEsingle()
-                                     : &llvm::APFloat::IEEEdouble();
   size_t count = 1;
   for (int64_t size : array.shape)
     count *= size;
   for (size_t index = 0; index < count; ++index) {
     uint64_t bits = fill;
-    if (real) {
-      llvm::APFloat number(std::uniform_real_distribution(-1.0, 1.0)(random));
-      bool inexact = false;
-      number.convert(*real, llvm::APFloat::rmNearestTiesToEven, &inexact);
-      bits = number.bitcastToAPInt().getZExtValue();
-    }
+    double real = std::uniform_real_distribution(-1.0, 1.0)(random);
+    if (dtype == PUMICE_FLOAT64)
+      bits = std::bit_cast<uint64_t>(real);
+    else if (dtype == PUMICE_FLOAT32)
+      bits = std::bit_cast<uint32_t>(static_cast<float>(real));
+    else if (dtype == PUMICE_FLOAT16) // Either sign, and a magnitude in [1/4, 1).
+      bits = (real < 0 ? 0xB400 : 0x3400) + (random() % 0x800);
     array.data.append(reinterpret_cast<const char *>(&bits), pumice_dtype_size(dtype));
   }
   return array;

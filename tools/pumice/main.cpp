@@ -1,55 +1,14 @@
-#include "Command.h"
-
-#include "pumice/Support/Error.h"
-#include "pumice/pumice.hpp"
-
-#include <cstdio>
-
-namespace {
-
-constexpr int kExitFailure = 1;
-constexpr int kExitUsage = 2;
-constexpr int kExitUnsupported = 3;
-
-int report(const char *message, int status) {
-  std::fprintf(stderr, "pumice: error: %s\n", message);
-  return status;
-}
-
-int reportBug(const char *message) {
-  std::fprintf(stderr, "pumice: internal error: %s\nThis is a bug in Pumice. Please report it.\n",
-               message);
-  return kExitFailure;
-}
-
-} // namespace
+#include "Adb.h"
 
 int main(int argc, char **argv) {
-  using pumice::ErrorKind;
-  try {
-    std::unique_ptr<pumice::cli::Command> command = pumice::cli::parseCommandLine(argc, argv);
-    int status = command ? command->run() : 0;
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-      return report("cannot write to standard output", kExitFailure);
-    return status;
-  } catch (const pumice::Error &error) {
-    switch (error.kind()) {
-    case ErrorKind::BadInput:
-      return report(error.what(), kExitFailure);
-    case ErrorKind::Usage:
-      return report(error.what(), kExitUsage);
-    case ErrorKind::Unsupported:
-      return report(error.what(), kExitUnsupported);
-    case ErrorKind::Internal:
-      break;
-    }
-    return reportBug(error.what());
-  } catch (const pumice::runtime::Error &error) {
-    return error.status() == PUMICE_ERROR_INTERNAL ? reportBug(error.what())
-                                                   : report(error.what(), kExitFailure);
-  } catch (const std::bad_alloc &) {
-    return report("out of memory", kExitFailure);
-  } catch (const std::exception &error) {
-    return reportBug(error.what());
-  }
+  using namespace pumice::cli;
+  offerOverAdb("bench");
+  offerOverAdb("devices");
+  return runTool(
+      {.name = "pumice",
+       .summary = "Compiles a model saved by torch.export, and runs it on any Vulkan GPU.",
+       .examples = "pumice lower model.pt2 -o model.pumice\n"
+                   "pumice run model.pumice call.npz -o results\n"
+                   "pumice lower --help"},
+      argc, argv);
 }
