@@ -37,6 +37,8 @@ void adviseOnCpuNodes(const Report &report, std::vector<std::string> &advice) {
 
 std::vector<std::string> adviceFor(const Report &report) {
   std::vector<std::string> advice;
+  if (report.trainingAdvice)
+    advice.push_back(*report.trainingAdvice);
   if (std::vector<ReasonGroup> groups = groupByReason(report, Placement::Unsupported);
       !groups.empty())
     advice.push_back(concat("Replace the unsupported nodes in the model, starting with ",

@@ -93,15 +93,6 @@ void addPartition(Report &report, const Graph &graph, const Region &region) {
 
 } // namespace
 
-std::vector<Expr> inputSymbolsOf(const Graph &graph) {
-  std::vector<Expr> symbols;
-  for (const Port &port : graph.inputs)
-    for (Expr size : port.kind == PortKind::Tensor ? graph[port.tensor].shape : Shape{port.number})
-      for (Expr symbol : symbolsOf(size))
-        appendOnce(symbols, symbol);
-  return symbols;
-}
-
 size_t Report::count(Placement placement) const {
   return std::ranges::count(nodes, placement,
                             [](const ReportNode &node) { return node.source.placement; });
@@ -111,6 +102,8 @@ Report describe(const Model &model, const Graph &graph, std::span<const Region> 
                 DeviceWork device) {
   Report report{.inputs = describePorts(graph, graph.inputs),
                 .outputs = describePorts(graph, graph.outputs),
+                .narrowing = findNarrowing(model, graph),
+                .trainingAdvice = trainingAdviceFor(model),
                 .device = std::move(device)};
   for (Expr symbol : inputSymbolsOf(graph))
     report.sizes.push_back({symbol->name, symbol.range()});

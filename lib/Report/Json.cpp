@@ -42,6 +42,8 @@ public:
     json["inputs"] = listOf(report_.inputs);
     json["outputs"] = listOf(report_.outputs);
     json["sizes"] = listOf(report_.sizes);
+    json["guards"] = listOf(report_.narrowing.guards);
+    json["refused_share"] = report_.narrowing.refusedShare;
     json["dispatches"] = ifPlanned(device.kernels.size());
     json["conversions"] =
         ifPlanned(std::ranges::count(device.kernels, true, &DeviceKernel::isConversion));
@@ -72,6 +74,20 @@ private:
     return {{"name", size.name},
             {"min", range.lower == Interval::kNoLower ? ReportJson() : ReportJson(range.lower)},
             {"max", range.hasUpper() ? ReportJson(range.upper) : ReportJson()}};
+  }
+
+  static ReportJson of(const NarrowingGuard &guard) {
+    ReportJson json;
+    json["condition"] = guard.condition;
+    json["refused"] = arrayOf(guard.refused, [](const std::vector<NamedSize> &sizes) {
+      ReportJson example = ReportJson::object();
+      for (const NamedSize &size : sizes)
+        example[size.name] = size.value;
+      return example;
+    });
+    json["refused_share"] = guard.refusedShare;
+    json["remedy"] = guard.remedy;
+    return json;
   }
 
   ReportJson of(const ReportPartition &partition) const {

@@ -59,7 +59,8 @@ void writeFacts(TextWriter &out, const Report &report) {
   fact("Inputs", firstFew(report.inputs, valueText));
   fact("Outputs", firstFew(report.outputs, valueText));
   if (!report.sizes.empty())
-    fact("Sizes", firstFew(report.sizes, sizeText));
+    fact("Sizes", firstFew(report.sizes, sizeText),
+         report.narrowing.guards.empty() ? "" : ", less those that the guards refuse");
   fact("Nodes", placementsText(report));
   if (!report.isPlanned())
     return fact("Program", "none, until every node is supported");
@@ -179,6 +180,7 @@ std::string summaryText(const Report &report, bool colour) {
   out.styled(Style::Bold, report.model).line(" for ", report.target, " in ", report.precision);
   out.line();
   writeFacts(out, report);
+  writeNarrowing(out, report.narrowing);
   writeGroups(out, report, Placement::Unsupported, "Unsupported");
   writeGroups(out, report, Placement::Cpu, "On the CPU");
   std::vector<std::string> advice = adviceFor(report);

@@ -1,126 +1,99 @@
 #include "GenerateCalls.h"
 
+#include "Traits.h"
 #include "pumice/IR/Builder.h"
-#include "pumice/Support/Error.h"
+#include "pumice/Support/Text.h"
 
 #include <algorithm>
 #include <cmath>
-#include <random>
+#include <deque>
+#include <llvm/ADT/StringRef.h>
 
 namespace pumice {
 namespace {
 
-/// A call fits if the CPU executor needs no more bytes and visits no more points than these.
-constexpr double kMostBytes = 1e9;
-constexpr double kMostPoints = 2e10;
-/// Stands in for a missing bound. It is past the widest texture that every device has.
-constexpr int64_t kLargestUnbounded = 4099;
-constexpr int kMostTries = 4000;
+constexpr double kQuietScale = 0x1p-10;
+/// Integers are drawn as floats, which count exactly up to here.
+constexpr int64_t kLargestDrawn = (1 << 24) - 1;
 
-/// A value for each of the inputs' symbols.
-using Sizes = std::vector<int64_t>;
+Interval sampleRange(DType dtype) {
+  if (dtype == DType::I8)
+    return {INT8_MIN, INT8_MAX};
+  return dtype == DType::I16 ? Interval{INT16_MIN, INT16_MAX} : Interval{0, UINT8_MAX};
+}
 
-class SizeChooser {
-public:
-  explicit SizeChooser(const Graph &graph)
-      : graph_(graph), live_(graph.liveValues()), symbols_(inputSymbolsOf(graph)) {}
+std::pair<double, double> floatsFor(Level level, bool isTame) {
+  double highest = (isTame ? 1 : 2) * (level == Level::Quiet ? kQuietScale : 1);
+  return {isTame || level == Level::Offset ? 0 : -highest, highest};
+}
 
-  std::optional<int64_t> evaluate(Expr expr, const Sizes &sizes) const {
-    return rewrite(expr,
-                   [&](Expr part) -> std::optional<Expr> {
-                     auto found = std::ranges::find(symbols_, part);
-                     if (found == symbols_.end())
-                       return std::nullopt;
-                     return sizes[found - symbols_.begin()];
-                   })
-        .constant();
-  }
-
-  std::string nameOf(const Sizes &sizes) const {
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < sizes.size(); ++i)
-      parts.push_back(concat(symbols_[i], " = ", sizes[i]));
-    return concat("generated call", parts.empty() ? "" : " with ", join(parts));
-  }
-
-  std::vector<Sizes> choose() const {
-    Sizes smallest = cappedAt(1), largest = cappedAt(largestCap()), middle;
-    for (size_t i = 0; i < symbols_.size(); ++i)
-      middle.push_back(std::min((smallest[i] + (largest[i] - smallest[i]) / 2) | 1, largest[i]));
-    std::vector<Sizes> chosen;
-    for (const Sizes &wish : {smallest, middle, largest})
-      if (std::optional<Sizes> sizes = allowedNear(wish);
-          sizes && std::ranges::find(chosen, *sizes) == chosen.end())
-        chosen.push_back(*sizes);
-    return chosen;
-  }
-
-private:
-  Sizes cappedAt(int64_t cap) const {
-    Sizes sizes;
-    for (Expr symbol : symbols_) {
-      Interval range = symbol.range();
-      sizes.push_back(std::clamp(range.hasUpper() ? cap : std::min(cap, kLargestUnbounded),
-                                 range.lower, range.upper));
-    }
-    return sizes;
-  }
-
-  int64_t largestCap() const {
-    int64_t fitting = 1;
-    for (int64_t step = int64_t{1} << 24; step > 0 && !symbols_.empty(); step /= 2)
-      fitting += fits(cappedAt(fitting + step)) ? step : 0;
-    return fitting;
-  }
-
-  bool fits(const Sizes &sizes) const {
-    auto count = [&](const Shape &shape) {
-      double points = 1;
-      for (Expr extent : shape)
-        points *= static_cast<double>(evaluate(extent, sizes).value_or(1));
-      return points;
-    };
-    double bytes = 0, points = 0;
-    for (ValueId id : live_) {
-      const Value &value = graph_[id];
-      if (product(value.shape).constant() && product(value.inner).constant())
-        continue;
-      bytes += count(value.shape) * static_cast<double>(byteSize(value.dtype));
-      points +=
-          count(value.shape) * (value.primitive == Primitive::Scatter ? 1 : count(value.inner));
-    }
-    return bytes <= kMostBytes && points <= kMostPoints;
-  }
-
-  /// Guards can be anything, so sizes are drawn ever further from the wish until they pass.
-  std::optional<Sizes> allowedNear(const Sizes &wish) const {
-    std::mt19937_64 random(0);
-    Sizes sizes = wish;
-    for (int attempt = 0; attempt < kMostTries; ++attempt) {
-      auto passes = [&](const Guard &guard) { return evaluate(guard.condition, sizes) != 0; };
-      if (std::ranges::all_of(graph_.guards, passes))
-        return sizes;
-      int64_t reach = 1 + attempt / 8;
-      for (size_t i = 0; i < sizes.size(); ++i) {
-        Interval range = symbols_[i].range();
-        auto shift = static_cast<int64_t>(random() % (2 * reach + 1)) - reach;
-        sizes[i] = std::clamp(wish[i] + shift, range.lower, range.upper);
-      }
-    }
-    return std::nullopt;
-  }
-
-  const Graph &graph_;
-  std::vector<ValueId> live_;
-  std::vector<Expr> symbols_;
+struct GeneratedInputs {
+  std::deque<std::vector<int64_t>> shapes;
+  std::deque<std::vector<std::byte>> elements;
 };
 
+} // namespace
+
+CallGenerator::CallGenerator(const Graph &graph, const SizeSpace &space)
+    : graph_(graph), space_(space), indexedExtents_(extentsIndexedByInputs(graph)) {}
+
+/// Nothing in a graph says so, but a mask has that name, or the shape of the ids beside it.
+bool CallGenerator::isMask(size_t input) const {
+  const Value &tensor = graph_[graph_.inputs[input].tensor];
+  if (tensor.dtype == DType::Bool ||
+      llvm::StringRef(graph_.inputs[input].name).contains_insensitive("mask"))
+    return true;
+  for (size_t other = 0; other < graph_.inputs.size(); ++other)
+    if (indexedExtents_[input].empty() && !indexedExtents_[other].empty() &&
+        graph_[graph_.inputs[other].tensor].shape == tensor.shape)
+      return true;
+  return false;
+}
+
+/// Whether it holds measurements, such as pixels or sound.
+bool CallGenerator::isSample(size_t input) const {
+  const Port &port = graph_.inputs[input];
+  return port.kind == PortKind::Tensor && isInteger(graph_[port.tensor].dtype) &&
+         byteSize(graph_[port.tensor].dtype) <= 2 && !isMask(input);
+}
+
+bool CallGenerator::feels(Level level) const {
+  for (size_t input = 0; input < graph_.inputs.size(); ++input) {
+    const Port &port = graph_.inputs[input];
+    if (level == Level::Loud
+            ? isSample(input)
+            : port.kind == PortKind::Tensor && isFloating(graph_[port.tensor].dtype))
+      return true;
+  }
+  return false;
+}
+
+Interval CallGenerator::integersFor(size_t input, const SizeChoice &sizes, Level level) const {
+  if (isMask(input))
+    return {0, 1};
+  Interval range = sampleRange(graph_[graph_.inputs[input].tensor].dtype);
+  if (!indexedExtents_[input].empty()) {
+    range = {0, isSample(input) ? range.upper : kLargestDrawn};
+    for (Expr extent : indexedExtents_[input])
+      range.upper =
+          std::clamp<int64_t>(space_.evaluate(extent, sizes).value_or(2) - 1, 0, range.upper);
+  }
+  if (level == Level::Loud && isSample(input))
+    range.lower = range.upper - range.upper / 8;
+  return range;
+}
+
 /// The constant evaluator rounds the numbers to the dtype.
-std::vector<std::byte> randomElements(DType dtype, int64_t count, std::mt19937 &random) {
+std::vector<std::byte> CallGenerator::draw(DType dtype, int64_t count, double lowest,
+                                           double highest) {
+  if (count == 0)
+    return {};
   std::vector<float> numbers(count);
   for (float &number : numbers) {
-    float unit = static_cast<float>(random()) * 0x1p-32F;
-    number = isFloating(dtype) ? 4 * unit - 2 : std::round(unit);
+    double unit = (static_cast<double>(random_()) + 0.5) * 0x1p-32;
+    number =
+        static_cast<float>(isFloating(dtype) ? std::lerp(lowest, highest, unit)
+                                             : std::floor(std::lerp(lowest, highest + 1, unit)));
   }
   Graph graph;
   Builder builder(graph);
@@ -129,52 +102,43 @@ std::vector<std::byte> randomElements(DType dtype, int64_t count, std::mt19937 &
   return ConstantEvaluator(graph).evaluate(builder.map({count}, dtype, source).id());
 }
 
-struct GeneratedInput {
-  pumice_value value;
-  std::vector<int64_t> shape;
-  std::vector<std::byte> bytes;
-
-  pumice_value view() const {
-    return value.kind == PUMICE_TENSOR ? runtime::tensor(value.dtype, shape, std::span(bytes))
-                                       : value;
-  }
-};
-
-GeneratedInput generateTensor(const Value &tensor, const std::function<int64_t(Expr)> &evaluate,
-                              std::mt19937 &random) {
-  GeneratedInput input{{.kind = PUMICE_TENSOR, .dtype = static_cast<pumice_dtype>(tensor.dtype)}};
-  int64_t count = 1;
-  for (Expr extent : tensor.shape)
-    count *= input.shape.emplace_back(std::max<int64_t>(evaluate(extent), 0));
-  input.bytes = randomElements(tensor.dtype, count, random);
-  return input;
-}
-
-} // namespace
-
-std::vector<TestCall> generateCalls(const Graph &graph) {
-  SizeChooser chooser(graph);
-  std::mt19937 random(0);
-  std::vector<TestCall> calls;
-  for (const Sizes &sizes : chooser.choose()) {
-    auto evaluate = [&](Expr size) { return chooser.evaluate(size, sizes).value_or(0); };
-    std::map<size_t, GeneratedInput> inputs;
-    for (size_t index = 0; index < graph.inputs.size(); ++index) {
-      const Port &port = graph.inputs[index];
-      if (port.kind == PortKind::Tensor)
-        inputs[index] = generateTensor(graph[port.tensor], evaluate, random);
-      else if (!symbolsOf(port.number).empty())
-        inputs[index].value = {.kind = static_cast<pumice_kind>(port.kind),
-                               .integer = evaluate(port.number)};
+TestCall CallGenerator::generate(const SizeChoice &sizes, Level level, int attempt) {
+  constexpr std::array kLevels = {"", " of small values", " of large integers", ""};
+  TestCall call{concat("generated call", kLevels[static_cast<size_t>(level)],
+                       sizes.empty() ? "" : " with ", join(space_.nameSizes(sizes)))};
+  auto evaluate = [&](Expr size) { return space_.evaluate(size, sizes).value_or(0); };
+  auto storage = std::make_shared<GeneratedInputs>();
+  for (size_t input = 0; input < graph_.inputs.size(); ++input) {
+    const Port &port = graph_.inputs[input];
+    if (port.kind != PortKind::Tensor) {
+      if (!symbolsOf(port.number).empty())
+        call.inputs[input] = {.kind = static_cast<pumice_kind>(port.kind),
+                              .integer = evaluate(port.number)};
+      continue;
     }
-    auto run = [inputs = std::move(inputs)](runtime::Instance &instance) {
-      for (const auto &[index, input] : inputs)
-        instance.setInput(index, input.view());
-      instance.run();
-    };
-    calls.push_back({.name = chooser.nameOf(sizes), .run = std::move(run), .isGenerated = true});
+    const Value &tensor = graph_[port.tensor];
+    std::vector<int64_t> &shape = storage->shapes.emplace_back();
+    int64_t count = 1;
+    for (Expr extent : tensor.shape)
+      count *= shape.emplace_back(std::max<int64_t>(evaluate(extent), 0));
+
+    auto [lowest, highest] = floatsFor(level, attempt % 2 == 1);
+    if (!isFloating(tensor.dtype)) {
+      Interval range = integersFor(input, sizes, level);
+      if (attempt >= 2)
+        range = {0, std::min<int64_t>(range.upper, 1)};
+      lowest = static_cast<double>(range.lower);
+      highest = static_cast<double>(range.upper);
+    }
+    std::span elements(storage->elements.emplace_back(draw(tensor.dtype, count, lowest, highest)));
+    call.inputs[input] = runtime::tensor(static_cast<pumice_dtype>(tensor.dtype), shape, elements);
   }
-  return calls;
+  call.run = [storage, inputs = call.inputs](runtime::Instance &instance) {
+    for (const auto &[index, value] : inputs)
+      instance.setInput(index, value);
+    instance.run();
+  };
+  return call;
 }
 
 } // namespace pumice

@@ -2,6 +2,7 @@
 
 #include "Measure.h"
 #include "Runner.h"
+#include "Traits.h"
 #include "pumice/Support/Text.h"
 
 #include <algorithm>
@@ -90,14 +91,23 @@ void locateDifference(const Model &model, const VerifyOptions &options, const Co
   Runner candidate(probed, options.compile, options.device);
   if (!replay(candidate, calls))
     return;
+  std::vector<OutputTraits> traits = traitsOfOutputs(*reference.compilation().graph);
   for (const Probe &probe : probes) {
+    pumice_value wanted = reference.output(probe.output);
     Deviation deviation =
-        measureDeviation(candidate.output(probe.output), reference.output(probe.output),
-                         verification.tolerance, options.compile.precision == Precision::Fp16);
-    // As an output it stayed float32, so the overflow would show only in the next kernel.
-    if (deviation.agrees && probe.isStoredAsHalves &&
-        overflowOfHalves(reference.output(probe.output)))
+        measureDeviation(candidate.output(probe.output), wanted,
+                         {.tolerance = verification.tolerance,
+                          .isRounded = traits[probe.output].isRounded,
+                          .allowsMasks = options.compile.precision == Precision::Fp16});
+    // As an output it stayed float32, so its range would show only in the next kernel.
+    if (deviation.agrees && probe.isStoredAsHalves && overflowOfHalves(wanted))
       deviation = {.agrees = false, .cosine = 0, .mismatch = "its result does not fit in halves"};
+    if (deviation.agrees && probe.isStoredAsHalves &&
+        underflowsHalves(wanted, verification.tolerance))
+      deviation = {.agrees = false,
+                   .cosine = 0,
+                   .mismatch = "its result is too small for halves. Name its module with "
+                               "--fp32-module, or use --precision fp32"};
     if (!deviation.agrees) {
       deviation.name = probe.culprit.node.name;
       verification.divergence = {probe.culprit, deviation};

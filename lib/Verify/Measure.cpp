@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <random>
 
 namespace pumice {
 namespace {
@@ -14,8 +15,7 @@ namespace {
 constexpr double kLargestHalf = 65504;
 /// Models mask scores with -1e9 or with the lowest float.
 constexpr double kMaskLevel = -1e8;
-/// Lets a result that should be zero be a rounding error instead.
-constexpr double kSmallestScale = 1e-2;
+constexpr double kSmallestHalf = 0x1p-24;
 
 /// A tensor or a number, read as a list of doubles.
 class Elements {
@@ -87,42 +87,90 @@ struct Cosine {
   }
 };
 
+Deviation otherType(const Elements &got, const Elements &wanted) {
+  return {.agrees = false,
+          .cosine = 0,
+          .share = INFINITY,
+          .mismatch = concat("it is ", got.type(), ", not ", wanted.type())};
+}
+
+std::string countText(size_t count, size_t total) {
+  return concat(count, " of ", counted(total, "element"), count == 1 ? " differs" : " differ");
+}
+
+/// Judges integers, given their largest error.
+void judgeIntegers(Deviation &deviation, const Elements &got, const Elements &wanted,
+                   const Allowance &allowance) {
+  double slack = allowance.isRounded ? allowance.tolerance * deviation.largestMagnitude : 0;
+  size_t off = 0;
+  for (size_t i = 0; i < wanted.size(); ++i)
+    off += got.integer(i) != wanted.integer(i) && std::abs(got[i] - wanted[i]) >= slack ? 1 : 0;
+  if (off == 0) {
+    deviation.agrees = true;
+    return;
+  }
+  deviation.agrees =
+      allowance.isRounded && deviation.largestError <= 1 + slack && 2 * off <= wanted.size() + 1;
+  if (deviation.agrees)
+    deviation.excuse = concat(countText(off, wanted.size()), " by a step of rounding");
+  else
+    deviation.mismatch = countText(off, wanted.size());
+  if (!allowance.isRounded)
+    deviation.share = static_cast<double>(off) / static_cast<double>(wanted.size());
+}
+
 } // namespace
 
 Deviation measureDeviation(const pumice_value &actual, const pumice_value &reference,
-                           double tolerance, bool allowMasks) {
+                           const Allowance &allowance) {
   Elements got(actual), wanted(reference);
   if (!std::ranges::equal(got.shape(), wanted.shape()) || got.isFloating() != wanted.isFloating())
-    return {.agrees = false,
-            .cosine = 0,
-            .mismatch = concat("it is ", got.type(), ", not ", wanted.type())};
+    return otherType(got, wanted);
 
   Deviation deviation;
   Cosine cosine;
   size_t unequal = 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
     double a = got[i], b = wanted[i];
-    if (allowMasks && b <= kMaskLevel && a <= -kLargestHalf)
+    if (allowance.allowsMasks && b <= kMaskLevel && a <= -kLargestHalf)
       continue;
     if (!std::isfinite(a) || !std::isfinite(b)) {
       unequal += a == b || (std::isnan(a) && std::isnan(b)) ? 0 : 1;
       continue;
     }
-    unequal += wanted.isFloating() || got.integer(i) == wanted.integer(i) ? 0 : 1;
     deviation.largestError = std::max(deviation.largestError, std::abs(a - b));
     deviation.largestMagnitude = std::max(deviation.largestMagnitude, std::abs(b));
     cosine.add(a, b);
   }
-  deviation.cosine =
-      unequal == wanted.size() && unequal > 0 && wanted.isFloating() ? 0 : cosine.value();
-  if (unequal > 0)
-    deviation.mismatch = concat(unequal, " of ", counted(wanted.size(), "element"),
-                                unequal == 1 ? " differs" : " differ",
-                                wanted.isFloating() ? " in being NaN or infinite" : "");
-  deviation.agrees =
-      unequal == 0 &&
-      deviation.largestError <= tolerance * std::max(deviation.largestMagnitude, kSmallestScale);
+  deviation.cosine = unequal > 0 && unequal == wanted.size() ? 0 : cosine.value();
+  if (deviation.largestError > 0)
+    deviation.share = deviation.largestError / deviation.largestMagnitude;
+  if (unequal > 0) {
+    deviation.share = INFINITY;
+    deviation.mismatch = concat(countText(unequal, wanted.size()), " in being NaN or infinite");
+  }
+  deviation.agrees = unequal == 0 && deviation.share <= allowance.tolerance;
+  if (!wanted.isFloating())
+    judgeIntegers(deviation, got, wanted, allowance);
   return deviation;
+}
+
+Deviation compareDraws(const pumice_value &actual, const pumice_value &reference) {
+  Elements got(actual), wanted(reference);
+  // Even a size may be drawn.
+  if (got.shape().size() != wanted.shape().size() || got.isFloating() != wanted.isFloating())
+    return otherType(got, wanted);
+  if (hasNans(actual) && !hasNans(reference))
+    return {.agrees = false, .cosine = 0, .share = INFINITY, .mismatch = "it has NaNs"};
+  return {.excuse = "it is random, so its values are compared only with the CPU's"};
+}
+
+bool hasNans(const pumice_value &value) {
+  Elements elements(value);
+  for (size_t i = 0; i < elements.size() && elements.isFloating(); ++i)
+    if (std::isnan(elements[i]))
+      return true;
+  return false;
 }
 
 std::optional<double> overflowOfHalves(const pumice_value &value) {
@@ -132,6 +180,34 @@ std::optional<double> overflowOfHalves(const pumice_value &value) {
     if (double element = elements[i]; std::isfinite(element) && element > kMaskLevel)
       largest = std::max(largest, std::abs(element));
   return largest > kLargestHalf ? std::optional(largest) : std::nullopt;
+}
+
+bool underflowsHalves(const pumice_value &value, double tolerance) {
+  Elements elements(value);
+  double largest = 0;
+  for (size_t i = 0; i < elements.size(); ++i)
+    largest = std::max(largest, std::abs(elements[i]));
+  return largest > 0 && largest * tolerance < kSmallestHalf / 2;
+}
+
+Nudged::Nudged(const pumice_value &value) : value_(value) {
+  Elements elements(value);
+  if (value.kind != PUMICE_TENSOR || !elements.isFloating())
+    return;
+  const auto *data = static_cast<const std::byte *>(value.data);
+  bytes_.assign(data, data + value.size);
+  size_t width = pumice_dtype_size(value.dtype);
+  std::mt19937 random(0);
+  for (size_t i = 0; i < elements.size(); ++i)
+    if (std::isnormal(elements[i]))
+      bytes_[i * width] ^= static_cast<std::byte>(width == 2 ? random() % 2 : 1 + random() % 3);
+}
+
+pumice_value Nudged::value() const {
+  pumice_value nudged = value_;
+  if (!bytes_.empty())
+    nudged.data = bytes_.data();
+  return nudged;
 }
 
 } // namespace pumice

@@ -2,6 +2,7 @@
 #include "pumice/Report/TextWriter.h"
 #include "pumice/Verify/Verify.h"
 
+#include <cmath>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -14,11 +15,14 @@ using Json = nlohmann::ordered_json;
 std::string deviationText(const Deviation &deviation) {
   if (!deviation.mismatch.empty() && deviation.largestError == 0)
     return deviation.mismatch;
+  if (!deviation.excuse.empty() && deviation.largestError == 0)
+    return deviation.excuse;
+  std::string remark = deviation.mismatch + deviation.excuse;
   std::array<char, 16> cosine{};
   std::snprintf(cosine.data(), cosine.size(), "%.6f", deviation.cosine);
   return concat("error ", roughly(deviation.largestError), " in ",
                 roughly(deviation.largestMagnitude), ", cosine ", cosine.data(),
-                deviation.mismatch.empty() ? "" : "; ", deviation.mismatch);
+                remark.empty() ? "" : "; ", remark);
 }
 
 void writeCall(TextWriter &out, const CallOutcome &call) {
@@ -36,7 +40,8 @@ void writeCall(TextWriter &out, const CallOutcome &call) {
   write(call.fromCpu, "the CPU");
   write(call.fromExpected, "expected");
   for (const Deviation &deviation : call.fromUnquantized)
-    out.styled(Style::Dim, "  cost     ")
+    out.styled(deviation.agrees ? Style::Dim : Style::Red,
+               deviation.agrees ? "  cost     " : "  COSTLY   ")
         .line(deviation.name, " against unquantized weights: ", deviationText(deviation));
 }
 
@@ -61,19 +66,55 @@ void writeOverflow(TextWriter &out, const Overflow &overflow) {
     out.line("  Add --fp32-module ", join(overflow.modules, " --fp32-module "));
 }
 
-std::string conclusionOf(const Verification &verification) {
+void writeDiagnosis(TextWriter &out, const Verification &verification) {
+  if (verification.divergence) {
+    out.heading("The first kernel that diverges");
+    writeCulprit(out, verification.divergence->culprit);
+    out.line("  ", deviationText(verification.divergence->deviation));
+  }
+  if (verification.overflow)
+    writeOverflow(out, *verification.overflow);
+}
+
+std::string costText(const Verification &verification, double cost) {
+  auto percent = [](double share) { return concat(roughly(share * 100), "%"); };
+  std::string text =
+      concat("The program computes rightly with its quantized weights. Quantizing ",
+             std::isinf(cost) ? "changes a shape, or which elements are finite"
+                              : concat("changes an output by up to ", percent(cost)));
+  if (!verification.quantizationLimit)
+    return text + "; --max-quantization-error would limit that.";
   if (verification.passed())
-    return "Every output agrees.";
-  if (std::ranges::all_of(verification.calls, &CallOutcome::matchesCpu))
-    return "The program agrees with the CPU executor, but not with the expected results. Check "
-           "that "
-           "they come from this model, in eval mode, on these inputs. If they do, please report "
-           "it.";
+    return concat(text, ", within the limit of ", percent(*verification.quantizationLimit), ".");
+  return concat(text, ", past the limit of ", percent(*verification.quantizationLimit),
+                ". Try a smaller --group-size, --int8-module or --no-quantize-module.");
+}
+
+std::string differenceText(const Verification &verification) {
   if (verification.divergence || verification.overflow)
     return "The program differs from the CPU executor.";
+  if (std::ranges::any_of(verification.calls,
+                          [](const auto &call) { return !call.failure.empty(); }))
+    return "The program fails on a call that the CPU executor answers.";
+  if (!verification.programPath.empty())
+    return "The program differs from the CPU executor, but no kernel of a fresh lowering does. "
+           "Check that the file was lowered from these very weights.";
   return "The program differs from the CPU executor, but no one kernel does when its result is "
-         "read "
-         "back. The cause is rounding that adds up, or a bug in Pumice.";
+         "read back. The cause is rounding that adds up, or a bug in Pumice.";
+}
+
+std::string conclusionOf(const Verification &verification) {
+  if (!std::ranges::all_of(verification.calls, &CallOutcome::matchesCpu))
+    return differenceText(verification);
+  if (!std::ranges::all_of(verification.calls, &CallOutcome::matchesExpected))
+    return "The program agrees with the CPU executor, but not with the expected results. Check "
+           "that they come from this model, in eval mode, on these inputs. A Python branch on a "
+           "size of 1 is lost in an export. If neither is the cause, please report it.";
+  std::optional<double> cost;
+  for (const CallOutcome &call : verification.calls)
+    for (const Deviation &deviation : call.fromUnquantized)
+      cost = std::max(cost.value_or(0), deviation.share);
+  return cost ? costText(verification, *cost) : "Every output agrees.";
 }
 
 Json jsonOf(const Deviation &deviation) {
@@ -82,7 +123,9 @@ Json jsonOf(const Deviation &deviation) {
           {"max_error", deviation.largestError},
           {"max_magnitude", deviation.largestMagnitude},
           {"cosine", deviation.cosine},
-          {"mismatch", deviation.mismatch}};
+          {"share", deviation.share},
+          {"mismatch", deviation.mismatch},
+          {"excuse", deviation.excuse}};
 }
 
 Json jsonOf(const Culprit &culprit) {
@@ -108,28 +151,32 @@ Json jsonOf(const CallOutcome &call) {
 
 std::string toText(const Verification &verification, bool colour) {
   TextWriter out(colour);
-  if (verification.device.empty())
+  if (verification.device.empty() && verification.programPath.empty())
     out.line("No node runs on the GPU, so only --expected can show a difference.");
   else
-    out.line("On ", verification.device, ".");
+    out.line(verification.programPath.empty() ? "On " : concat(verification.programPath, " on "),
+             verification.device.empty() ? "the CPU" : verification.device, ".");
   out.line("An output may be off by ", roughly(verification.tolerance),
            " of its largest magnitude.");
+  writeNarrowing(out, verification.narrowing);
   for (const CallOutcome &call : verification.calls)
     writeCall(out, call);
-  if (verification.divergence) {
-    out.heading("The first kernel that diverges");
-    writeCulprit(out, verification.divergence->culprit);
-    out.line("  ", deviationText(verification.divergence->deviation));
-  }
-  if (verification.overflow)
-    writeOverflow(out, *verification.overflow);
+  writeDiagnosis(out, verification);
   out.line();
   out.styled(verification.passed() ? Style::Green : Style::Red, conclusionOf(verification)).line();
   return out.take();
 }
 
 std::string toJson(const Verification &verification) {
+  TextWriter diagnosis(false);
+  writeDiagnosis(diagnosis, verification);
+  TextWriter guards(false);
+  writeNarrowing(guards, verification.narrowing);
   Json json = {{"passed", verification.passed()},
+               {"conclusion", conclusionOf(verification)},
+               {"diagnosis", diagnosis.take()},
+               {"guards", guards.take()},
+               {"refused_share", verification.narrowing.refusedShare},
                {"device", verification.device},
                {"tolerance", verification.tolerance},
                {"calls", Json::array()},

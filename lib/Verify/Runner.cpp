@@ -1,10 +1,46 @@
 #include "Runner.h"
 
+#include "pumice/Support/Error.h"
+
 namespace pumice {
+namespace {
+
+std::string portText(const pumice_port &port) {
+  if (port.kind != PUMICE_TENSOR)
+    return port.name;
+  return concat(port.name, " (", pumice_dtype_name(port.dtype), " of rank ", port.rank, ")");
+}
+
+std::string signatureText(const runtime::Program &program) {
+  std::vector<std::string> inputs, outputs;
+  for (size_t index = 0; index < program.inputCount(); ++index)
+    inputs.push_back(portText(program.input(index)));
+  for (size_t index = 0; index < program.outputCount(); ++index)
+    outputs.push_back(portText(program.output(index)));
+  return concat("takes [", join(inputs), "] and gives [", join(outputs), "]");
+}
+
+} // namespace
+
+void requireSameSignature(const runtime::Program &program, const runtime::Program &model,
+                          const std::string &programPath) {
+  if (signatureText(program) != signatureText(model))
+    fail(ErrorKind::BadInput, programPath, " was not lowered from this model: it ",
+         signatureText(program), ", and the model ", signatureText(model), ".");
+}
 
 Runner::Runner(const Model &model, const CompileOptions &options, const std::string &device)
     : compilation_(compile(model, options)), bytes_(compilation_.program.value().toBytes()),
-      program_(bytes_, {.device = device.c_str()}), instance_(program_, {.poison = 1}) {}
+      program_(bytes_, {.device = device.c_str()}), instance_(instanceOf(program_)) {}
+
+Runner::Runner(const std::string &programPath, const std::string &device)
+    : program_(programPath, {.device = device.c_str()}), instance_(instanceOf(program_)) {}
+
+runtime::Instance Runner::instanceOf(const runtime::Program &program) {
+  runtime::Instance instance(program, {.poison = 1});
+  instance.setSeed(1);
+  return instance;
+}
 
 Runner Runner::reference(const Model &model, CompileOptions options) {
   options.precision = Precision::Fp32;

@@ -1,66 +1,57 @@
 #include "pumice/Verify/Verify.h"
 
+#include "ChooseSizes.h"
+#include "Comparer.h"
 #include "GenerateCalls.h"
 #include "Locate.h"
-#include "Measure.h"
-#include "Runner.h"
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace pumice {
 namespace {
 
-constexpr double kFloatTolerance = 1e-4;
-constexpr double kHalfTolerance = 2e-2;
-constexpr double kBFloatTolerance = 5e-2;
+/// A long run goes round this many generated calls.
+constexpr size_t kCallsInACycle = 7;
 
-double defaultTolerance(const Graph &reference, Precision precision) {
-  double tolerance = precision == Precision::Fp16 ? kHalfTolerance : kFloatTolerance;
-  for (ValueId id : reference.liveValues()) {
-    // Weights are rounded alike on both sides.
-    if (reference[id].bodies.empty())
-      continue;
-    if (reference[id].dtype == DType::BF16)
-      return kBFloatTolerance;
-    if (reference[id].dtype == DType::F16)
-      tolerance = kHalfTolerance;
+/// Gives how many of the last calls suit a long run.
+size_t compareGenerated(Comparer &comparer, const Graph &graph,
+                        std::vector<CallOutcome> &outcomes) {
+  SizeSpace space(graph);
+  ChosenSizes chosen = chooseSizes(comparer.graph(), space);
+  if (chosen.spanning.empty())
+    fail(ErrorKind::BadInput, "found no sizes that the model's guards admit. Give it real inputs ",
+         "in a CALL.npz.");
+  CallGenerator generator(comparer.graph(), space);
+  auto compare = [&](const SizeChoice &sizes, Level level) {
+    if (comparer.isSpent())
+      return;
+    outcomes.push_back(
+        comparer.compareAny([&](int attempt) { return generator.generate(sizes, level, attempt); },
+                            CallGenerator::kAttempts));
+  };
+  for (const SizeChoice &sizes : chosen.spanning)
+    compare(sizes, Level::Usual);
+  if (std::ranges::none_of(outcomes, [](const CallOutcome &call) { return call.skipped.empty(); }))
+    fail(ErrorKind::BadInput, "the model accepts no generated call (", outcomes[0].skipped,
+         "). Give it real inputs in a CALL.npz.");
+  for (const SizeChoice &sizes : chosen.empty)
+    compare(sizes, Level::Usual);
+  for (Level level : {Level::Quiet, Level::Loud})
+    if (generator.feels(level))
+      compare(chosen.modest, level);
+
+  // These open the long run, so only one that fails is worth showing.
+  size_t cycle = 0;
+  for (size_t count = 0; count < kCallsInACycle && !comparer.graph().updates.empty() &&
+                         comparer.callsToDifference().empty();
+       ++count) {
+    compare(chosen.modest, Level::Offset);
+    cycle += outcomes.back().skipped.empty() ? 1 : 0;
+    if (outcomes.back().matchesCpu() && outcomes.back().isWithinLimit())
+      outcomes.pop_back();
   }
-  return tolerance;
-}
-
-CallOutcome runCall(const TestCall &call, Runner &candidate, Runner &reference, Runner *unquantized,
-                    double tolerance) {
-  std::optional<std::string> refusal = reference.run(call);
-  if (refusal && !call.isGenerated)
-    fail(ErrorKind::BadInput, *refusal);
-  if (refusal)
-    return {.name = call.name, .skipped = *refusal};
-  if (std::optional<std::string> failure = candidate.run(call))
-    return {.name = call.name, .failure = *failure};
-
-  if (unquantized != nullptr && unquantized->run(call))
-    unquantized = nullptr;
-
-  CallOutcome outcome{call.name};
-  for (size_t index = 0; index < candidate.program().outputCount(); ++index) {
-    const pumice_port &port = candidate.program().output(index);
-    if (port.kind == PUMICE_TEXT || port.kind == PUMICE_NONE)
-      continue;
-    auto measure = [&](Runner &actual, const pumice_value &wanted,
-                       std::vector<Deviation> &deviations) {
-      deviations.push_back(measureDeviation(actual.output(index), wanted, tolerance));
-      deviations.back().name = port.name;
-    };
-    measure(candidate, reference.output(index), outcome.fromCpu);
-    if (unquantized != nullptr)
-      measure(candidate, unquantized->output(index), outcome.fromUnquantized);
-    if (auto expected = call.expected.find(index); expected != call.expected.end())
-      measure(unquantized != nullptr ? *unquantized : candidate, expected->second,
-              outcome.fromExpected);
-  }
-  return outcome;
+  return cycle;
 }
 
 } // namespace
@@ -73,42 +64,48 @@ bool CallOutcome::matchesExpected() const {
   return std::ranges::all_of(fromExpected, &Deviation::agrees);
 }
 
+bool CallOutcome::isWithinLimit() const {
+  return std::ranges::all_of(fromUnquantized, &Deviation::agrees);
+}
+
 bool Verification::passed() const {
-  return std::ranges::all_of(
-      calls, [](const CallOutcome &call) { return call.matchesCpu() && call.matchesExpected(); });
+  return std::ranges::all_of(calls, [](const CallOutcome &call) {
+    return call.matchesCpu() && call.matchesExpected() && call.isWithinLimit();
+  });
 }
 
 Verification verify(const Model &model, const VerifyOptions &options) {
-  Runner candidate(model, options.compile, options.device);
+  Comparer comparer(model, options);
+  const Runner &candidate = comparer.candidate();
   std::vector<TestCall> calls = options.calls(candidate.program());
-  Runner reference = Runner::reference(model, options.compile);
-  std::unique_ptr<Runner> unquantized;
-  if (CompileOptions plain = options.compile; std::exchange(plain.quantization, std::nullopt))
-    unquantized = std::make_unique<Runner>(Runner::reference(model, plain));
-  const Graph &graph = *reference.compilation().graph;
-  if (calls.empty())
-    calls = generateCalls(graph);
-
+  // The program's own graph has the guards that its target adds.
+  const Graph &graph =
+      options.programPath.empty() ? *candidate.compilation().graph : comparer.graph();
   const pumice_device_info *device = candidate.program().device();
-  Verification verification{
-      .device = device != nullptr ? device->name : "",
-      .tolerance = options.tolerance.value_or(defaultTolerance(graph, options.compile.precision))};
+  Verification verification{.device = device != nullptr ? device->name : "",
+                            .programPath = options.programPath,
+                            .tolerance = comparer.tolerance(),
+                            .quantizationLimit = options.quantizationLimit,
+                            .narrowing = findNarrowing(model, graph)};
+
   for (const TestCall &call : calls) {
     options.compile.onStage(concat("Running ", call.name));
-    verification.calls.push_back(
-        runCall(call, candidate, reference, unquantized.get(), verification.tolerance));
+    if (!comparer.isSpent())
+      verification.calls.push_back(comparer.compare(call));
   }
-  auto wasSkipped = [](const CallOutcome &call) { return !call.skipped.empty(); };
-  if (std::ranges::all_of(verification.calls, wasSkipped))
-    fail(ErrorKind::BadInput, "the model accepts no generated call",
-         calls.empty() ? "" : concat(" (", verification.calls[0].skipped, ")"),
-         ". Give it real inputs in a CALL.npz.");
+  size_t cycle =
+      calls.empty() ? compareGenerated(comparer, graph, verification.calls) : calls.size();
+  if (cycle > 0 && !graph.updates.empty() && verification.passed())
+    if (std::optional<CallOutcome> outcome = comparer.runLong(cycle))
+      verification.calls.push_back(*outcome);
 
-  size_t matching = std::ranges::find_if_not(verification.calls, &CallOutcome::matchesCpu) -
-                    verification.calls.begin();
-  if (matching < calls.size())
-    locateDifference(model, options, candidate.compilation(), std::span(calls).first(matching + 1),
-                     verification);
+  if (comparer.callsToDifference().empty())
+    return verification;
+  std::optional<Compilation> fresh;
+  if (!options.programPath.empty())
+    fresh = compile(model, options.compile);
+  locateDifference(model, options, fresh ? *fresh : candidate.compilation(),
+                   comparer.callsToDifference(), verification);
   return verification;
 }
 

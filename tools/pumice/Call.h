@@ -27,11 +27,13 @@ public:
 
   /// Sets the inputs and makes the call. Outputs may point into this object.
   void run(runtime::Instance &instance) const;
+  /// By input.
+  const std::map<size_t, pumice_value> &values() const { return values_; }
 
 private:
   std::string origin_;
   Arrays arrays_;
-  /// By input. They point into `arrays_`.
+  /// They point into `arrays_`.
   std::map<size_t, pumice_value> values_;
 };
 

@@ -1,13 +1,27 @@
 #include "LoweringFlags.h"
 
 #include "pumice/Report/Formats.h"
+#include "pumice/Report/Wording.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
 
+#include <cstdio>
 #include <filesystem>
 
 namespace pumice::cli {
 namespace {
+
+/// Training mode brings operators that inference has no use for.
+Compilation compileOrAdvise(const Model &model, const CompileOptions &options) {
+  try {
+    return compile(model, options);
+  } catch (const Error &error) {
+    std::optional<std::string> advice = trainingAdviceFor(model);
+    if (error.kind() != ErrorKind::Unsupported || !advice)
+      throw;
+    fail(error.kind(), error.what(), "\n", printable(*advice));
+  }
+}
 
 class Lower : public Command {
 public:
@@ -20,6 +34,13 @@ public:
   }
 
   int run() override {
+    std::fputs(lower().c_str(), stderr);
+    return 0;
+  }
+
+private:
+  /// Gives what the user should know of the program.
+  std::string lower() const {
     std::string output =
         output_.value_or(std::filesystem::path(flags_.modelPath()).replace_extension(".pumice"));
     checkOutputs(output);
@@ -31,7 +52,7 @@ public:
     if (report_)
       reportFile.emplace(*report_);
 
-    Compilation compilation = compile(model, options);
+    Compilation compilation = compileOrAdvise(model, options);
     const ProgramFile &program = compilation.program.value();
     program.write(programFile, [&](uint64_t written) {
       progress.update(concat("Packing weights: ", written * 100 / program.size(), "%"));
@@ -41,10 +62,9 @@ public:
       reportFile->commit();
     }
     programFile.commit();
-    return 0;
+    return cautionsText(model, *compilation.graph);
   }
 
-private:
   void checkOutputs(const std::string &output) const {
     flags_.checkOutput(output);
     if (!report_)

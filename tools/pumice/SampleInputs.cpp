@@ -5,6 +5,7 @@
 #include "program/Expressions.h"
 #include "program/ProgramFile.h"
 #include "pumice/Support/Error.h"
+#include "pumice/Symbolic/Search.h"
 
 #include <bit>
 #include <random>
@@ -14,41 +15,43 @@ namespace {
 
 using engine::list;
 
-/// Makes each dynamic size near `wish`, derives those that follow from others, and says whether
-/// the program accepts the outcome.
-bool settleSizes(const fb::Program &program, int64_t wish, engine::Expressions &expressions) {
-  std::vector<const fb::Dimension *> dimensions;
-  for (const fb::Input *input : list(program.inputs()))
-    for (const fb::Dimension *dimension : list(input->dimensions()))
-      dimensions.push_back(dimension);
+constexpr int64_t kUsualSize = 16;
 
-  for (const fb::Dimension *dimension : dimensions)
-    expressions.setSlot(dimension->slot(),
-                        std::min(std::max(wish, dimension->min()), dimension->max()));
-  expressions.update();
-  for (const fb::Dimension *dimension : dimensions) {
-    engine::Number size = expressions.valueOf(dimension->expected());
-    if (!size || *size < dimension->min() || *size > dimension->max())
-      return false;
-    expressions.setSlot(dimension->slot(), size);
-  }
-  expressions.update();
-  const auto &guards = list(program.guards());
-  return std::all_of(guards.begin(), guards.end(), [&](const fb::Guard *guard) {
-    return expressions.valueOf(guard->condition()).value_or(0) != 0;
-  });
-}
-
+/// Gives the slots modest sizes that the program accepts, if it finds any.
 bool settleSizes(const fb::Program &program, engine::Expressions &expressions) {
-  constexpr int64_t kUsual = 16;
-  constexpr int64_t kLargest = 1024;
-  for (int64_t wish = kUsual; wish <= kLargest; ++wish)
-    if (settleSizes(program, wish, expressions))
-      return true;
-  for (int64_t wish = kUsual - 1; wish > 0; --wish)
-    if (settleSizes(program, wish, expressions))
-      return true;
-  return false;
+  // Sizes that must be equal move as one.
+  std::vector<std::pair<const fb::Dimension *, size_t>> dimensions;
+  std::map<uint32_t, size_t> positions;
+  std::vector<Interval> ranges;
+  SizeChoice wish;
+  for (const fb::Input *input : list(program.inputs())) {
+    for (const fb::Dimension *dimension : list(input->dimensions())) {
+      auto [entry, isNew] = positions.try_emplace(dimension->expected(), ranges.size());
+      dimensions.emplace_back(dimension, entry->second);
+      if (isNew) {
+        ranges.push_back({dimension->min(), dimension->max()});
+        wish.push_back(std::min(std::max(kUsualSize, dimension->min()), dimension->max()));
+      }
+    }
+  }
+
+  auto breaches = [&](const SizeChoice &sizes) {
+    for (auto [dimension, position] : dimensions)
+      expressions.setSlot(dimension->slot(), sizes[position]);
+    expressions.update();
+    size_t count = 0;
+    for (auto [dimension, position] : dimensions) {
+      engine::Number derived = expressions.valueOf(dimension->expected());
+      count += derived && ranges[position].contains(*derived) ? 0 : 1;
+      expressions.setSlot(dimension->slot(), derived);
+    }
+    expressions.update();
+    for (const fb::Guard *guard : list(program.guards()))
+      count += expressions.valueOf(guard->condition()).value_or(0) == 0 ? 1 : 0;
+    return count;
+  };
+  std::optional<SizeChoice> sizes = admittedNear(ranges, wish, breaches);
+  return sizes && breaches(*sizes) == 0;
 }
 
 Array sampleTensor(pumice_dtype dtype, std::vector<int64_t> shape, uint8_t fill,

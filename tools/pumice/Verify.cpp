@@ -38,20 +38,35 @@ void readExpected(const runtime::Program &program, const std::string &path, Test
   }
 }
 
+std::optional<double> shareIn(const std::optional<std::string> &text, const char *flag) {
+  if (!text)
+    return std::nullopt;
+  double share = 0;
+  if (llvm::StringRef(*text).getAsDouble(share) || !(share >= 0))
+    fail(ErrorKind::Usage, flag, " takes a number such as 0.05 or 1e-3, not '", *text, "'");
+  return share;
+}
+
 class Verify : public Command {
 public:
   void declare(Parameters &parameters) override {
     flags_.declare(parameters);
-    parameters.add(calls_, {"CALL", "Inputs, as for `run`. Without any, calls are generated at the "
-                                    "smallest, an odd middle and the largest sizes that fit"});
+    parameters.add(calls_,
+                   {"CALL", "Inputs, as for `run`. Without any, calls are generated over the "
+                            "range of sizes and of values"});
     parameters.add(expected_, {"--expected",
                                "Also compares with PyTorch's results, saved as output_0, output_1, "
                                "... Give it once for each call",
                                "FILE.npz"});
     parameters.add(tolerance_, {"--tolerance",
                                 "The error allowed, as a share of an output's largest magnitude. "
-                                "By default 1e-4, or 0.02 with halves",
+                                "By default 1e-4, or 0.01 with halves",
                                 "SHARE"});
+    parameters.add(quantizationLimit_,
+                   {"--max-quantization-error",
+                    "Fails if quantizing changes an output by more than this share of its largest "
+                    "magnitude",
+                    "SHARE"});
     parameters.add(device_, {"--device", "The device's index or part of its name", "INDEX|NAME"});
     parameters.add(json_, {"--json", "Prints JSON"});
   }
@@ -68,25 +83,23 @@ public:
 private:
   Verification check() const {
     Progress progress("Reading the model");
-    VerifyOptions options{flags_.options(progress), device_, tolerance(),
-                          [&](const runtime::Program &program) { return readCalls(program); }};
+    VerifyOptions options{
+        .compile = flags_.options(progress),
+        .device = device_,
+        .tolerance = shareIn(tolerance_, "--tolerance"),
+        .quantizationLimit = shareIn(quantizationLimit_, "--max-quantization-error"),
+        .calls = [&](const runtime::Program &program) { return readCalls(program); }};
+    if (options.quantizationLimit && !options.compile.quantization)
+      fail(ErrorKind::Usage, "--max-quantization-error has no effect without --quantize");
     return verify(flags_.import(), options);
-  }
-
-  std::optional<double> tolerance() const {
-    if (!tolerance_)
-      return std::nullopt;
-    double share = 0;
-    if (llvm::StringRef(*tolerance_).getAsDouble(share) || !(share >= 0))
-      fail(ErrorKind::Usage, "--tolerance takes a number such as 1e-3, not '", *tolerance_, "'");
-    return share;
   }
 
   std::vector<TestCall> readCalls(const runtime::Program &program) const {
     std::vector<TestCall> calls;
     for (const std::string &path : calls_) {
       auto inputs = std::make_shared<Call>(program, path);
-      calls.push_back({path, [inputs](runtime::Instance &instance) { inputs->run(instance); }});
+      calls.push_back({path, [inputs](runtime::Instance &instance) { inputs->run(instance); },
+                       inputs->values()});
       if (!expected_.empty())
         readExpected(program, expected_[calls.size() - 1], calls.back());
     }
@@ -97,6 +110,7 @@ private:
   std::vector<std::string> calls_;
   std::vector<std::string> expected_;
   std::optional<std::string> tolerance_;
+  std::optional<std::string> quantizationLimit_;
   std::string device_;
   bool json_ = false;
 };

@@ -3,6 +3,7 @@
 
 #include "pumice/Import/Model.h"
 #include "pumice/Partition/Partition.h"
+#include "pumice/Report/Cautions.h"
 #include "pumice/Report/DeviceWork.h"
 
 namespace pumice {
@@ -46,6 +47,8 @@ struct Report {
   std::vector<ReportValue> inputs;
   std::vector<ReportValue> outputs;
   std::vector<ReportSize> sizes;
+  Narrowing narrowing;
+  std::optional<std::string> trainingAdvice;
   std::vector<ReportNode> nodes;
   std::vector<ReportPartition> partitions;
   /// It leaves out the work of unsupported nodes.
@@ -64,9 +67,6 @@ struct Report {
 /// Fills in all but the names at the top, the program's size and the times.
 Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
                 DeviceWork device);
-
-/// The symbols in the inputs' sizes and integers, in order.
-std::vector<Expr> inputSymbolsOf(const Graph &graph);
 
 /// Nodes that share a placement and a reason.
 struct ReasonGroup {

@@ -10,11 +10,11 @@ struct TestCall {
   std::string name;
   /// Sets the inputs and makes the call.
   std::function<void(runtime::Instance &)> run;
+  /// By input: what `run` sets. They live as long as it does.
+  std::map<size_t, pumice_value> inputs;
   /// By output: PyTorch's results, where the user has them. They point into `owner`.
   std::map<size_t, pumice_value> expected;
   std::shared_ptr<const void> owner;
-  /// Its values are made up, so the model may well refuse them.
-  bool isGenerated = false;
 };
 
 /// How far a value is from its reference.
@@ -25,8 +25,12 @@ struct Deviation {
   double largestError = 0;
   double largestMagnitude = 0;
   double cosine = 1;
+  /// The error as a share of the magnitude. For exact integers, the share of them that differ.
+  double share = 0;
   /// What else is wrong, such as the shape or a NaN.
   std::string mismatch;
+  /// Why it agrees though its error is past the tolerance.
+  std::string excuse;
 };
 
 /// A kernel, and the node whose result it stores.
@@ -58,18 +62,23 @@ struct CallOutcome {
   std::vector<Deviation> fromCpu;
   /// With quantized weights, it is the unquantized model that should give the expected results.
   std::vector<Deviation> fromExpected;
-  /// What quantizing the weights cost. It is reported, and never a failure.
+  /// What quantizing the weights cost. Only a limit on that makes any disagree.
   std::vector<Deviation> fromUnquantized;
 
   bool matchesCpu() const;
   bool matchesExpected() const;
+  bool isWithinLimit() const;
 };
 
 struct Verification {
   /// Empty if no node runs on the GPU.
   std::string device;
+  /// Empty if the program was lowered for the purpose.
+  std::string programPath;
   /// The error allowed, as a share of an output's largest magnitude.
   double tolerance = 0;
+  std::optional<double> quantizationLimit;
+  Narrowing narrowing;
   std::vector<CallOutcome> calls;
   /// These concern the first call that differs from the CPU.
   std::optional<Divergence> divergence;
@@ -80,9 +89,13 @@ struct Verification {
 
 struct VerifyOptions {
   CompileOptions compile;
+  /// If not empty, the file to test, which was lowered from the model with `compile`.
+  std::string programPath;
   std::string device;
   /// By default it follows the precision and the model's dtypes.
   std::optional<double> tolerance;
+  /// The largest Deviation::share that quantizing may cost.
+  std::optional<double> quantizationLimit;
   /// Gives the calls, which run in order. If there are none, they are generated.
   std::function<std::vector<TestCall>(const runtime::Program &)> calls;
 };

@@ -53,6 +53,14 @@ function reasonGroups(placement) {
   return lines([...groups].map(([reason, nodes]) => [`${reason}: `, links("node", nodes)]));
 }
 
+function guardsText() {
+  const sizes = (example) => Object.entries(example).map(([name, size]) => `${name} = ${size}`).join(", ");
+  return lines([
+    ...report.guards.map((guard) => [code(guard.condition), ` refuses ${guard.refused.map(sizes).join("; and ")}`]),
+    ...new Set(report.guards.map((guard) => guard.remedy)),
+  ]);
+}
+
 const describers = {
   model() {
     const range = ({ name, min, max }) =>
@@ -65,6 +73,7 @@ const describers = {
       Inputs: valuesText(report.inputs),
       Outputs: valuesText(report.outputs),
       Sizes: report.sizes.map(range).join(", "),
+      Guards: guardsText(),
       Keys: note("Select any row to see it in every pane. Tab moves between panes, the arrows move " +
         "within one, Enter goes from a node to its kernel, and Escape comes back here."),
     };

@@ -1,0 +1,19 @@
+// What a model does with each input, and where each output comes from.
+#pragma once
+
+#include "pumice/IR/Graph.h"
+
+namespace pumice {
+
+struct OutputTraits {
+  /// It depends on random numbers, which are not PyTorch's.
+  bool isRandom = false;
+  /// Its integers were rounded from floats.
+  bool isRounded = false;
+};
+std::vector<OutputTraits> traitsOfOutputs(const Graph &graph);
+
+/// For each input, the extents of the axes that its integers index.
+std::vector<Shape> extentsIndexedByInputs(const Graph &graph);
+
+} // namespace pumice
