@@ -1,4 +1,5 @@
 // The runtime's C API for Python. Tensors cross as bytes; the package gives them their types.
+#include "program/ProgramFile.h"
 #include "pumice/pumice.hpp"
 
 #include <nanobind/nanobind.h>
@@ -8,12 +9,15 @@
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
+using pumice::runtime::DeviceTensor;
 using pumice::runtime::Instance;
 using pumice::runtime::Program;
 
 namespace {
 
 using Bytes = nb::ndarray<nb::numpy, const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 std::vector<int64_t> shapeOf(const int64_t *sizes, size_t rank) { return {sizes, sizes + rank}; }
 
@@ -52,6 +56,7 @@ nb::dict describe(const pumice_port &port) {
   facts["max_shape"] = shapeOf(port.max_shape, port.rank);
   facts["baked"] = port.baked != nullptr;
   facts["baked_value"] = port.baked ? toPython(*port.baked) : nb::none();
+  facts["key"] = port.key ? nb::str(port.key) : nb::none();
   facts["mutated_input"] = port.mutated_input;
   return facts;
 }
@@ -82,17 +87,79 @@ void setTensor(Instance &instance, size_t index, const std::string &dtype,
   instance.setInput(index, pumice::runtime::tensor(dtypeNamed(dtype), shape, elements));
 }
 
+/// Python runs signal handlers on its main thread alone, so no other need take the lock to ask.
+thread_local bool handlesSignals = false;
+
+/// Runs Python's signal handlers in the middle of a call. One that raises cancels the call.
+int signalHandlerRaised(void * /*userData*/) {
+  if (!handlesSignals)
+    return 0;
+  const nb::gil_scoped_acquire locked;
+  return PyErr_CheckSignals();
+}
+
+template <void (Instance::*Call)()> void interruptibly(Instance &instance, bool isMainThread) {
+  handlesSignals = isMainThread;
+  try {
+    const nb::gil_scoped_release unlocked;
+    (instance.*Call)();
+  } catch (const pumice::runtime::Error &) {
+    if (!PyErr_Occurred())
+      throw;
+  }
+  if (PyErr_Occurred())
+    throw nb::python_error();
+}
+
+nb::list describePlans(const Program &program) {
+  nb::list plans;
+  for (size_t index = 0; index < program.planCount(); ++index) {
+    const pumice_plan &plan = program.plan(index);
+    plans.append(nb::make_tuple(plan.name, plan.reason ? nb::str(plan.reason) : nb::none()));
+  }
+  return plans;
+}
+
+nb::tuple readTensor(const DeviceTensor &tensor) {
+  const pumice_value &value = tensor.value();
+  nb::bytearray bytes(nullptr, value.size);
+  const std::span elements(static_cast<std::byte *>(bytes.data()), value.size);
+  {
+    const nb::gil_scoped_release unlocked;
+    tensor.read(elements);
+  }
+  return nb::make_tuple(pumice_dtype_name(value.dtype), shapeOf(value.shape, value.rank), bytes);
+}
+
+void bindTensor(nb::module_ &module) {
+  nb::class_<DeviceTensor>(module, "Tensor")
+      .def("dtype", [](const DeviceTensor &self) { return pumice_dtype_name(self.value().dtype); })
+      .def("shape",
+           [](const DeviceTensor &self) { return shapeOf(self.value().shape, self.value().rank); })
+      .def("read", readTensor);
+}
+
 void bindProgram(nb::module_ &module) {
+  module.def(
+      "checksum_of",
+      [](int descriptor, uint64_t size) {
+        return pumice::engine::ProgramFile(pumice::engine::FilePart{descriptor, 0, size})
+            .header()
+            .checksum;
+      },
+      Unlocked());
   nb::class_<Program>(module, "Program")
-      .def(
-          "__init__",
-          [](Program *self, const std::string &path, const std::string &device,
-             const std::optional<std::string> &cache) {
-            const nb::gil_scoped_release unlocked;
-            new (self) Program(path, {.device = device.c_str(),
-                                      .pipeline_cache = cache ? cache->c_str() : nullptr});
-          },
-          nb::arg("path"), nb::arg("device"), nb::arg("pipeline_cache").none())
+      .def("__init__",
+           [](Program *self, int descriptor, uint64_t size, const std::string &device,
+              const std::string &cache, const std::string &plan) {
+             const nb::gil_scoped_release unlocked;
+             new (self) Program(
+                 descriptor, 0, size,
+                 {.device = device.c_str(), .pipeline_cache = cache.c_str(), .plan = plan.c_str()});
+           })
+      .def("entry_points", &Program::entryPoints)
+      .def("entry_point", &Program::operator[])
+      .def("plans", describePlans)
       .def("inputs", describePorts<&Program::inputCount, &Program::input>)
       .def("outputs", describePorts<&Program::outputCount, &Program::output>)
       .def("input_structure",
@@ -105,12 +172,26 @@ void bindProgram(nb::module_ &module) {
 }
 
 void bindInstance(nb::module_ &module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Instance>(module, "Instance")
-      .def(nb::init<const Program &>())
+      .def("__init__",
+           [](Instance *self, const Program &program) {
+             new (self) Instance(program, {.should_cancel = signalHandlerRaised});
+           })
+      .def("select", &Instance::select)
+      .def("set_device_tensor", &Instance::setInputTensor)
+      .def("keep_output", &Instance::keepOutput)
       .def("set_tensor", setTensor)
       .def("set_scalar", setScalar, nb::arg("index"), nb::arg("value").none())
-      .def("run", &Instance::run, Unlocked())
+      .def("run", interruptibly<&Instance::run>)
+      .def("start", &Instance::start, Unlocked())
+      .def("wait", interruptibly<&Instance::wait>)
+      .def("is_done", &Instance::isDone)
+      .def("cancel", &Instance::cancel)
+      .def("output_tensor", &Instance::outputTensor)
+      .def("traffic",
+           [](const Instance &self) {
+             return nb::make_tuple(self.traffic().uploaded_bytes, self.traffic().downloaded_bytes);
+           })
       .def("output",
            [](const Instance &self, size_t index) { return toPython(self.output(index)); })
       .def("set_seed", &Instance::setSeed)
@@ -131,6 +212,7 @@ NB_MODULE(_native, module) {
   nb::exception<pumice::runtime::Error>(module, "Error", PyExc_RuntimeError).attr("__module__") =
       "pumice";
   module.attr("version") = pumice_version();
+  bindTensor(module);
   bindProgram(module);
   bindInstance(module);
 }

@@ -4,7 +4,7 @@ find_path(PUMICE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED NO_CMAKE
 find_path(PUMICE_XXHASH_INCLUDE xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(schemas types.fbs cpu.fbs program.fbs)
+set(schemas types.fbs cpu.fbs program.fbs program_v1.fbs)
 list(TRANSFORM schemas REPLACE "(.*)\\.fbs" "${generated}/\\1_generated.h" OUTPUT_VARIABLE headers)
 add_custom_command(
   OUTPUT ${headers}

@@ -3,6 +3,7 @@
 #include "Placement.h"
 #include "pumice/Emit/EmitProgram.h"
 #include "pumice/Transforms/Passes.h"
+#include "pumice/format/container.h"
 
 namespace pumice {
 
@@ -60,8 +61,10 @@ Compilation compile(const Model &model, const CompileOptions &options) {
     result.device.append(describeDeviceWork(*compiled.graph, compiled.plan, compiled.code));
   }
   result.regions = graphs.front().plan.regions;
+  CompiledEntryPoint entryPoint{format::kSoleEntryPoint};
+  entryPoint.plans.push_back({format::kBaselinePlan, options.target, std::move(graphs)});
   if (!hasUnsupportedNodes(graph))
-    result.program = emitProgram(graphs, options.target);
+    result.program = emitProgram(std::span(&entryPoint, 1), {options.target.name});
   return result;
 }
 

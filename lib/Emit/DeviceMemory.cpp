@@ -1,7 +1,9 @@
 #include "DeviceMemory.h"
 
 #include "pumice/IR/Builder.h"
-#include "pumice/Symbolic/Analysis.h"
+#include "pumice/Support/Text.h"
+
+#include <algorithm>
 
 namespace pumice {
 namespace {
@@ -14,27 +16,16 @@ fb::ImageFormat formatOf(DType element) {
   return byteSize(element) == 2 ? fb::ImageFormat::Rgba16Uint : fb::ImageFormat::Rgba8Uint;
 }
 
-fb::Blob contentsOf(ProgramBuilder &builder, const Plan &plan, const Buffer &buffer,
-                    const std::map<ValueId, ValueId> &packed) {
-  // Each packed tensor, and where the zeros after it end.
-  std::vector<std::pair<ValueId, int64_t>> parts;
-  int64_t size = typicalValue(buffer.size);
-  for (size_t position = 0; position < buffer.tensors.size(); ++position)
-    parts.emplace_back(packed.at(buffer.tensors[position]),
-                       position + 1 < buffer.tensors.size()
-                           ? plan.tensors.at(buffer.tensors[position + 1]).offset
-                           : size);
-  return builder.blob(size, [evaluator = builder.evaluator(), parts](const ByteSink &sink) {
-    size_t written = 0;
-    for (auto [tensor, end] : parts) {
-      evaluator->stream(tensor, [&](std::span<const std::byte> bytes) {
-        written += bytes.size();
-        sink(bytes);
-      });
-      sink(std::vector<std::byte>(end - written));
-      written = end;
-    }
-  });
+std::vector<int64_t> stridesOf(const Storage &storage, const Shape &shape) {
+  std::vector<int64_t> strides(shape.size());
+  Shape vectors = vectorShape(storage, shape);
+  int64_t stride = 1;
+  for (size_t position = storage.order.size(); position-- > 0;) {
+    strides[storage.order[position]] = stride;
+    stride *=
+        vectors[position].constant().value() * (position + 1 == storage.order.size() ? kLanes : 1);
+  }
+  return strides;
 }
 
 } // namespace
@@ -62,24 +53,96 @@ std::map<ValueId, ValueId> packWeights(Graph &graph, const Plan &plan) {
   return packed;
 }
 
-void addBuffersAndImages(ProgramBuilder &builder, const Plan &plan,
-                         const std::map<ValueId, ValueId> &packed) {
+DeviceMemory::DeviceMemory(ProgramBuilder &builder, const Graph &graph, const Plan &plan,
+                           const std::map<ValueId, ValueId> &packed)
+    : builder_(builder), graph_(graph), plan_(plan), packed_(packed) {
+  for (const PlannedKernel &planned : plan.kernels) {
+    for (const Operand &first : planned.operands) {
+      const Storage &storage = plan.tensors.at(first.tensor);
+      for (const Operand &last : planned.operands)
+        if (int64_t end = plan.tensors.at(last.tensor).offset;
+            first.binding == last.binding && storage.offset < end)
+          sharedBindings_[storage.resource].emplace(storage.offset, end);
+    }
+  }
   for (const Buffer &buffer : plan.buffers) {
-    std::optional<fb::Blob> data;
     if (packed.contains(buffer.tensors[0]))
-      data = contentsOf(builder, plan, buffer, packed);
-    builder.device().buffers.push_back(
-        fb::CreateBuffer(builder.flat(), static_cast<fb::BufferUsage>(buffer.home),
-                         builder.expression(buffer.size), data ? &*data : nullptr));
+      addStoredBuffer(buffer);
+    else
+      addBuffer(buffer);
   }
-  for (const Image &image : plan.images) {
-    std::optional<fb::Blob> data;
-    if (packed.contains(image.tensors[0]) && plan.tensors.at(image.tensors[0]).bytes != 0)
-      data = builder.constantBlob(packed.at(image.tensors[0]));
-    builder.device().images.push_back(fb::CreateImage(builder.flat(), formatOf(image.element),
-                                                      image.extent[0], image.extent[1],
-                                                      image.extent[2], data ? &*data : nullptr));
+  for (const Image &image : plan.images)
+    addImage(image);
+}
+
+DeviceMemory::Address DeviceMemory::addressOf(ValueId tensor) const {
+  return addresses_.at(plan_.tensors.at(tensor).aliasOf.value_or(tensor));
+}
+
+void DeviceMemory::addBuffer(const Buffer &buffer) {
+  Offsets<fb::Buffer> &buffers = builder_.device().buffers;
+  for (ValueId tensor : buffer.tensors)
+    addresses_[tensor] = {static_cast<uint32_t>(buffers.size())};
+  buffers.push_back(fb::CreateBuffer(builder_.flat(), static_cast<fb::BufferUsage>(buffer.home),
+                                     builder_.expression(buffer.size)));
+}
+
+bool DeviceMemory::isBoundWithPrevious(ValueId tensor) const {
+  const Storage &storage = plan_.tensors.at(tensor);
+  auto spans = sharedBindings_.find(storage.resource);
+  return spans != sharedBindings_.end() && std::ranges::any_of(spans->second, [&](auto span) {
+           return span.first < storage.offset && storage.offset <= span.second;
+         });
+}
+
+void DeviceMemory::addStoredBuffer(const Buffer &buffer) {
+  std::vector<TensorRun> runs;
+  std::vector<int64_t> starts;
+  std::vector<size_t> runOf;
+  for (size_t position = 0; position < buffer.tensors.size(); ++position) {
+    ValueId id = buffer.tensors[position];
+    const Storage &storage = plan_.tensors.at(id);
+    if (!isBoundWithPrevious(id)) {
+      runs.emplace_back();
+      starts.push_back(storage.offset);
+    }
+    runOf.push_back(runs.size() - 1);
+    StoredTensor &tensor = runs.back().tensors.emplace_back(
+        builder_.storedTensor(id, packed_.at(id), stridesOf(storage, graph_[id].shape)));
+    tensor.offset = storage.offset - starts.back();
+    int64_t end = position + 1 < buffer.tensors.size()
+                      ? plan_.tensors.at(buffer.tensors[position + 1]).offset
+                      : buffer.size.constant().value();
+    runs.back().size = end - starts.back();
   }
+
+  StoreTable &stores = builder_.stores();
+  Offsets<fb::Buffer> &buffers = builder_.device().buffers;
+  std::vector<StoreTable::Position> positions = stores.place(fb::StoreKind::Buffer, runs);
+  for (size_t position = 0; position < buffer.tensors.size(); ++position) {
+    auto [store, offset] = positions[runOf[position]];
+    auto [entry, isNew] = bufferOfStore_.try_emplace(store, buffers.size());
+    if (isNew)
+      buffers.push_back(
+          fb::CreateBuffer(builder_.flat(), static_cast<fb::BufferUsage>(buffer.home),
+                           builder_.expression(static_cast<int64_t>(stores.sizeOf(store))),
+                           static_cast<int32_t>(store)));
+    addresses_[buffer.tensors[position]] = {entry->second,
+                                            static_cast<int64_t>(offset) - starts[runOf[position]]};
+  }
+}
+
+void DeviceMemory::addImage(const Image &image) {
+  Offsets<fb::Image> &images = builder_.device().images;
+  for (ValueId tensor : image.tensors)
+    addresses_[tensor] = {static_cast<uint32_t>(images.size())};
+  int32_t store = -1;
+  if (ValueId first = image.tensors[0];
+      packed_.contains(first) && plan_.tensors.at(first).bytes != 0)
+    store = static_cast<int32_t>(builder_.stores().placeImage(
+        builder_.constantBlob(packed_.at(first)), concat(image.element, " ", join(image.extent))));
+  images.push_back(fb::CreateImage(builder_.flat(), formatOf(image.element), image.extent[0],
+                                   image.extent[1], image.extent[2], store));
 }
 
 } // namespace pumice

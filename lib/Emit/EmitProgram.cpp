@@ -1,5 +1,5 @@
 // The plan's steps and kernels as a program.
-#include "pumice/Emit/EmitProgram.h"
+#include "EmitPlan.h"
 
 #include "DeviceMemory.h"
 #include "pumice/IR/Edit.h"
@@ -23,14 +23,12 @@ Expr flopsOf(const Kernel &kernel, const Launch &launch) {
 
 class StepEmitter {
 public:
-  /// Comes before the graph's buffers, images and kernels are added, and numbers them after those
-  /// that are there.
-  StepEmitter(ProgramBuilder &builder, const CompiledGraph &compiled,
+  /// Comes before the graph's kernels are added, and numbers them after those that are there.
+  StepEmitter(ProgramBuilder &builder, const CompiledGraph &compiled, const DeviceMemory &memory,
               const std::vector<SourceNode> &nodes)
       : builder_(builder), flat_(builder.flat()), graph_(*compiled.graph), plan_(compiled.plan),
-        code_(compiled.code), nodes_(nodes), firstBuffer_(builder.device().buffers.size()),
-        firstImage_(builder.device().images.size()), firstKernel_(builder.device().kernels.size()) {
-  }
+        code_(compiled.code), memory_(memory), nodes_(nodes),
+        firstKernel_(builder.device().kernels.size()) {}
 
   void add(const Step &step) {
     if (step.kind == Step::Kind::Host)
@@ -43,9 +41,6 @@ public:
 
 private:
   uint32_t expression(Expr value) { return builder_.expression(value); }
-  uint32_t resource(size_t position, bool isImage) const {
-    return position + (isImage ? firstImage_ : firstBuffer_);
-  }
 
   void addTransfer(ValueId id, bool toDevice) {
     const Storage &storage = plan_.tensors.at(id);
@@ -53,9 +48,8 @@ private:
     int64_t bytes = byteSize(storage.element);
     std::array fields = {builder_.hostTensor(id), expression(storage.offset),
                          expression(row * bytes), expression(roundUp(row, kLanes) * bytes)};
-    builder_.addStep(fb::CreateTransfer(flat_, toDevice, fields[0],
-                                        resource(storage.resource, false), fields[1], fields[2],
-                                        fields[3]));
+    builder_.addStep(fb::CreateTransfer(flat_, toDevice, fields[0], memory_.addressOf(id).resource,
+                                        fields[1], fields[2], fields[3]));
   }
 
   void addSegment(const std::vector<size_t> &kernels) {
@@ -73,7 +67,7 @@ private:
     }
     std::optional<fb::StatusWord> status;
     if (plan_.status)
-      status.emplace(resource(plan_.tensors.at(*plan_.status).resource, false),
+      status.emplace(memory_.addressOf(*plan_.status).resource,
                      plan_.tensors.at(*plan_.status).offset);
     builder_.addStep(
         fb::CreateSegmentDirect(flat_, &dispatches, writesState, status ? &*status : nullptr));
@@ -85,8 +79,10 @@ private:
     std::vector<fb::Binding> bindings;
     bindings.reserve(launch.bindings.size() + 1);
     for (const Binding &binding : launch.bindings) {
-      uint32_t offset = expression(binding.begin);
-      bindings.emplace_back(resource(binding.resource, binding.isImage), offset,
+      auto operand = std::ranges::find(planned.operands, bindings.size(), &Operand::binding);
+      auto [resource, shift] = memory_.addressOf(operand->tensor);
+      uint32_t offset = expression(binding.begin + shift);
+      bindings.emplace_back(resource, offset,
                             expression(binding.end ? *binding.end - binding.begin : -1));
     }
     if (code_.shaders[variant.shader].usesUniforms)
@@ -100,10 +96,10 @@ private:
       Span window = launch.windows[position];
       if (operand.tensor == plan_.status)
         continue;
-      uint32_t offset = expression(storage.offset + window.begin);
-      accesses.emplace_back(resource(storage.resource, storage.texture.has_value()), offset,
-                            expression(window.end - window.begin), storage.texture.has_value(),
-                            operand.writes);
+      auto [resource, shift] = memory_.addressOf(operand.tensor);
+      uint32_t offset = expression(storage.offset + shift + window.begin);
+      accesses.emplace_back(resource, offset, expression(window.end - window.begin),
+                            storage.texture.has_value(), operand.writes);
       bytes += window.end - window.begin;
     }
 
@@ -125,9 +121,8 @@ private:
   const Graph &graph_;
   const Plan &plan_;
   const Code &code_;
+  const DeviceMemory &memory_;
   const std::vector<SourceNode> &nodes_;
-  size_t firstBuffer_;
-  size_t firstImage_;
   size_t firstKernel_;
 };
 
@@ -173,34 +168,34 @@ std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned) {
   return all.sources;
 }
 
-ProgramFile emitProgram(std::span<const CompiledGraph> graphs, const Target &target) {
+EncodedPlan emitPlan(const CompiledPlan &plan, flatbuffers::FlatBufferBuilder &flat,
+                     StoreTable &stores) {
+  std::span<const CompiledGraph> graphs = plan.graphs;
   std::map<const Graph *, std::map<ValueId, ValueId>> packed;
   for (const CompiledGraph &compiled : graphs)
     packed[compiled.graph] = packWeights(*compiled.graph, compiled.plan);
   const Graph &outermost = *graphs.front().graph;
-  ProgramBuilder builder(outermost, target.name);
+  ProgramBuilder builder(outermost, flat, stores);
   for (ValueId id = 0; id < outermost.values.size(); ++id)
     if (outermost[id].primitive == Primitive::State && !outermost[id].onCpu)
       builder.keepOnDevice(id);
   if (std::ranges::any_of(
           graphs, [](const CompiledGraph &compiled) { return !compiled.plan.kernels.empty(); })) {
     addUniformsAndFailures(builder, graphs.back().code);
-    addRequirements(builder, graphs, target);
+    addRequirements(builder, graphs, plan.target);
   }
 
   auto emitGraph = [&](const Graph &graph, ProgramBuilder &into) {
     const CompiledGraph &compiled = *std::ranges::find(graphs, &graph, &CompiledGraph::graph);
-    StepEmitter steps(into, compiled, outermost.nodes);
-    if (!compiled.plan.kernels.empty()) {
-      addKernels(into, compiled.plan, compiled.code);
-      addBuffersAndImages(into, compiled.plan, packed[&graph]);
-    }
+    DeviceMemory memory(into, graph, compiled.plan, packed[&graph]);
+    StepEmitter steps(into, compiled, memory, outermost.nodes);
+    addKernels(into, compiled.plan, compiled.code);
     for (const Step &step : compiled.plan.steps)
       steps.add(step);
   };
   builder.emitBlocksWith(emitGraph);
   emitGraph(outermost, builder);
-  return builder.finish();
+  return builder.finish(plan.name);
 }
 
 } // namespace pumice

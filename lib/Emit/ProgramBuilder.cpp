@@ -1,36 +1,19 @@
 #include "pumice/Emit/ProgramBuilder.h"
 
 #include "pumice/Support/Error.h"
-#include "pumice/format/container.h"
 
 #include <algorithm>
-#include <llvm/Support/MathExtras.h>
 
 namespace pumice {
-namespace {
-
-/// Constants up to this size are computed at once, compared by content and always stored.
-constexpr int64_t kSmallConstantBytes = 16384;
-
-/// The same text for values that are sure to be equal.
-std::string identityOfLarge(const Graph &graph, ValueId id) {
-  const Value &value = graph[id];
-  if (!value.bodies.empty())
-    return concat("value ", reinterpret_cast<uintptr_t>(&graph), " ", id);
-  return concat("weight ", reinterpret_cast<uintptr_t>(value.data.bytes.data()), " ", value.dtype,
-                value.shape, join(value.data.strides));
-}
-
-} // namespace
 
 ProgramBuilder::ProgramBuilder(const Graph &graph, std::shared_ptr<Shared> shared)
     : graph_(graph), constant_(graph.constantValues()),
       evaluator_(std::make_shared<ConstantEvaluator>(graph)), shared_(std::move(shared)),
       pendingGuards_(graph.guards) {}
 
-ProgramBuilder::ProgramBuilder(const Graph &graph, std::string targetName)
-    : ProgramBuilder(graph, std::make_shared<Shared>()) {
-  targetName_ = std::move(targetName);
+ProgramBuilder::ProgramBuilder(const Graph &graph, flatbuffers::FlatBufferBuilder &flat,
+                               StoreTable &stores)
+    : ProgramBuilder(graph, std::make_shared<Shared>(Shared{flat, stores})) {
   addInputs();
   inputGuards_ = takeCheckableGuards();
 }
@@ -39,13 +22,12 @@ uint32_t ProgramBuilder::failure(const std::string &message) {
   return shared_->failures.try_emplace(message, shared_->failures.size()).first->second;
 }
 
-uint32_t ProgramBuilder::addHostTensor(const Value &value, fb::HostRole role,
-                                       const fb::Blob *data) {
+uint32_t ProgramBuilder::addHostTensor(const Value &value, fb::HostRole role, int32_t store) {
   std::vector<uint32_t> shape;
   for (Expr size : value.shape)
     shape.push_back(expression(size));
   shared_->hostTensors.push_back(fb::CreateHostTensorDirect(flat_, value.name.c_str(), role,
-                                                            encoded(value.dtype), &shape, data));
+                                                            encoded(value.dtype), &shape, store));
   return shared_->hostTensors.size() - 1;
 }
 
@@ -56,9 +38,8 @@ uint32_t ProgramBuilder::hostTensor(ValueId id) {
   bool isConstant = id < constant_.size() && constant_[id];
   bool isHostState = value.primitive == Primitive::State && !deviceState_.contains(id);
   if (isHostState || (isConstant && isWorthStoring(id))) {
-    fb::Blob data = constantBlob(id);
     fb::HostRole role = isHostState ? fb::HostRole::State : fb::HostRole::Constant;
-    return hostTensorOf_[id] = addHostTensor(value, role, &data);
+    return hostTensorOf_[id] = addHostTensor(value, role, addHostStore(id));
   }
   bool isInput = value.primitive == Primitive::Input;
   uint32_t tensor = addHostTensor(value, isInput ? fb::HostRole::Input : fb::HostRole::Temporary);
@@ -87,29 +68,29 @@ bool ProgramBuilder::isWorthStoring(ValueId constant) const {
   return size <= budget;
 }
 
-fb::Blob ProgramBuilder::blob(uint64_t size, BlobProducer produce) {
-  uint64_t end =
-      shared_->blobs.empty() ? 0 : shared_->blobs.back().offset + shared_->blobs.back().size;
-  shared_->blobs.push_back({llvm::alignTo(end, format::kDataAlignment), size, std::move(produce)});
-  return {shared_->blobs.back().offset, size};
+StoredTensor ProgramBuilder::storedTensor(ValueId id, ValueId packed,
+                                          std::vector<int64_t> strides) {
+  const Value &value = graph_[id];
+  StoredTensor tensor{.size = static_cast<uint64_t>(constantByteSize(graph_[packed]))};
+  if (value.primitive == Primitive::State) {
+    tensor.state = {value.name, value.dtype, {}, graph_[packed].dtype, std::move(strides)};
+    for (Expr size : value.shape)
+      tensor.state->shape.push_back(size.constant().value());
+  }
+  auto isZero = [](std::byte byte) { return byte == std::byte{}; };
+  if (!tensor.state || !std::ranges::all_of(storedBytes(value), isZero))
+    tensor.data = constantBlob(packed);
+  return tensor;
 }
 
-fb::Blob ProgramBuilder::constantBlob(ValueId id) {
-  int64_t size = constantByteSize(graph_[id]);
-  std::string identity;
-  BlobProducer produce;
-  if (size <= kSmallConstantBytes) {
-    std::vector<std::byte> bytes = evaluator_->evaluate(id);
-    identity = "bytes " + std::string(reinterpret_cast<const char *>(bytes.data()), bytes.size());
-    produce = [bytes = std::move(bytes)](const ByteSink &sink) { sink(bytes); };
-  } else {
-    identity = identityOfLarge(graph_, id);
-    produce = [evaluator = evaluator_, id](const ByteSink &sink) { evaluator->stream(id, sink); };
-  }
-  auto [entry, isNew] = shared_->constantBlobs.try_emplace(std::move(identity));
-  if (isNew)
-    entry->second = blob(size, std::move(produce));
-  return entry->second;
+int32_t ProgramBuilder::addHostStore(ValueId id) {
+  const Shape &shape = graph_[id].shape;
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * shape[axis].constant().value();
+  TensorRun run{{storedTensor(id, id, std::move(strides))}};
+  run.size = run.tensors[0].size;
+  return static_cast<int32_t>(stores().place(fb::StoreKind::Host, std::span(&run, 1))[0].store);
 }
 
 void ProgramBuilder::addKernelStep(ValueId id, uint32_t result) {
@@ -153,12 +134,15 @@ void ProgramBuilder::updateHostState() {
     addStep(copy);
 }
 
-ProgramFile ProgramBuilder::finish() {
+EncodedPlan ProgramBuilder::finish(const std::string &name) {
   if (!pendingGuards_.empty())
     fail(ErrorKind::Internal, "nothing reads the sizes of the guard ", pendingGuards_[0].condition);
   Offsets<fb::Output> outputs;
-  for (const Port &port : graph_.outputs)
+  std::vector<uint32_t> results;
+  for (const Port &port : graph_.outputs) {
     outputs.push_back(encodeOutput(port));
+    results.push_back(resultOf(port));
+  }
   updateHostState();
   steps_.insert(steps_.begin(), prologue_.begin(), prologue_.end());
 
@@ -166,15 +150,12 @@ ProgramFile ProgramBuilder::finish() {
   for (const auto &[message, position] : shared_->failures)
     failures[position] = flat_.CreateString(message);
   std::optional<uint32_t> keySlot = expressions_.randomKeySlot();
-  fb::FinishProgramBuffer(
-      flat_, fb::CreateProgramDirect(
-                 flat_, targetName_.c_str(), device_.requirements, &inputs_, &outputs,
-                 graph_.inputStructure.c_str(), graph_.outputStructure.c_str(),
-                 expressions_.slotCount(), keySlot ? static_cast<int32_t>(*keySlot) : -1,
-                 &expressions_.entries(), &inputGuards_, &shared_->hostTensors, &device_.buffers,
-                 &device_.images, &device_.kernels, &device_.uniforms, &failures, &steps_));
-  auto bytes = std::as_bytes(std::span(flat_.GetBufferPointer(), flat_.GetSize()));
-  return {{bytes.begin(), bytes.end()}, std::move(shared_->blobs)};
+  return {fb::CreatePlanDirect(flat_, name.c_str(), device_.requirements, expressions_.slotCount(),
+                               keySlot ? static_cast<int32_t>(*keySlot) : -1,
+                               &expressions_.entries(), &inputGuards_, &shared_->hostTensors,
+                               &device_.buffers, &device_.images, &device_.kernels,
+                               &device_.uniforms, &failures, &steps_, &results),
+          inputs_, outputs};
 }
 
 } // namespace pumice

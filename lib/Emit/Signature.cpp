@@ -99,17 +99,19 @@ flatbuffers::Offset<fb::Input> ProgramBuilder::encodeInput(const Port &port,
 }
 
 flatbuffers::Offset<fb::Output> ProgramBuilder::encodeOutput(const Port &port) {
-  uint32_t tensor = 0;
   std::vector<int64_t> maxShape;
-  if (port.kind == PortKind::Tensor) {
-    tensor = lastingHostTensor(port.tensor);
+  if (port.kind == PortKind::Tensor)
     for (Expr size : graph_[port.tensor].shape)
       maxShape.push_back(size.range().upper);
-  }
-  return fb::CreateOutputDirect(
-      flat_, port.name.c_str(), static_cast<fb::ValueKind>(port.kind), tensor,
-      expression(port.kind == PortKind::Real ? toReal(port.number) : port.number),
-      port.text.c_str(), &maxShape, port.mutatedInput ? static_cast<int>(*port.mutatedInput) : -1);
+  return fb::CreateOutputDirect(flat_, port.name.c_str(), /*key=*/nullptr,
+                                static_cast<fb::ValueKind>(port.kind), port.text.c_str(), &maxShape,
+                                port.mutatedInput ? static_cast<int>(*port.mutatedInput) : -1);
+}
+
+uint32_t ProgramBuilder::resultOf(const Port &port) {
+  if (port.kind == PortKind::Tensor)
+    return lastingHostTensor(port.tensor);
+  return expression(port.kind == PortKind::Real ? toReal(port.number) : port.number);
 }
 
 Offsets<fb::Guard> ProgramBuilder::takeCheckableGuards() {

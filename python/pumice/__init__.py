@@ -6,21 +6,27 @@ answer = pumice.load("model.pumice")(x)
 """
 
 from ._command import UnsupportedError, UsageError
+from ._device_tensor import DeviceTensor
+from ._entry_point import Port
 from ._explain import Explanation, explain
 from ._lower import Options, lower
 from ._native import Error
 from ._native import version as __version__
-from ._program import Port, Program, load
+from ._program import Program, load
+from ._session import PendingCall, Traffic
 from ._verify import Call, Comparison, Verification, verify
 
 __all__ = [
     "Call",
     "Comparison",
+    "DeviceTensor",
     "Error",
     "Explanation",
     "Options",
+    "PendingCall",
     "Port",
     "Program",
+    "Traffic",
     "UnsupportedError",
     "UsageError",
     "Verification",

@@ -5,8 +5,8 @@ import html
 import json
 from typing import Any, Unpack
 
+from ._files import StrPath, replacing
 from ._lower import Model, Options, Source
-from ._program import StrPath, replace_file
 
 
 class Explanation:
@@ -33,9 +33,8 @@ class Explanation:
 
     def save(self, path: StrPath) -> None:
         """Writes the explorer page."""
-        page = self._source.scratch / "page.html"
-        page.write_text(self.html, encoding="utf-8")
-        replace_file(page, path)
+        with replacing(path) as file:
+            file.write(self.html.encode())
 
     def __repr__(self) -> str:
         return self.text

@@ -17,6 +17,8 @@ class Structure:
         self.node = node
         self.type: str | None = node["type"]
         self.children = [Structure(child) for child in node["children_spec"]]
+        self.none_keys: list[Any] = []
+        """The fields of a dataclass that were None at export."""
         self.keys = self._read_keys()
         self.leaves: int = sum(child.leaves for child in self.children) if self.type else 1
 
@@ -43,7 +45,7 @@ class Structure:
         if isinstance(context, dict):  # A defaultdict.
             context = context.get("dict_context")
         if isinstance(context, list) and context and isinstance(context[0], list):
-            context = context[0]  # A dataclass lists its fields, then those that were None.
+            context, self.none_keys = context[0], context[1] if len(context) > 1 else []
         is_keyed = isinstance(context, list) and len(context) == len(self.children)
         return context if is_keyed else None
 
@@ -61,8 +63,15 @@ class Structure:
             if not isinstance(value, Sequence) or len(value) != len(self.children):
                 raise TypeError(f"{path} must be a sequence of {len(self.children)}, as exported")
             return list(enumerate(value))
+        for key in self.none_keys:
+            given = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
+            if given is not None:
+                raise TypeError(
+                    f"{path}[{key!r}] was None at export, so the program would ignore it. "
+                    "Pass None, or export the model again with a value for it."
+                )
         if isinstance(value, Mapping):
-            if unknown := [key for key in value if key not in self.keys]:
+            if unknown := [key for key in value if key not in self.keys + self.none_keys]:
                 raise TypeError(f"{path} has no {unknown[0]!r}; the model takes {self.keys}")
             return [(key, value.get(key, ABSENT)) for key in self.keys]
         if not all(hasattr(value, str(key)) for key in self.keys):

@@ -11,10 +11,14 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _has_only_dlpack(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+
+
 def to_numpy(value: Any) -> np.ndarray:
     """NumPy has no bfloat16, so that becomes float32."""
     if not is_torch(value):
-        return np.asarray(value)
+        return np.from_dlpack(value) if _has_only_dlpack(value) else np.asarray(value)
     is_bfloat16 = value.dtype == sys.modules["torch"].bfloat16
     return (value.float() if is_bfloat16 else value).numpy(force=True)
 
@@ -22,7 +26,9 @@ def to_numpy(value: Any) -> np.ndarray:
 def encode_tensor(value: Any, wanted: str) -> tuple[str, list[int], np.ndarray]:
     """Gives dtype, shape and bytes. A wrong dtype is left for the runtime to refuse."""
     array = to_numpy(value)
-    if not is_torch(value) and not isinstance(value, np.ndarray | np.generic):
+    if not (
+        is_torch(value) or isinstance(value, np.ndarray | np.generic) or _has_only_dlpack(value)
+    ):
         array = _typed_like(array, wanted)
     dtype = str(value.dtype).removeprefix("torch.") if is_torch(value) else array.dtype.name
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
@@ -42,14 +48,6 @@ def decode_tensor(tensor: tuple[str, list[int], bytearray], as_torch: bool) -> A
         return array
     torch = sys.modules["torch"]
     return torch.from_numpy(array).to(getattr(torch, dtype))
-
-
-def assign(destination: Any, value: Any) -> None:
-    """Gives the caller's array the new value of an input that the model changes."""
-    if is_torch(destination):
-        destination.detach().copy_(value)
-    elif isinstance(destination, np.ndarray):
-        destination[...] = to_numpy(value)
 
 
 def _typed_like(array: np.ndarray, wanted: str) -> np.ndarray:

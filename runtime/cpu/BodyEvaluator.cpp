@@ -80,6 +80,7 @@ AxisSet BodyEvaluator::axesUsed() const {
 }
 
 void BodyEvaluator::evaluate(const Box &box) {
+  expressions_.checkpoint();
   for (uint32_t i = 0; i < registers_.size(); ++i)
     if (registers_[i].axes != 0 || !hasInvariants_)
       execute(*body_.instructions()->Get(i), registers_[i], box);

@@ -17,14 +17,14 @@ constexpr size_t kMostProblems = 20;
 
 class Checker {
 public:
-  explicit Checker(const fb::Program &program)
-      : program_(program), constants_(program), prover_(program) {}
+  Checker(const fb::EntryPoint &entryPoint, const fb::Plan &plan)
+      : entryPoint_(entryPoint), plan_(plan), constants_(plan), prover_(entryPoint, plan) {}
 
   Findings run() {
     std::vector<uint32_t> guards;
-    for (const fb::Guard *guard : list(program_.guards()))
+    for (const fb::Guard *guard : list(plan_.guards()))
       guards.push_back(guard->condition());
-    checkSteps(program_.steps(), guards);
+    checkSteps(plan_.steps(), guards);
     return findings_;
   }
 
@@ -95,7 +95,7 @@ private:
     report(prover_.decide(bound), name(current), " ", describe(access), " outside its bindings");
 
     if (access.writes() && !access.is_image()) {
-      fb::BufferUsage usage = program_.buffers()->Get(access.resource())->usage();
+      fb::BufferUsage usage = plan_.buffers()->Get(access.resource())->usage();
       if (usage == fb::BufferUsage::Weights || usage == fb::BufferUsage::Input ||
           (usage == fb::BufferUsage::State && !segment.writes_state()))
         report({Verdict::Refuted}, name(current), " ", describe(access),
@@ -104,7 +104,7 @@ private:
   }
 
   std::vector<Polynomial> within(const fb::Access &access, const fb::Binding &binding) const {
-    const Polynomial &capacity = prover_[program_.buffers()->Get(access.resource())->size()];
+    const Polynomial &capacity = prover_[plan_.buffers()->Get(access.resource())->size()];
     Polynomial limit = constants_.valueOf(binding.size()) == engine::kRestOfBuffer
                            ? capacity
                            : prover_[binding.offset()] + prover_[binding.size()];
@@ -139,7 +139,7 @@ private:
 
   template <class Visit>
   void forEachBinding(const fb::Dispatch &dispatch, const Visit &visit) const {
-    const auto &kinds = list(program_.kernels()->Get(dispatch.kernel())->bindings());
+    const auto &kinds = list(plan_.kernels()->Get(dispatch.kernel())->bindings());
     for (uint32_t index = 0; index < kinds.size(); ++index)
       if (kinds[index] != fb::BindingKind::Uniforms)
         visit(kinds[index], *dispatch.bindings()->Get(index));
@@ -151,7 +151,7 @@ private:
   /// Any kernel that fails may set the status word, in any order, so it is not an access.
   bool holdsStatus(uint32_t buffer) const {
     bool holds = false;
-    engine::forEachStep(program_, [&](const fb::Step &step) {
+    engine::forEachStep(plan_, [&](const fb::Step &step) {
       const fb::Segment *segment = step.action_as_Segment();
       holds |= segment && segment->status() && segment->status()->buffer() == buffer;
     });
@@ -160,7 +160,7 @@ private:
 
   std::string name(const Numbered &numbered) const {
     return message("dispatch ", numbered.number, " (",
-                   engine::dispatchName(program_, *numbered.dispatch), ")");
+                   engine::dispatchName(plan_, *numbered.dispatch), ")");
   }
   static std::string describe(const fb::Access &access) {
     return message(access.writes() ? "writes " : "reads ", access.is_image() ? "image " : "buffer ",
@@ -168,7 +168,7 @@ private:
   }
 
   std::string slotName(uint32_t slot) const {
-    for (const fb::Input *input : list(program_.inputs()))
+    for (const fb::Input *input : list(entryPoint_.inputs()))
       for (uint32_t axis = 0; axis < list(input->dimensions()).size(); ++axis)
         if (input->dimensions()->Get(axis)->slot() == slot)
           return message(text(input->name()), ":", axis);
@@ -185,7 +185,8 @@ private:
       problem += message(std::exchange(separator, " and "), slotName(slot), " is ", value);
   }
 
-  const fb::Program &program_;
+  const fb::EntryPoint &entryPoint_;
+  const fb::Plan &plan_;
   engine::Expressions constants_;
   Prover prover_;
   Findings findings_;
@@ -193,6 +194,8 @@ private:
 
 } // namespace
 
-Findings check(const fb::Program &program) { return Checker(program).run(); }
+Findings check(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
+  return Checker(entryPoint, plan).run();
+}
 
 } // namespace pumice::hazards

@@ -58,12 +58,12 @@ Polynomial operator*(const Polynomial &a, const Polynomial &b) {
   return result;
 }
 
-std::vector<Polynomial> expandAll(const fb::Program &program) {
+std::vector<Polynomial> expandAll(const fb::Plan &plan) {
   constexpr size_t kMostTerms = 64;
   constexpr size_t kHighestDegree = 16;
-  engine::Expressions constants(program);
+  engine::Expressions constants(plan);
   std::vector<Polynomial> expanded;
-  for (const fb::Expression *entry : engine::list(program.expressions())) {
+  for (const fb::Expression *entry : engine::list(plan.expressions())) {
     auto index = static_cast<uint32_t>(expanded.size());
     Polynomial value = Polynomial::atom(index);
     if (engine::Number constant = constants.valueOf(index))

@@ -32,6 +32,6 @@ private:
 };
 
 /// Each expression of a program, multiplied out.
-std::vector<Polynomial> expandAll(const fb::Program &program);
+std::vector<Polynomial> expandAll(const fb::Plan &plan);
 
 } // namespace pumice::hazards

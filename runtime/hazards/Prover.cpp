@@ -25,9 +25,9 @@ Wide splitPoint(Range range) {
 
 } // namespace
 
-Prover::Prover(const fb::Program &program)
-    : program_(program), expanded_(expandAll(program)), declared_(program.slot_count()) {
-  for (const fb::Input *input : list(program.inputs()))
+Prover::Prover(const fb::EntryPoint &entryPoint, const fb::Plan &plan)
+    : plan_(plan), expanded_(expandAll(plan)), declared_(plan.slot_count()) {
+  for (const fb::Input *input : list(entryPoint.inputs()))
     for (const fb::Dimension *dimension : list(input->dimensions()))
       declared_[dimension->slot()] = {static_cast<Wide>(dimension->min()),
                                       static_cast<Wide>(dimension->max())};
@@ -36,7 +36,7 @@ Prover::Prover(const fb::Program &program)
 void Prover::assume(std::vector<uint32_t> guards) {
   guards_ = std::move(guards);
   box_ = declared_;
-  ranges_ = rangesIn(program_, box_);
+  ranges_ = rangesIn(plan_, box_);
   narrowed_.clear();
   facts_.clear();
   for (uint32_t guard : guards_)
@@ -95,7 +95,7 @@ void Prover::narrow(uint32_t slot) {
   auto isRuledOut = [&](Range part) {
     Box box = box_;
     box[slot] = part;
-    return isImpossible(rangesIn(program_, box));
+    return isImpossible(rangesIn(plan_, box));
   };
   Range &range = box_[slot];
   for (Wide step = 0x1p63L; step >= 1; step /= 2) {
@@ -104,7 +104,7 @@ void Prover::narrow(uint32_t slot) {
     if (range.lower + step <= range.upper && isRuledOut({range.upper - step + 1, range.upper}))
       range.upper -= step;
   }
-  ranges_ = rangesIn(program_, box_);
+  ranges_ = rangesIn(plan_, box_);
 }
 
 Verdict Prover::search(const Claim &claim, const std::set<uint32_t> &slots) const {
@@ -114,7 +114,7 @@ Verdict Prover::search(const Claim &claim, const std::set<uint32_t> &slots) cons
       return {Verdict::Undecided};
     Box box = std::move(pending.back());
     pending.pop_back();
-    std::vector<Range> ranges = rangesIn(program_, box);
+    std::vector<Range> ranges = rangesIn(plan_, box);
     if (isImpossible(ranges) || proves(claim, ranges))
       continue;
 

@@ -20,7 +20,7 @@ struct Verdict {
 /// halves the box where that fails, until a single size is left.
 class Prover {
 public:
-  explicit Prover(const fb::Program &program);
+  Prover(const fb::EntryPoint &entryPoint, const fb::Plan &plan);
 
   const Polynomial &operator[](uint32_t expression) const { return expanded_[expression]; }
   /// The conditions of the guards that have been passed.
@@ -28,7 +28,7 @@ public:
   Verdict decide(const Claim &claim);
 
 private:
-  const fb::Expression &entry(uint32_t index) const { return *program_.expressions()->Get(index); }
+  const fb::Expression &entry(uint32_t index) const { return *plan_.expressions()->Get(index); }
   void collectFacts(uint32_t condition);
   bool isImpossible(std::span<const Range> ranges) const;
   std::set<uint32_t> slotsOf(const Claim &claim) const;
@@ -42,7 +42,7 @@ private:
   bool isNonNegativeWithout(uint32_t atom, const Polynomial &value, std::span<const Range> ranges,
                             int &fuel) const;
 
-  const fb::Program &program_;
+  const fb::Plan &plan_;
   std::vector<Polynomial> expanded_;
   Box declared_;
 

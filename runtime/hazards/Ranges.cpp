@@ -66,16 +66,16 @@ Range operator*(Range a, Range b) {
   return spanning({a.lower * b.lower, a.lower * b.upper, a.upper * b.lower, a.upper * b.upper});
 }
 
-std::vector<Range> rangesIn(const fb::Program &program, const Box &box) {
+std::vector<Range> rangesIn(const fb::Plan &plan, const Box &box) {
   // Where all of an expression's slots are points, the runtime's own value is exact.
-  engine::Expressions exact(program);
+  engine::Expressions exact(plan);
   for (uint32_t slot = 0; slot < box.size(); ++slot)
     if (box[slot].isPoint())
       exact.setSlot(slot, static_cast<int64_t>(box[slot].lower));
   exact.update();
 
   std::vector<Range> ranges;
-  for (const fb::Expression *entry : engine::list(program.expressions())) {
+  for (const fb::Expression *entry : engine::list(plan.expressions())) {
     auto operand = [&](uint32_t index) { return index < ranges.size() ? ranges[index] : Range(); };
     Range range;
     if (engine::Number value = exact.valueOf(static_cast<uint32_t>(ranges.size())))

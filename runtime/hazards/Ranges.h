@@ -25,6 +25,6 @@ Range operator*(Range a, Range b);
 using Box = std::vector<Range>;
 
 /// For each expression, a range that holds every value that it can take inside the box.
-std::vector<Range> rangesIn(const fb::Program &program, const Box &box);
+std::vector<Range> rangesIn(const fb::Plan &plan, const Box &box);
 
 } // namespace pumice::hazards

@@ -19,6 +19,10 @@ SYMBOLS = """
     instance_timing instance_timing_count last_error program_destroy program_device program_input
     program_input_count program_input_structure program_load_file program_load_memory
     program_output program_output_count program_output_structure version
+    instance_cancel instance_get_output_tensor instance_is_done instance_keep_output instance_select
+    instance_set_input_tensor instance_start instance_traffic instance_wait program_chosen_plan
+    program_entry_point program_entry_point_count program_entry_point_name program_load_descriptor
+    program_plan program_plan_count tensor_destroy tensor_read tensor_value
 """
 
 

@@ -11,9 +11,11 @@ namespace {
 using namespace pumice;
 using engine::list;
 
+constexpr uint64_t kMostElements = 1 << 16;
+
 /// A valid program may ask for any amount of memory and time.
-bool isQuick(const fb::Program &program, const engine::Expressions &sizes) {
-  constexpr double kMostElements = 1 << 16;
+bool isQuick(const engine::EntryPoint &entryPoint, const engine::Expressions &sizes) {
+  const fb::Plan &plan = entryPoint.plan();
   auto product = [&](const flatbuffers::Vector<uint32_t> *extents) {
     double elements = 1;
     for (uint32_t extent : list(extents))
@@ -21,43 +23,47 @@ bool isQuick(const fb::Program &program, const engine::Expressions &sizes) {
     return elements;
   };
   bool quick = true;
-  for (const fb::HostTensor *tensor : list(program.host_tensors()))
+  for (const fb::HostTensor *tensor : list(plan.host_tensors()))
     quick = quick && product(tensor->shape()) <= kMostElements;
-  engine::forEachStep(program, [&](const fb::Step &step) {
+  engine::forEachStep(plan, [&](const fb::Step &step) {
     const fb::CpuKernel *kernel = step.action_as_CpuKernel();
     quick = quick && !step.action_as_Loop() &&
             (!kernel || product(kernel->shape()) * product(kernel->inner()) <= kMostElements);
     if (const fb::Read *read = step.action_as_Read())
-      for (const fb::Input *input : list(program.inputs()))
+      for (const fb::Input *input : list(entryPoint.tables.inputs()))
         for (const fb::Dimension *dimension : list(input->dimensions()))
           quick = quick && dimension->slot() != read->slot();
   });
-  return quick && program.random_key_slot() < 0;
+  return quick && plan.random_key_slot() < 0;
 }
 
 void callAtSmallestSizes(engine::Bytes bytes) {
   auto program = std::make_shared<engine::Program>(bytes, engine::LoadOptions());
-  engine::Expressions sizes(program->tables());
-  for (const fb::Input *input : list(program->tables().inputs()))
+  const engine::EntryPoint &entryPoint = program->entryPoints.front();
+  engine::Expressions sizes(entryPoint.plan());
+  for (const fb::Input *input : list(entryPoint.tables.inputs()))
     for (const fb::Dimension *dimension : list(input->dimensions()))
       sizes.setSlot(dimension->slot(), dimension->min());
   sizes.update();
-  if (!isQuick(program->tables(), sizes))
+  if (!isQuick(entryPoint, sizes))
     return;
+  for (const fb::Store *store : list(program->tables().stores()))
+    if (store->size() > kMostElements * sizeof(double))
+      return;
 
   engine::Instance instance(program, {.poison = 1});
   std::deque<std::vector<std::byte>> tensors;
-  for (uint32_t index = 0; index < program->signature.inputs().size(); ++index) {
-    const pumice_port &port = program->signature.inputs()[index];
+  for (uint32_t index = 0; index < entryPoint.signature.inputs().size(); ++index) {
+    const pumice_port &port = entryPoint.signature.inputs()[index];
     pumice_value value{port.kind, port.dtype, port.rank, port.min_shape};
     if (port.kind == PUMICE_TENSOR) {
-      uint32_t tensor = program->tables().inputs()->Get(index)->tensor();
-      value.size = sizes.byteSize(*program->tables().host_tensors()->Get(tensor));
+      uint32_t tensor = entryPoint.tables.inputs()->Get(index)->tensor();
+      value.size = sizes.byteSize(*entryPoint.plan().host_tensors()->Get(tensor));
       value.data = tensors.emplace_back(value.size).data();
     } else if (!port.baked) {
       value.integer = port.min_shape[0];
     }
-    instance.inputs().set(index, port.baked ? *port.baked : value);
+    instance.selected().inputs().set(index, port.baked ? *port.baked : value);
   }
   instance.run();
   std::vector<std::byte> state(instance.stateSize());
@@ -73,11 +79,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   test::reseal(bytes);
   try {
     engine::ProgramFile file{engine::Bytes(bytes)};
-    engine::Signature signature(file.program());
-    for (const pumice_port &port : signature.inputs())
-      engine::describePort(port);
-    engine::HostPlan plan(file.program());
-    engine::requiredFeatures(file.program());
+    engine::forEachPlan(file.program(), [](const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
+      engine::Signature signature(entryPoint, plan);
+      for (const pumice_port &port : signature.inputs())
+        engine::describePort(port);
+      engine::HostLayout layout(entryPoint, plan);
+      engine::requiredFeatures(plan);
+    });
     if (!engine::usesGpu(file.program()))
       callAtSmallestSizes(bytes);
   } catch (const runtime::Error &) {

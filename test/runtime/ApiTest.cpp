@@ -1,7 +1,6 @@
 #include "Example.h"
 
 #include "gpu/Memory.h"
-#include "program/ProgramFile.h"
 
 #include <catch2/generators/catch_generators.hpp>
 
@@ -26,10 +25,13 @@ PIN(load_options, struct_size, 0); PIN(load_options, device, 8);
 PIN(load_options, pipeline_cache, 16); PIN(load_options, vulkan, 24);
 PIN(port, name, 0); PIN(port, kind, 8); PIN(port, dtype, 12); PIN(port, rank, 16);
 PIN(port, min_shape, 24); PIN(port, max_shape, 32); PIN(port, baked, 40);
-PIN(port, mutated_input, 48);
+PIN(port, mutated_input, 48); PIN(port, key, 56); PIN(load_options, plan, 32);
+PIN(plan, name, 0); PIN(plan, reason, 8);
+PIN(traffic, uploaded_bytes, 0); PIN(traffic, downloaded_bytes, 8);
 PIN(instance_options, struct_size, 0); PIN(instance_options, seed, 8);
 PIN(instance_options, max_dispatches_per_submission, 16); PIN(instance_options, poison, 20);
-PIN(instance_options, profile, 24);
+PIN(instance_options, profile, 24); PIN(instance_options, should_cancel, 32);
+PIN(instance_options, user_data, 40);
 PIN(dispatch_timing, kernel, 0); PIN(dispatch_timing, node_count, 8);
 PIN(dispatch_timing, nodes, 16); PIN(dispatch_timing, seconds, 24);
 PIN(dispatch_timing, flops, 32); PIN(dispatch_timing, bytes, 40);
@@ -50,7 +52,8 @@ constexpr bool countsFromZero(std::initializer_list<int> enumerators) {
 static_assert(countsFromZero({PUMICE_OK, PUMICE_ERROR_USAGE, PUMICE_ERROR_FILE, PUMICE_ERROR_INPUT,
                               PUMICE_ERROR_EXECUTION, PUMICE_ERROR_INVALID_STATE,
                               PUMICE_ERROR_DEVICE, PUMICE_ERROR_DEVICE_LOST,
-                              PUMICE_ERROR_OUT_OF_MEMORY, PUMICE_ERROR_INTERNAL}));
+                              PUMICE_ERROR_OUT_OF_MEMORY, PUMICE_ERROR_INTERNAL,
+                              PUMICE_ERROR_CANCELLED, PUMICE_ERROR_FORKED}));
 static_assert(countsFromZero({PUMICE_BOOL, PUMICE_UINT8, PUMICE_INT8, PUMICE_INT16, PUMICE_INT32,
                               PUMICE_INT64, PUMICE_FLOAT16, PUMICE_BFLOAT16, PUMICE_FLOAT32,
                               PUMICE_FLOAT64}));
@@ -61,8 +64,7 @@ static_assert(countsFromZero({PUMICE_DEVICE_OTHER, PUMICE_DEVICE_INTEGRATED, PUM
 
 /// An application with a device and a mapped buffer of its own.
 struct Application {
-  engine::ProgramFile needsNothing{Example("primitives").path()};
-  engine::Device device{needsNothing.program(), "", {}};
+  engine::Device device{"", {}};
   engine::Buffer buffer{device, 1 << 16, engine::Placement::Readback};
   int queueUses = 0;
   pumice_vulkan_context context{.struct_size = sizeof context,
@@ -166,7 +168,7 @@ TEST_CASE("an input is read anew at each call, even if the model returns it", "[
 
 TEST_CASE("the application's device must have been given the program's features", "[api]") {
   Application application;
-  checkFails(PUMICE_ERROR_DEVICE, "created without: shaderSignedZeroInfNanPreserveFloat32", [&] {
+  checkFails(PUMICE_ERROR_DEVICE, "shaderSignedZeroInfNanPreserveFloat32 (enable it", [&] {
     runtime::Program(Example("features").path(), {.vulkan = &application.context});
   });
 }

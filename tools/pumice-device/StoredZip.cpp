@@ -3,7 +3,6 @@
 #include "Zip.h"
 
 #include "pumice/Support/Error.h"
-#include "pumice/Support/OutputFile.h"
 
 #include <array>
 #include <cstring>
@@ -107,8 +106,7 @@ void readZip(std::string_view archive, const std::string &path,
   }
 }
 
-void writeZip(const std::string &path, std::span<const ZipEntry> entries) {
-  OutputFile file(path);
+void writeZip(OutputFile &file, std::span<const ZipEntry> entries) {
   std::string directory;
   uint64_t offset = 0;
   for (const auto &[name, header, data] : entries) {
@@ -122,7 +120,7 @@ void writeZip(const std::string &path, std::span<const ZipEntry> entries) {
     std::string start = concat(recordOf(kLocalSignature, fields), name, header);
     offset += start.size() + data.size();
     if (offset >= UINT32_MAX || entries.size() >= UINT16_MAX)
-      fail(ErrorKind::BadInput, "cannot write '", path,
+      fail(ErrorKind::BadInput, "cannot write '", file.path(),
            "': pumice-device writes less than 4 GiB and 65,535 arrays for a call. Use smaller "
            "inputs.");
     file.write(start);
@@ -134,7 +132,6 @@ void writeZip(const std::string &path, std::span<const ZipEntry> entries) {
                 .directorySize = static_cast<uint32_t>(directory.size()),
                 .directoryOffset = static_cast<uint32_t>(offset)};
   file.write(directory + recordOf(kEndSignature, end));
-  file.commit();
 }
 
 } // namespace pumice::cli

@@ -68,8 +68,11 @@ void printResult(const Json &result) {
   std::vector<std::string> inputs;
   for (const auto &[name, shape] : result["inputs"].items())
     inputs.push_back(concat(name, "[", join(shape.get<std::vector<int64_t>>()), "]"));
-  std::printf("device  %s\ninputs  %s\n", result["device"].get<std::string>().c_str(),
-              join(inputs).c_str());
+  std::printf("device  %s\nplan    %s\n", result["device"].get<std::string>().c_str(),
+              result["plan"].get<std::string>().c_str());
+  for (const auto &[name, reason] : result["plans_passed_over"].items())
+    std::printf("        not %s: %s\n", name.c_str(), reason.get<std::string>().c_str());
+  std::printf("inputs  %s\n", join(inputs).c_str());
   std::printf("load    %.1f ms, then %.3f ms for the first call\n", number("load_ms"),
               number("first_call_ms"));
   std::printf("median  %.3f ms over %.0f calls (fastest %.3f, 90th percentile %.3f)\n",
@@ -92,6 +95,7 @@ public:
                     .value = "N"},
                    1, INT32_MAX);
     parameters.add(profile_, {.names = "--profile", .help = "Also time each dispatch on the GPU"});
+    parameters.add(onDevice_, {.names = "--on-device", .help = "Leave the results on the device"});
     parameters.add(json_, {.names = "--json", .help = "Print JSON"});
   }
 
@@ -109,9 +113,17 @@ private:
     Progress progress("Timing " + flags_.path());
     Stopwatch loading;
     runtime::Program program = flags_.load();
+    flags_.requireEntryPoint(program);
     std::optional<runtime::Instance> instance(std::in_place, program, flags_.instanceOptions());
     result_["load_ms"] = loading.ms();
     result_["device"] = program.device() ? program.device()->name : "CPU";
+    result_["plan"] = program.chosenPlan().name;
+    result_["plans_passed_over"] = Json::object();
+    for (size_t index = 0; index < program.planCount() && program.plan(index).reason; ++index)
+      result_["plans_passed_over"][program.plan(index).name] = program.plan(index).reason;
+    for (size_t index = 0; onDevice_ && index < program.outputCount(); ++index)
+      if (program.output(index).kind == PUMICE_TENSOR)
+        instance->keepOutput(index);
 
     std::unique_ptr<Call> call = makeFirstCall(program, *instance);
     std::vector<double> whole;
@@ -125,7 +137,9 @@ private:
                     {"min_ms", quantile(whole, 0)},
                     {"p90_ms", quantile(whole, 0.9)},
                     {"host_ms", median(host)},
-                    {"host_share", median(host) / median(whole)}});
+                    {"host_share", median(host) / median(whole)},
+                    {"uploaded_bytes", instance->traffic().uploaded_bytes},
+                    {"downloaded_bytes", instance->traffic().downloaded_bytes}});
     instance.reset();
     if (profile_)
       profile(program, *call);
@@ -146,10 +160,10 @@ private:
     // Integers of 1 suit divisors and masks, but are no index into an axis of size 1.
     const char *origin = "made-up inputs (give a CALL.npz instead)";
     try {
-      return attempt(sampleInputs(flags_.path(), 1), origin);
+      return attempt(sampleInputs(flags_.path(), 1, flags_.entryPoint()), origin);
     } catch (const runtime::Error &) {
       instance.resetState();
-      return attempt(sampleInputs(flags_.path(), 0), origin);
+      return attempt(sampleInputs(flags_.path(), 0, flags_.entryPoint()), origin);
     }
   }
 
@@ -211,6 +225,7 @@ private:
   std::optional<std::string> callPath_;
   std::optional<int64_t> iterations_;
   bool profile_ = false;
+  bool onDevice_ = false;
   bool json_ = false;
   Json result_ = Json::object();
 };

@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 # Calls and results as NumPy files, which the runtime's tests read too.
-set(arrays Call.cpp Npy.cpp Npz.cpp Zip.cpp)
+set(arrays Call.cpp FileClaims.cpp Npy.cpp Npz.cpp Zip.cpp)
 add_library(pumiceArrays STATIC ${arrays})
 target_include_directories(pumiceArrays PUBLIC .)
 target_link_libraries(pumiceArrays PUBLIC pumiceRuntime pumiceSupport libzip::zip)

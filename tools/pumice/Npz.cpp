@@ -1,5 +1,6 @@
 #include "Npz.h"
 
+#include "FileClaims.h"
 #include "Zip.h"
 #include "pumice/Support/Error.h"
 
@@ -24,6 +25,7 @@ Array parseNamed(std::string_view bytes, const std::string &subject) {
 } // namespace
 
 std::string readFile(const std::string &path) {
+  claimInput(path);
   std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   std::string bytes;
   std::array<char, 1 << 16> chunk{};
@@ -53,10 +55,16 @@ Arrays readArrays(const std::string &path) {
 }
 
 void writeArrays(const std::string &path, const Arrays &arrays) {
+  OutputFile file(path);
+  writeArrays(file, arrays);
+  file.commit();
+}
+
+void writeArrays(OutputFile &file, const Arrays &arrays) {
   std::vector<ZipEntry> entries;
   for (const auto &[name, array] : arrays)
     entries.push_back({concat(name, kNpySuffix), npyHeader(array), array.data});
-  writeZip(path, entries);
+  writeZip(file, entries);
 }
 
 } // namespace pumice::cli

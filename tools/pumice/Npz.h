@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Npy.h"
+#include "pumice/Support/OutputFile.h"
 
 #include <map>
 
@@ -12,8 +13,9 @@ using Arrays = std::map<std::string, Array>;
 Arrays readArrays(const std::string &path);
 /// Writes a .npz. An existing file stays as it was if this fails.
 void writeArrays(const std::string &path, const Arrays &arrays);
+void writeArrays(OutputFile &file, const Arrays &arrays);
 
-/// The whole of a file, which may be a pipe.
+/// The whole of a file, which may be a pipe. Claims it as an input.
 std::string readFile(const std::string &path);
 
 } // namespace pumice::cli

@@ -1,4 +1,5 @@
 #include "Call.h"
+#include "FileClaims.h"
 #include "Progress.h"
 #include "RuntimeFlags.h"
 
@@ -6,72 +7,77 @@
 #include "pumice/Support/OutputFile.h"
 
 #include <filesystem>
-#include <random>
 
 namespace pumice::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// `CALL`, or `ENTRY=CALL`.
+struct CallArgument {
+  explicit CallArgument(const std::string &argument) : path(argument) {
+    size_t equals = argument.find('=');
+    if (std::error_code absent;
+        equals == std::string::npos || fs::exists(argument, absent) || argument.find('/') < equals)
+      return;
+    entryPoint = argument.substr(0, equals);
+    path = argument.substr(equals + 1);
+  }
+
+  std::optional<std::string> entryPoint;
+  std::string path;
+};
+
 /// New results appear at once. Those that replace a file wait until the whole command has worked.
 class ResultFolder {
 public:
-  ResultFolder(std::string folder, std::span<const std::string> calls)
+  ResultFolder(std::string folder, std::span<const CallArgument> calls)
       : folder_(std::move(folder)) {
-    std::map<std::string, std::string> callOf;
+    std::map<std::string, const CallArgument *> callOf;
     std::error_code absent;
-    for (const std::string &call : calls) {
-      std::string result = resultPath(call);
-      const std::string &other = callOf.try_emplace(result, call).first->second;
-      if (other != call && !fs::equivalent(other, call, absent))
-        fail(ErrorKind::Usage, "the results of '", other, "' and '", call, "' would both be '",
-             result, "'. Rename one call.");
-      if (fs::equivalent(result, call, absent))
-        fail(ErrorKind::Usage, "the result would replace the call '", call,
+    for (const CallArgument &call : calls) {
+      std::string result = resultPath(call.path);
+      auto [entry, isNew] = callOf.try_emplace(result, &call);
+      const CallArgument &other = *entry->second;
+      if ((other.path != call.path && !fs::equivalent(other.path, call.path, absent)) ||
+          other.entryPoint != call.entryPoint)
+        fail(ErrorKind::Usage, "the results of '", other.path, "' and '", call.path,
+             "' would both be '", result, "'. Rename one call.");
+      if (fs::equivalent(result, call.path, absent))
+        fail(ErrorKind::Usage, "the result would replace the call '", call.path,
              "'. Give -o another folder.");
+      claimInput(call.path);
+      if (isNew)
+        claimOutput(result, "a result");
     }
-  }
-
-  ResultFolder(const ResultFolder &) = delete;
-  ResultFolder &operator=(const ResultFolder &) = delete;
-  ~ResultFolder() {
-    std::error_code absent;
-    for (const auto &[path, temporary] : replacements_)
-      fs::remove(temporary, absent);
   }
 
   void write(const std::string &call, const Arrays &arrays) {
     std::error_code error;
     fs::create_directories(folder_, error);
-    check(folder_, error);
+    if (error)
+      fail(ErrorKind::BadInput, "cannot write '", folder_, "': ", error.message());
     std::string path = resultPath(call);
-    if (fs::is_regular_file(path, error))
-      path = replacements_.try_emplace(path, concat(path, ".", std::random_device()(), ".tmp"))
-                 .first->second;
-    writeArrays(path, arrays);
+    if (!fs::is_regular_file(path, error))
+      return writeArrays(path, arrays);
+    replacements_.erase(path);
+    OutputFile &file = replacements_.try_emplace(path, path).first->second;
+    writeArrays(file, arrays);
+    file.close();
   }
 
-  void commit() const {
-    for (const auto &[path, temporary] : replacements_) {
-      std::error_code error;
-      fs::rename(temporary, path, error);
-      check(path, error);
-    }
+  void commit() {
+    for (auto &[path, file] : replacements_)
+      file.commit();
   }
 
 private:
-  static void check(const std::string &path, std::error_code error) {
-    if (error)
-      fail(ErrorKind::BadInput, "cannot write '", path, "': ", error.message());
-  }
-
   std::string resultPath(const std::string &call) const {
     return (folder_ / fs::path(call).filename()).string();
   }
 
   std::string folder_;
-  /// From a result to its temporary name.
-  std::map<std::string, std::string> replacements_;
+  std::map<std::string, OutputFile> replacements_;
 };
 
 class Run : public Command {
@@ -80,7 +86,8 @@ public:
     flags_.declare(parameters);
     parameters.add(calls_, {.names = "CALL",
                             .help = "A .npz of inputs, by name or as arr_0, arr_1, ..., or a lone "
-                                    ".npy. State carries over from one call to the next",
+                                    ".npy. ENTRY=CALL is a call of that entry point. State carries "
+                                    "over from one call to the next",
                             .required = true});
     parameters.add(folder_, {.names = "-o,--output",
                              .help = "The folder for the results, each under its call's file name",
@@ -89,7 +96,9 @@ public:
     parameters.add(poison_, {.names = "--poison",
                              .help = "Fill scratch and output memory with NaNs before each call"});
     parameters.add(
-        seed_, {.names = "--seed", .help = "For random operators; 0 by default", .value = "N"}, 0);
+        seed_,
+        {.names = "--seed", .help = "For random operators. By default, a fresh one", .value = "N"},
+        0);
     parameters.add(loadState_, {.names = "--load-state",
                                 .help = "Start from a state that --save-state wrote",
                                 .value = "FILE"});
@@ -102,25 +111,32 @@ public:
   }
 
   int run() override {
-    ResultFolder results(folder_, calls_);
+    std::vector<CallArgument> calls(calls_.begin(), calls_.end());
+    ResultFolder results(folder_, calls);
     std::optional<OutputFile> stateFile;
-    if (saveState_)
+    if (saveState_) {
+      claimOutput(*saveState_, "the saved state", loadState_.value_or(""));
       stateFile.emplace(*saveState_);
+    }
     std::string firstState = loadState_ ? readFile(*loadState_) : "";
 
     Progress progress("Loading " + flags_.path());
     runtime::Program program = flags_.load();
+    for (CallArgument &call : calls)
+      call.entryPoint = entryPointOf(call, program);
     pumice_instance_options options = flags_.instanceOptions();
     options.poison = poison_ ? 1 : 0;
-    runtime::Instance instance(program, options);
+    runtime::Instance instance(program[calls.front().entryPoint.value()], options);
 
-    for (const std::string &path : calls_) {
-      progress.update("Running " + path);
-      if (&path == &calls_.front() || resetState_)
+    for (const CallArgument &argument : calls) {
+      progress.update("Running " + argument.path);
+      if (&argument == &calls.front() || resetState_)
         start(instance, firstState);
-      Call call(program, path);
+      runtime::Program called = program[argument.entryPoint.value()];
+      instance.select(argument.entryPoint.value());
+      Call call(called, argument.path);
       call.run(instance);
-      results.write(path, resultsOf(program, instance));
+      results.write(argument.path, resultsOf(called, instance));
     }
     if (stateFile) {
       stateFile->write(instance.saveState());
@@ -131,6 +147,16 @@ public:
   }
 
 private:
+  /// Refuses an unknown one before any call is made.
+  std::string entryPointOf(const CallArgument &call, const runtime::Program &program) const {
+    if (!call.entryPoint) {
+      flags_.requireEntryPoint(program, concat(", or give the call as ENTRY=", call.path));
+      return flags_.entryPoint().value_or(program.entryPoints().front());
+    }
+    std::ignore = program[*call.entryPoint];
+    return *call.entryPoint;
+  }
+
   void start(runtime::Instance &instance, const std::string &state) const {
     if (loadState_ &&
         pumice_instance_restore_state(instance.get(), state.data(), state.size()) != PUMICE_OK)
@@ -156,7 +182,8 @@ const Registration<Run> kRun({
     .summary = "Run a program on inputs saved by NumPy",
     .examples = "pumice run model.pumice call.npz -o results\n"
                 "pumice run chat.pumice prompt.npz -o results --save-state prompt.state\n"
-                "pumice run chat.pumice token.npz -o results --load-state prompt.state",
+                "pumice run chat.pumice token.npz -o results --load-state prompt.state\n"
+                "pumice run both.pumice read=document.npz ask=query.npz -o results",
 });
 
 } // namespace

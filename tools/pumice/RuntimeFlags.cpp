@@ -1,5 +1,6 @@
 #include "RuntimeFlags.h"
 
+#include "FileClaims.h"
 #include "gpu/PipelineCache.h"
 #include "pumice/Support/Error.h"
 
@@ -10,6 +11,13 @@ namespace pumice::cli {
 void RuntimeFlags::declare(Parameters &parameters) {
   parameters.add(path_,
                  {.names = "PROGRAM", .help = "A file from `pumice lower`", .required = true});
+  parameters.add(entryPoint_,
+                 {"--entry-point", "The one to call, in a program of several", "NAME"});
+  parameters.add(plan_,
+                 {"--plan",
+                  "The plan to run, from `pumice inspect`; baseline needs least. By default, "
+                  "the first that the device can run",
+                  "NAME"});
   parameters.add(device_, {.names = "--device",
                            .help = "The device's index or part of its name, from `pumice devices`",
                            .value = "INDEX|NAME"});
@@ -27,14 +35,25 @@ runtime::Program RuntimeFlags::load() const {
   if (!pipelineCache_.empty() && !engine::mayHoldPipelineCache(pipelineCache_))
     fail(ErrorKind::Usage, "--pipeline-cache names '", pipelineCache_,
          "', which is something else. Give it a file of its own.");
-  runtime::Program program(path_,
-                           {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str()});
+  claimInput(path_);
+  if (!pipelineCache_.empty())
+    claimOutput(pipelineCache_, "the pipeline cache");
+  runtime::Program program(
+      path_,
+      {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str(), .plan = plan_.c_str()});
   std::error_code ignored;
   if (program.device() && !pipelineCache_.empty() &&
       !std::filesystem::is_regular_file(pipelineCache_, ignored))
     fail(ErrorKind::BadInput, "cannot write the pipeline cache '", pipelineCache_,
          "'. Name a file in a folder that you can write to.");
-  return program;
+  return entryPoint_ ? program[*entryPoint_] : std::move(program);
+}
+
+void RuntimeFlags::requireEntryPoint(const runtime::Program &program,
+                                     const std::string &otherWay) const {
+  if (std::vector<std::string> names = program.entryPoints(); !entryPoint_ && names.size() > 1)
+    fail(ErrorKind::Usage, path_, " has the entry points ", join(names),
+         ". Name one with --entry-point", otherWay, ".");
 }
 
 pumice_instance_options RuntimeFlags::instanceOptions() const {

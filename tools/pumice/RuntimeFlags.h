@@ -12,11 +12,17 @@ public:
   void declare(Parameters &parameters);
 
   const std::string &path() const { return path_; }
+  /// Stands for the entry point that --entry-point names, or else for the first.
   runtime::Program load() const;
+  /// Refuses to guess among several entry points.
+  void requireEntryPoint(const runtime::Program &program, const std::string &otherWay = {}) const;
+  const std::optional<std::string> &entryPoint() const { return entryPoint_; }
   pumice_instance_options instanceOptions() const;
 
 private:
   std::string path_;
+  std::optional<std::string> entryPoint_;
+  std::string plan_;
   std::string device_;
   std::string pipelineCache_;
   std::optional<int64_t> maxDispatches_;

@@ -2,8 +2,7 @@
 
 #include "Call.h"
 
-#include "program/Expressions.h"
-#include "program/ProgramFile.h"
+#include "engine/Program.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Symbolic/Search.h"
 
@@ -18,13 +17,13 @@ using engine::list;
 constexpr int64_t kUsualSize = 16;
 
 /// Gives the slots modest sizes that the program accepts, if it finds any.
-bool settleSizes(const fb::Program &program, engine::Expressions &expressions) {
+bool settleSizes(const fb::EntryPoint &entryPoint, engine::Expressions &expressions) {
   // Sizes that must be equal move as one.
   std::vector<std::pair<const fb::Dimension *, size_t>> dimensions;
   std::map<uint32_t, size_t> positions;
   std::vector<Interval> ranges;
   SizeChoice wish;
-  for (const fb::Input *input : list(program.inputs())) {
+  for (const fb::Input *input : list(entryPoint.inputs())) {
     for (const fb::Dimension *dimension : list(input->dimensions())) {
       auto [entry, isNew] = positions.try_emplace(dimension->expected(), ranges.size());
       dimensions.emplace_back(dimension, entry->second);
@@ -46,7 +45,7 @@ bool settleSizes(const fb::Program &program, engine::Expressions &expressions) {
       expressions.setSlot(dimension->slot(), derived);
     }
     expressions.update();
-    for (const fb::Guard *guard : list(program.guards()))
+    for (const fb::Guard *guard : list(engine::baselineOf(entryPoint).guards()))
       count += expressions.valueOf(guard->condition()).value_or(0) == 0 ? 1 : 0;
     return count;
   };
@@ -77,23 +76,26 @@ Array sampleTensor(pumice_dtype dtype, std::vector<int64_t> shape, uint8_t fill,
 
 } // namespace
 
-Arrays sampleInputs(const std::string &programPath, uint8_t fill) {
+Arrays sampleInputs(const std::string &programPath, uint8_t fill,
+                    const std::optional<std::string> &entryPointName) {
   engine::ProgramFile file(programPath);
-  const fb::Program &program = file.program();
-  engine::Expressions expressions(program);
-  if (!settleSizes(program, expressions))
+  const fb::EntryPoint &entryPoint = *file.program().entry_points()->Get(
+      entryPointName ? engine::entryPointNamed(file.program(), *entryPointName) : 0);
+  const fb::Plan &plan = engine::baselineOf(entryPoint);
+  engine::Expressions expressions(plan);
+  if (!settleSizes(entryPoint, expressions))
     fail(ErrorKind::BadInput, programPath,
          ": found no sizes that the program accepts. Give a CALL.npz.");
 
   Arrays arrays;
   std::minstd_rand random; // The same each time.
-  for (const fb::Input *input : list(program.inputs())) {
+  for (const fb::Input *input : list(entryPoint.inputs())) {
     std::vector<int64_t> sizes;
     for (const fb::Dimension *dimension : list(input->dimensions()))
       sizes.push_back(expressions.valueOf(dimension->expected()).value_or(0));
     const char *name = engine::text(input->name());
     if (input->kind() == fb::ValueKind::Tensor) {
-      fb::DType dtype = program.host_tensors()->Get(input->tensor())->dtype();
+      fb::DType dtype = plan.host_tensors()->Get(input->tensor())->dtype();
       arrays[name] = sampleTensor(static_cast<pumice_dtype>(dtype), sizes, fill, random);
     } else if (!input->baked()) {
       arrays[name] = {"i8", {}, {reinterpret_cast<const char *>(sizes.data()), sizeof(int64_t)}};

@@ -45,8 +45,9 @@ int runTool(const CommandInfo &tool, int argc, char **argv) {
     }
     return reportBug(error.what());
   } catch (const runtime::Error &error) {
-    return error.status() == PUMICE_ERROR_INTERNAL ? reportBug(error.what())
-                                                   : report(error.what(), kExitFailure);
+    if (error.status() == PUMICE_ERROR_INTERNAL)
+      return reportBug(error.what());
+    return report(error.what(), error.status() == PUMICE_ERROR_USAGE ? kExitUsage : kExitFailure);
   } catch (const std::bad_alloc &) {
     return report("out of memory", kExitFailure);
   } catch (const std::exception &error) {

@@ -45,15 +45,18 @@ void readZip(std::string_view archive, const std::string &path,
   }
 }
 
-void writeZip(const std::string &path, std::span<const ZipEntry> entries) {
-  // libzip writes to a temporary name, and renames when the archive is closed.
-  Zip zip(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
+void writeZip(OutputFile &file, std::span<const ZipEntry> entries) {
+  std::unique_ptr<zip_source_t, void (*)(zip_source_t *)> archive(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  Zip zip(zip_open_from_source(archive.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  if (!zip)
+    throw std::bad_alloc();
+  zip_source_keep(archive.get());
   auto check = [&](bool succeeded) {
     if (!succeeded)
-      fail(ErrorKind::BadInput, "cannot write '", path,
-           "': ", zip ? zip_strerror(zip.get()) : "it is not a file that can be replaced");
+      fail(ErrorKind::BadInput, "cannot write '", file.path(), "': ",
+           zip ? zip_strerror(zip.get()) : zip_error_strerror(zip_source_error(archive.get())));
   };
-  check(zip != nullptr);
   zip_set_archive_flag(zip.get(), ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1);
 
   auto fragment = [](std::string_view bytes) {
@@ -71,6 +74,13 @@ void writeZip(const std::string &path, std::span<const ZipEntry> entries) {
   }
   check(zip_close(zip.get()) == 0);
   std::ignore = zip.release();
+
+  check(zip_source_open(archive.get()) == 0);
+  std::array<char, 1 << 16> chunk{};
+  while (zip_int64_t count = zip_source_read(archive.get(), chunk.data(), chunk.size())) {
+    check(count > 0);
+    file.write(std::string_view(chunk.data(), count));
+  }
 }
 
 } // namespace pumice::cli

@@ -1,6 +1,8 @@
 // The container of a .npz. `pumice` has libzip behind this, and pumice-device a small stand-in.
 #pragma once
 
+#include "pumice/Support/OutputFile.h"
+
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -24,7 +26,7 @@ struct ZipEntry {
 /// A fixed date, 1980-01-01, makes equal results equal files.
 inline constexpr uint16_t kDosEpoch = 0x21;
 
-/// Does not compress. An existing file stays as it was if this fails.
-void writeZip(const std::string &path, std::span<const ZipEntry> entries);
+/// Does not compress.
+void writeZip(OutputFile &file, std::span<const ZipEntry> entries);
 
 } // namespace pumice::cli

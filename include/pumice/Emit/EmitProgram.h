@@ -5,9 +5,33 @@
 
 namespace pumice {
 
-/// The outermost graph comes first. Appends the packed forms of the weights to the graphs, which
-/// must outlive the file.
-ProgramFile emitProgram(std::span<const CompiledGraph> graphs, const Target &target);
+/// One way to compute an entry point.
+struct CompiledPlan {
+  std::string name;
+  /// What its kernels were made for. It requires only as much of that as they use.
+  Target target;
+  /// The outermost graph comes first.
+  std::vector<CompiledGraph> graphs;
+};
+
+struct CompiledEntryPoint {
+  std::string name;
+  /// In order of preference, so the one that needs least is last. All have the same inputs and
+  /// outputs, and lay out state alike. Weights that they pack alike are stored once.
+  std::vector<CompiledPlan> plans;
+};
+
+/// What a program says of itself.
+struct ProgramFacts {
+  std::string target;
+  /// The lowering flags.
+  std::vector<std::string> options;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Appends the packed forms of the weights to the graphs, which must outlive the file. States of
+/// the same name are one.
+ProgramFile emitProgram(std::span<const CompiledEntryPoint> entryPoints, const ProgramFacts &facts);
 
 /// The archive's nodes whose work the kernel does, in the archive's order.
 std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned);

@@ -1,10 +1,11 @@
-// Assembles a program. It knows the signature and the host's work; the GPU's is handed in.
+// Assembles one plan of a program. It knows the signature and the host's work; the GPU's is handed
+// in.
 #pragma once
 
 #include "program_generated.h"
 #include "pumice/Cpu/KernelEncoder.h"
 #include "pumice/Emit/ExpressionTable.h"
-#include "pumice/Emit/ProgramFile.h"
+#include "pumice/Emit/StoreTable.h"
 
 #include <map>
 #include <set>
@@ -12,9 +13,7 @@
 
 namespace pumice {
 
-template <class T> using Offsets = std::vector<flatbuffers::Offset<T>>;
-
-/// Built in ProgramBuilder::flat(). All are empty for a program that needs no device.
+/// Built in ProgramBuilder::flat(). All are empty for a plan that needs no device.
 struct DeviceTables {
   Offsets<fb::Buffer> buffers;
   Offsets<fb::Image> images;
@@ -23,17 +22,25 @@ struct DeviceTables {
   flatbuffers::Offset<fb::Requirements> requirements;
 };
 
+/// A plan, and the signature of its entry point, which all its plans give alike.
+struct EncodedPlan {
+  flatbuffers::Offset<fb::Plan> plan;
+  Offsets<fb::Input> inputs;
+  Offsets<fb::Output> outputs;
+};
+
 class ProgramBuilder final : public KernelTables {
 public:
-  /// The graph must outlive the file that `finish` returns. It may gain values meanwhile, such as
+  /// The graph must outlive the program's file. It may gain values meanwhile, such as
   /// packed weights, but those that it has must not change.
-  ProgramBuilder(const Graph &graph, std::string targetName);
+  ProgramBuilder(const Graph &graph, flatbuffers::FlatBufferBuilder &flat, StoreTable &stores);
 
   /// Adds the steps of a block of control flow to a builder of its own, as for a whole graph.
   using BlockEmitter = std::function<void(const Graph &block, ProgramBuilder &)>;
   void emitBlocksWith(BlockEmitter emitter) { shared_->emitBlock = std::move(emitter); }
 
   flatbuffers::FlatBufferBuilder &flat() { return flat_; }
+  StoreTable &stores() { return shared_->stores; }
   DeviceTables &device() { return device_; }
 
   uint32_t expression(Expr uniform) override { return expressions_.entryOf(uniform); }
@@ -44,13 +51,11 @@ public:
   /// Leaves this State value and its update to the caller. Call it before `hostTensor`.
   void keepOnDevice(ValueId state) { deviceState_.insert(state); }
 
-  /// Reserves bytes of the data section. `produce` runs when the file is written.
-  fb::Blob blob(uint64_t size, BlobProducer produce);
-  /// The dense elements of a constant, or the first ones of state. Small equal ones share a blob,
-  /// and so do tied weights.
-  fb::Blob constantBlob(ValueId id);
-  /// For use in a producer, which must copy the pointer.
-  const std::shared_ptr<ConstantEvaluator> &evaluator() const { return evaluator_; }
+  /// The dense elements of a constant, or the first ones of state.
+  fb::Blob constantBlob(ValueId id) { return stores().constantBlob(graph_, evaluator_, id); }
+  /// A constant or state, with the dense elements of `packed`, in which its axes have these
+  /// strides.
+  StoredTensor storedTensor(ValueId id, ValueId packed, std::vector<int64_t> strides);
 
   /// Appends a CPU kernel; or for a Read, the read and the guards that it makes checkable. Control
   /// flow is appended with its blocks. The host tensors that the value loads must have been written
@@ -63,19 +68,18 @@ public:
 
   /// Adds the updates of the host's state. The host tensors of the outputs, and of the new values
   /// of that state, must have been written.
-  ProgramFile finish();
+  EncodedPlan finish(const std::string &name);
 
 private:
   /// What the builders of a graph and of its blocks have in common.
   struct Shared {
-    flatbuffers::FlatBufferBuilder flat;
+    flatbuffers::FlatBufferBuilder &flat;
+    StoreTable &stores;
     ExpressionTable expressions;
     DeviceTables device;
     std::unordered_set<Expr> readSymbols;
     Offsets<fb::HostTensor> hostTensors;
     std::map<std::string, uint32_t> failures;
-    std::vector<ProgramFile::Blob> blobs;
-    std::map<std::string, fb::Blob> constantBlobs;
     BlockEmitter emitBlock;
   };
 
@@ -90,7 +94,8 @@ private:
   template <class T> flatbuffers::Offset<fb::Step> stepOf(flatbuffers::Offset<T> action) {
     return fb::CreateStep(flat_, fb::ActionTraits<T>::enum_value, action.Union());
   }
-  uint32_t addHostTensor(const Value &value, fb::HostRole role, const fb::Blob *data = nullptr);
+  uint32_t addHostTensor(const Value &value, fb::HostRole role, int32_t store = -1);
+  int32_t addHostStore(ValueId id);
   bool isWorthStoring(ValueId constant) const;
   void addKernelStep(ValueId id, uint32_t result);
   /// A host tensor with the value that no update of state overwrites.
@@ -108,10 +113,11 @@ private:
   void solveInputSymbols(std::span<const std::pair<Expr, Expr>> sizesAndSlots);
   flatbuffers::Offset<fb::Input> encodeInput(const Port &port, std::span<const Expr> slots);
   flatbuffers::Offset<fb::Output> encodeOutput(const Port &port);
+  /// The host tensor or the expression of an output.
+  uint32_t resultOf(const Port &port);
   Offsets<fb::Guard> takeCheckableGuards();
 
   const Graph &graph_;
-  std::string targetName_;
   std::vector<bool> constant_;
   std::shared_ptr<ConstantEvaluator> evaluator_;
   std::shared_ptr<Shared> shared_;

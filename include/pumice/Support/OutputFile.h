@@ -9,8 +9,9 @@
 
 namespace pumice {
 
-/// Writes to a temporary name beside the file, so that until `commit` an existing file stays as it
-/// was. A device or a pipe is written directly. Errors are thrown, and name the file.
+/// Writes to a temporary file, which a signal removes too, so that nothing changes until `commit`.
+/// Then it replaces the file, with its permissions, or is copied to a device or a pipe. Errors are
+/// thrown, and name the file.
 class OutputFile {
 public:
   explicit OutputFile(std::string path);
@@ -18,15 +19,21 @@ public:
   OutputFile &operator=(const OutputFile &) = delete;
   ~OutputFile();
 
+  const std::string &path() const { return path_; }
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   /// Replaces bytes that were already written.
   void overwrite(uint64_t offset, std::span<const std::byte> bytes);
+  /// Ends the writing early, so that many files can wait to be committed.
+  void close();
   void commit();
 
 private:
   struct State;
   void check(std::error_code error) const;
+  /// Fails with errno.
+  void require(bool succeeded) const;
+  void copyToStream();
 
   std::string path_;
   std::unique_ptr<State> state_;

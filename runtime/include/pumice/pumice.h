@@ -36,7 +36,9 @@ typedef enum pumice_status {
   PUMICE_ERROR_DEVICE = 6,        /* There is no driver or device, or it lacks something. */
   PUMICE_ERROR_DEVICE_LOST = 7,   /* Load the program again. */
   PUMICE_ERROR_OUT_OF_MEMORY = 8,
-  PUMICE_ERROR_INTERNAL = 9
+  PUMICE_ERROR_INTERNAL = 9,
+  PUMICE_ERROR_CANCELLED = 10, /* The application stopped the call. */
+  PUMICE_ERROR_FORKED = 11     /* A GPU cannot be used in the child of a process that used one. */
 } pumice_status;
 
 /* The message of this thread's latest failure. Valid until its next one. */
@@ -149,18 +151,48 @@ typedef struct pumice_load_options {
   const char *device;         /* A selector, as for pumice_devices_select. */
   const char *pipeline_cache; /* A file that keeps compiled pipelines from one load to the next. */
   const struct pumice_vulkan_context *vulkan; /* The application's own loader or device. */
+  /* The plan to run, or "baseline" for the one that needs least. By default, the first that the
+   * device can run. */
+  const char *plan;
 } pumice_load_options;
 
-/* `options` may be NULL. The file is mapped, so replace it by renaming, not by rewriting. */
+/* `options` may be NULL. Once this returns, the file is not needed. */
 PUMICE_API pumice_status pumice_program_load_file(const char *path,
                                                   const pumice_load_options *options,
                                                   pumice_program **program);
+/* Loads the `size` bytes at `offset` of an open file, as an Android asset comes. The descriptor
+ * stays open, and is not needed once this returns. */
+PUMICE_API pumice_status pumice_program_load_descriptor(int descriptor, uint64_t offset,
+                                                        uint64_t size,
+                                                        const pumice_load_options *options,
+                                                        pumice_program **program);
 /* The bytes must stay unchanged until the program and all its instances are destroyed. */
 PUMICE_API pumice_status pumice_program_load_memory(const void *data, size_t size,
                                                     const pumice_load_options *options,
                                                     pumice_program **program);
 /* Its instances stay usable. */
 PUMICE_API void pumice_program_destroy(pumice_program *program);
+
+/* Entry points are the functions of a program, which share its weights and state. A handle stands
+ * for one of them: after loading, the first. Its inputs, outputs and plans are that one's. */
+PUMICE_API size_t pumice_program_entry_point_count(const pumice_program *program);
+/* NULL past the end. Valid as long as the program. */
+PUMICE_API const char *pumice_program_entry_point_name(const pumice_program *program, size_t index);
+/* Gives another handle to the same program, which stands for this entry point. Destroy each. */
+PUMICE_API pumice_status pumice_program_entry_point(const pumice_program *program, const char *name,
+                                                    pumice_program **entry_point);
+
+/* One way to compute an entry point, for the devices that meet its requirements. */
+typedef struct pumice_plan {
+  const char *name;
+  /* Why it was passed over. NULL for the plan that runs. */
+  const char *reason;
+} pumice_plan;
+
+PUMICE_API size_t pumice_program_plan_count(const pumice_program *program);
+/* In order of preference. NULL past the end. Valid as long as the program, like the next. */
+PUMICE_API const pumice_plan *pumice_program_plan(const pumice_program *program, size_t index);
+PUMICE_API const pumice_plan *pumice_program_chosen_plan(const pumice_program *program);
 
 #define PUMICE_UNBOUNDED INT64_MAX
 
@@ -178,6 +210,8 @@ typedef struct pumice_port {
   const pumice_value *baked;
   /* For an output that is the new value of an input, the index of that input; otherwise -1. */
   int64_t mutated_input;
+  /* For an output that the model returns under a key, that key; otherwise NULL. */
+  const char *key;
 } pumice_port;
 
 PUMICE_API size_t pumice_program_input_count(const pumice_program *program);
@@ -198,19 +232,27 @@ typedef struct pumice_instance pumice_instance;
 /* Zero is the default of each field but the first. */
 typedef struct pumice_instance_options {
   size_t struct_size; /* sizeof(pumice_instance_options) */
-  uint64_t seed;      /* For random operators. */
+  uint64_t seed;      /* For random operators. 0 takes a fresh one. */
   /* Submits at most this many dispatches at a time, so that other work can use the GPU between. */
   uint32_t max_dispatches_per_submission;
   uint32_t poison;  /* If not 0, fills scratch and output memory with NaNs before each call. */
   uint32_t profile; /* If not 0, runs dispatches one at a time and times each. */
   uint32_t reserved;
+  /* Asked about every 20 ms, on the calling thread, while pumice_instance_run or
+   * pumice_instance_wait works. Anything but 0 cancels the call. */
+  int (*should_cancel)(void *user_data);
+  void *user_data;
 } pumice_instance_options;
 
-/* `options` may be NULL. */
+/* `options` may be NULL. The instance starts with the handle's entry point selected. */
 PUMICE_API pumice_status pumice_instance_create(const pumice_program *program,
                                                 const pumice_instance_options *options,
                                                 pumice_instance **instance);
+/* Cancels a call that was started and has not finished. */
 PUMICE_API void pumice_instance_destroy(pumice_instance *instance);
+
+/* Chooses the entry point that inputs, calls and outputs are for. Each keeps its own inputs. */
+PUMICE_API pumice_status pumice_instance_select(pumice_instance *instance, const char *entry_point);
 
 /* Holds for later calls too, until it is set again or setting it fails. A tensor's data is not
  * copied: each call reads it, and never writes it. It may be an output of the last call. */
@@ -218,12 +260,55 @@ PUMICE_API pumice_status pumice_instance_set_input(pumice_instance *instance, si
                                                    const pumice_value *value);
 /* Makes one call and waits for it. */
 PUMICE_API pumice_status pumice_instance_run(pumice_instance *instance);
+/* Copies the inputs that are in host memory, begins a call on another thread, and returns. Until
+ * pumice_instance_wait, the instance can only be asked whether it is done, cancelled or destroyed.
+ * On the application's own device, the context must have lock_queue. */
+PUMICE_API pumice_status pumice_instance_start(pumice_instance *instance);
+/* 0 while pumice_instance_wait would have to wait. */
+PUMICE_API int pumice_instance_is_done(const pumice_instance *instance);
+/* Ends the call that was started, with the status that pumice_instance_run would give. */
+PUMICE_API pumice_status pumice_instance_wait(pumice_instance *instance);
+/* Stops the call in progress, if there is one, with PUMICE_ERROR_CANCELLED. Any thread may call
+ * it, and so may a signal handler. Work that the device already has runs to its end, and the next
+ * call waits for that. If the call had begun to write state, reset or restore the state. */
+PUMICE_API void pumice_instance_cancel(pumice_instance *instance);
 /* Valid until the next call or change of state. An output that is an input unchanged may point
  * to that input's data. */
 PUMICE_API pumice_status pumice_instance_get_output(const pumice_instance *instance, size_t index,
                                                     pumice_value *value);
 
-/* Starts the sequence of random numbers again from `seed`. */
+/* Device tensors: results that stay on the device, as inputs for any program on it. One never
+ * changes, and stays valid until it is destroyed, whatever becomes of its program. Any number of
+ * threads may use it. */
+
+typedef struct pumice_tensor pumice_tensor;
+
+/* If `keep` is not 0, later calls leave this output on the device. pumice_instance_get_output then
+ * gives its shape and no data. */
+PUMICE_API pumice_status pumice_instance_keep_output(pumice_instance *instance, size_t index,
+                                                     int keep);
+/* Gives an output that the last call kept. Destroy it when you are done with it. */
+PUMICE_API pumice_status pumice_instance_get_output_tensor(const pumice_instance *instance,
+                                                           size_t index, pumice_tensor **tensor);
+/* As pumice_instance_set_input. The instance holds on to the tensor while it is set. */
+PUMICE_API pumice_status pumice_instance_set_input_tensor(pumice_instance *instance, size_t index,
+                                                          const pumice_tensor *tensor);
+/* Its dtype, shape and size, with no data. Valid as long as the tensor. */
+PUMICE_API const pumice_value *pumice_tensor_value(const pumice_tensor *tensor);
+/* Copies it to the host, dense and row-major. `size` must be its size. */
+PUMICE_API pumice_status pumice_tensor_read(const pumice_tensor *tensor, void *data, size_t size);
+PUMICE_API void pumice_tensor_destroy(pumice_tensor *tensor);
+
+/* The tensors that a call moved between the host and the device. */
+typedef struct pumice_traffic {
+  uint64_t uploaded_bytes;
+  uint64_t downloaded_bytes;
+} pumice_traffic;
+
+/* That of the last call. Valid until the next. */
+PUMICE_API const pumice_traffic *pumice_instance_traffic(const pumice_instance *instance);
+
+/* Starts the sequence of random numbers again from `seed`, which may be 0. */
 PUMICE_API pumice_status pumice_instance_set_seed(pumice_instance *instance, uint64_t seed);
 
 /* State is what the model keeps in its buffers between calls, and the place in the random

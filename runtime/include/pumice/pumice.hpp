@@ -74,6 +74,30 @@ public:
     check(pumice_program_load_memory(bytes.data(), bytes.size(), &options, &program));
     handle_.reset(program);
   }
+  /// From a part of an open file.
+  Program(int descriptor, uint64_t offset, uint64_t size, pumice_load_options options = {}) {
+    options.struct_size = sizeof options;
+    pumice_program *program = nullptr;
+    check(pumice_program_load_descriptor(descriptor, offset, size, &options, &program));
+    handle_.reset(program);
+  }
+
+  std::vector<std::string> entryPoints() const {
+    std::vector<std::string> names;
+    while (const char *name = pumice_program_entry_point_name(get(), names.size()))
+      names.emplace_back(name);
+    return names;
+  }
+  /// The same program, with the inputs, outputs and plans of this entry point.
+  Program operator[](const std::string &entryPoint) const {
+    pumice_program *program = nullptr;
+    check(pumice_program_entry_point(get(), entryPoint.c_str(), &program));
+    return Program(*program);
+  }
+
+  size_t planCount() const { return pumice_program_plan_count(get()); }
+  const pumice_plan &plan(size_t index) const { return *pumice_program_plan(get(), index); }
+  const pumice_plan &chosenPlan() const { return *pumice_program_chosen_plan(get()); }
 
   size_t inputCount() const { return pumice_program_input_count(get()); }
   size_t outputCount() const { return pumice_program_output_count(get()); }
@@ -84,8 +108,27 @@ public:
   pumice_program *get() const { return handle_.get(); }
 
 private:
+  explicit Program(pumice_program &owned) { handle_.reset(&owned); }
+
   std::unique_ptr<pumice_program, void (*)(pumice_program *)> handle_{nullptr,
                                                                       pumice_program_destroy};
+};
+
+/// A result that stayed on the device. Copies share it.
+class DeviceTensor {
+public:
+  /// Takes ownership.
+  explicit DeviceTensor(pumice_tensor *tensor) : handle_(tensor, pumice_tensor_destroy) {}
+
+  /// Its dtype, shape and size, with no data.
+  const pumice_value &value() const { return *pumice_tensor_value(get()); }
+  template <class T> void read(std::span<T> elements) const {
+    check(pumice_tensor_read(get(), elements.data(), elements.size_bytes()));
+  }
+  const pumice_tensor *get() const { return handle_.get(); }
+
+private:
+  std::shared_ptr<pumice_tensor> handle_;
 };
 
 class Instance {
@@ -97,15 +140,36 @@ public:
     handle_.reset(instance);
   }
 
+  void select(const std::string &entryPoint) {
+    check(pumice_instance_select(get(), entryPoint.c_str()));
+  }
   void setInput(size_t index, const pumice_value &value) {
     check(pumice_instance_set_input(get(), index, &value));
   }
   void run() { check(pumice_instance_run(get())); }
+  void start() { check(pumice_instance_start(get())); }
+  bool isDone() const { return pumice_instance_is_done(get()) != 0; }
+  void wait() { check(pumice_instance_wait(get())); }
+  /// From any thread.
+  void cancel() { pumice_instance_cancel(get()); }
   pumice_value output(size_t index) const {
     pumice_value value{};
     check(pumice_instance_get_output(get(), index, &value));
     return value;
   }
+
+  void keepOutput(size_t index, bool keep = true) {
+    check(pumice_instance_keep_output(get(), index, keep ? 1 : 0));
+  }
+  DeviceTensor outputTensor(size_t index) const {
+    pumice_tensor *tensor = nullptr;
+    check(pumice_instance_get_output_tensor(get(), index, &tensor));
+    return DeviceTensor(tensor);
+  }
+  void setInputTensor(size_t index, const DeviceTensor &tensor) {
+    check(pumice_instance_set_input_tensor(get(), index, tensor.get()));
+  }
+  const pumice_traffic &traffic() const { return *pumice_instance_traffic(get()); }
 
   void setSeed(uint64_t seed) { check(pumice_instance_set_seed(get(), seed)); }
   void resetState() { check(pumice_instance_reset_state(get())); }

@@ -1,5 +1,6 @@
 #include "api/Boundary.h"
 #include "gpu/Driver.h"
+#include "gpu/Fork.h"
 #include "program/Schema.h"
 
 using namespace pumice::engine;
@@ -59,7 +60,10 @@ pumice_status pumice_devices_create(pumice_devices **devices) {
   });
 }
 
-void pumice_devices_destroy(pumice_devices *devices) { delete devices; }
+void pumice_devices_destroy(pumice_devices *devices) {
+  if (!driverIsInherited())
+    delete devices;
+}
 
 size_t pumice_devices_count(const pumice_devices *devices) {
   return devices ? devices->driver.devices().size() : 0;

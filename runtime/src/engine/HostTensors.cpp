@@ -8,6 +8,9 @@
 namespace pumice::engine {
 namespace {
 
+/// Past this, a copy by the device is faster than reading its memory from the host.
+constexpr size_t kLongestSlowRead = 256;
+
 double decodeHalf(uint16_t bits) {
   int exponent = (bits >> 10) & 31;
   int fraction = bits & 1023;
@@ -19,17 +22,20 @@ double decodeHalf(uint16_t bits) {
 
 } // namespace
 
-HostTensors::HostTensors(const Program &program, const Expressions &expressions, bool poison)
-    : program_(program), expressions_(expressions), poison_(poison),
-      tensors_(list(program.tables().host_tensors()).size()), blocks_(program.hostPlan.blockCount) {
+HostTensors::HostTensors(const Program &program, const EntryPoint &entryPoint, State &state,
+                         const Expressions &expressions, bool poison)
+    : entryPoint_(entryPoint), state_(state), expressions_(expressions), poison_(poison),
+      tensors_(list(entryPoint.plan().host_tensors()).size()),
+      blocks_(entryPoint.hostLayout.blockCount) {
   for (uint32_t index = 0; index < tensors_.size(); ++index) {
     fb::HostRole role = description(index).role();
+    auto store = static_cast<uint32_t>(description(index).store());
     if (role == fb::HostRole::Constant)
-      tensors_[index].bytes = program.file.blob(description(index).data());
+      tensors_[index].bytes = program.hostStores.weight(store);
     else if (role == fb::HostRole::Temporary)
       temporaries_.push_back(index);
     else if (role == fb::HostRole::State)
-      state_.push_back(index);
+      tensors_[index].bytes = state.onHost(store);
   }
 }
 
@@ -40,9 +46,13 @@ Bytes HostTensors::read(uint32_t index) const {
 }
 
 MutableBytes HostTensors::write(uint32_t index, bool keep) {
-  MutableBytes bytes =
-      blocks_[program_.hostPlan.blockOf[index]].take(expressions_.byteSize(description(index)));
-  if (poison_ && !keep && description(index).role() == fb::HostRole::Temporary)
+  if (description(index).role() == fb::HostRole::State) {
+    state_.beginWriting();
+    return state_.onHost(static_cast<uint32_t>(description(index).store()));
+  }
+  MutableBytes bytes = blocks_[entryPoint_.hostLayout.blockOf[index]].take(
+      expressions_.byteSize(description(index)));
+  if (poison_ && !keep)
     fillBytes(bytes, kPoisonByte);
   tensors_[index] = {bytes};
   return bytes;
@@ -86,7 +96,7 @@ void HostTensors::upload(GpuInstance &gpu, const fb::Transfer &transfer) {
   MutableBytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
 
   if (const Rows &source = tensors_[index].onDevice;
-      source.buffer && tensors_[index].bytes.empty()) {
+      source.buffer && description(index).role() == fb::HostRole::Input) {
     if (rows.count * rows.bytes != source.bytes)
       malformed("input ", text(description(index).name()), " does not match its tensor");
     if (rows.pitch != rows.bytes) {
@@ -94,11 +104,11 @@ void HostTensors::upload(GpuInstance &gpu, const fb::Transfer &transfer) {
       buffer->flush(rows.offset, site.size());
     }
     gpu.copier().copy(rows.packedAt(source.buffer, source.offset), rows);
-    gpu.copier().finish();
     return;
   }
 
   Bytes bytes = read(index);
+  traffic_.uploaded_bytes += bytes.size();
   for (uint64_t row = 0; row < rows.count; ++row) {
     MutableBytes padded = site.subspan(row * rows.pitch, rows.pitch);
     copyBytes(padded.data(), bytes.subspan(row * rows.bytes, rows.bytes));
@@ -111,10 +121,21 @@ void HostTensors::download(GpuInstance &gpu, const fb::Transfer &transfer, bool 
   uint32_t index = transfer.tensor();
   const fb::HostTensor &tensor = description(index);
   auto [buffer, rows] = gpu.locate(transfer, expressions_.byteSize(tensor));
-  Bytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
-  buffer->invalidate(rows.offset, site.size());
-
   bool staysOnDevice = settled && tensor.role() == fb::HostRole::Temporary;
+  if (staysOnDevice && tensors_[index].mayStayOnDevice) {
+    tensors_[index].onDevice = rows;
+    return;
+  }
+
+  traffic_.downloaded_bytes += rows.count * rows.bytes;
+  Bytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
+  if (gpu.outputsAreNearDevice() && !buffer->isCachedOnHost() && site.size() > kLongestSlowRead) {
+    MutableBytes fetched = fetched_.take(site.size());
+    gpu.copier().read(rows.buffer, rows.offset, fetched);
+    site = fetched;
+  } else {
+    buffer->invalidate(rows.offset, site.size());
+  }
   if (staysOnDevice && rows.count == 1 && buffer->isCachedOnHost() &&
       rows.offset % elementSize(tensor.dtype()) == 0) {
     tensors_[index].bytes = site.first(rows.bytes);
@@ -126,14 +147,10 @@ void HostTensors::download(GpuInstance &gpu, const fb::Transfer &transfer, bool 
   tensors_[index].onDevice = staysOnDevice ? rows : Rows();
 }
 
-void HostTensors::forgetTemporaries() {
+void HostTensors::beginCall() {
   for (uint32_t index : temporaries_)
     tensors_[index] = {};
-}
-
-void HostTensors::resetState() {
-  for (uint32_t index : state_)
-    copyBytes(write(index).data(), program_.file.blob(description(index).data()));
+  traffic_ = {};
 }
 
 } // namespace pumice::engine

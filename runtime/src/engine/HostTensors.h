@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/Program.h"
+#include "engine/State.h"
 #include "gpu/GpuInstance.h"
 
 namespace pumice::engine {
@@ -9,16 +9,19 @@ namespace pumice::engine {
 class HostTensors {
 public:
   struct Tensor {
-    /// Empty before it is written, and for an input that stays in the application's buffer.
+    /// Empty before it is written, and for an input that stays on the device.
     Bytes bytes;
     /// Where the same elements are on the device until the call ends, if `buffer` is set.
     Rows onDevice;
+    /// Nothing needs it in host memory at this call, so its download may be left out.
+    bool mayStayOnDevice = false;
   };
 
-  HostTensors(const Program &program, const Expressions &expressions, bool poison);
+  HostTensors(const Program &program, const EntryPoint &entryPoint, State &state,
+              const Expressions &expressions, bool poison);
 
   const fb::HostTensor &description(uint32_t index) const {
-    return *program_.tables().host_tensors()->Get(index);
+    return *entryPoint_.plan().host_tensors()->Get(index);
   }
   Tensor &operator[](uint32_t index) { return tensors_[index]; }
   const Tensor &operator[](uint32_t index) const { return tensors_[index]; }
@@ -35,18 +38,21 @@ public:
   /// If the buffer is `settled` for the rest of the call, the tensor may stay in it, uncopied.
   void download(GpuInstance &gpu, const fb::Transfer &transfer, bool settled);
 
-  void forgetTemporaries();
-  void resetState();
-  std::span<const uint32_t> stateTensors() const { return state_; }
+  /// Forgets the temporaries and the traffic of the last call.
+  void beginCall();
+  pumice_traffic &traffic() { return traffic_; }
+  const pumice_traffic &traffic() const { return traffic_; }
 
 private:
-  const Program &program_;
+  const EntryPoint &entryPoint_;
+  State &state_;
   const Expressions &expressions_;
   bool poison_;
   std::vector<Tensor> tensors_;
   std::vector<Block> blocks_;
   std::vector<uint32_t> temporaries_;
-  std::vector<uint32_t> state_;
+  Block fetched_;
+  pumice_traffic traffic_{};
 };
 
 } // namespace pumice::engine

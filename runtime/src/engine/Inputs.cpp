@@ -62,16 +62,17 @@ uint64_t denseSize(const pumice_port &port, std::span<const int64_t> shape) {
 
 } // namespace
 
-Inputs::Inputs(const Program &program)
-    : program_(program), values_(program.signature.inputs().size()) {}
+Inputs::Inputs(const EntryPoint &entryPoint)
+    : entryPoint_(entryPoint), values_(entryPoint.signature.inputs().size()) {}
 
 void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint64_t offset) {
   if (index >= values_.size())
     raise(PUMICE_ERROR_USAGE, "there is no input ", index, "; the program has ", values_.size());
-  const pumice_port &port = program_.signature.inputs()[index];
+  const pumice_port &port = entryPoint_.signature.inputs()[index];
   Value &own = values_[index];
   own.isSet = false;
   own.bytes = {};
+  own.tensor.reset();
   bool isTensor = value.kind == PUMICE_TENSOR;
   if (isTensor && (pumice_dtype_size(value.dtype) == 0 || (value.rank > 0 && !value.shape)))
     raise(PUMICE_ERROR_USAGE, "the tensor for input '", port.name, "' has no dtype or no shape");
@@ -102,11 +103,46 @@ void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint6
   own.isSet = true;
 }
 
+void Inputs::set(size_t index, std::shared_ptr<const DeviceTensor> tensor) {
+  pumice_value value = tensor->value();
+  const Device *theirs = tensor->device();
+  if (theirs && !entryPoint_.gpu) {
+    auto onHost = std::make_shared<DeviceTensor>(nullptr, value.size);
+    onHost->describe(value);
+    tensor->read(onHost->onHost());
+    set(index, std::move(onHost));
+    return;
+  }
+  value.data = tensor->onHost().data();
+  set(index, value, tensor->buffer());
+  if (theirs) {
+    const Device &ours = entryPoint_.gpu->device();
+    values_[index].isSet =
+        theirs->handle() == ours.handle() && theirs->queueFamily() == ours.queueFamily();
+    if (!values_[index].isSet)
+      refuse(entryPoint_.signature.inputs()[index], "is a tensor on another Vulkan device (",
+             theirs->physical().info().name,
+             "). Read it into host memory and pass that, or load "
+             "both programs on one device.");
+  }
+  values_[index].tensor = std::move(tensor);
+}
+
+void Inputs::takeSnapshots() {
+  for (Value &value : values_) {
+    MutableBytes copy = value.snapshotMemory.take(value.bytes.size());
+    copyBytes(copy.data(), value.bytes);
+    value.snapshot = copy;
+  }
+  usesSnapshots_ = true;
+}
+
 void Inputs::detachFrom(Bytes bytes) {
   for (Value &value : values_) {
     const std::byte *start = value.bytes.data();
+    // The caller may have freed an input that it will set again, so all of it must lie inside.
     if (value.bytes.empty() || start == value.copied || std::less()(start, bytes.data()) ||
-        !std::less()(start, bytes.data() + bytes.size()))
+        std::less()(bytes.data() + bytes.size(), start + value.bytes.size()))
       continue;
     MutableBytes copy = value.spareCopy.take(value.bytes.size());
     copyBytes(copy.data(), value.bytes);
@@ -117,12 +153,14 @@ void Inputs::detachFrom(Bytes bytes) {
 }
 
 bool Inputs::holds(Bytes bytes) const {
-  return std::ranges::any_of(values_,
-                             [&](const Value &value) { return value.copied == bytes.data(); });
+  return std::ranges::any_of(values_, [&](const Value &value) {
+    return value.copied == bytes.data() || value.snapshot.data() == bytes.data() ||
+           (value.lastTensor && value.lastTensor->onHost().data() == bytes.data());
+  });
 }
 
 void Inputs::bindSizes(Expressions &expressions) const {
-  std::span<const pumice_port> ports = program_.signature.inputs();
+  std::span<const pumice_port> ports = entryPoint_.signature.inputs();
   for (size_t index = 0; index < values_.size(); ++index) {
     if (!values_[index].isSet && !ports[index].baked)
       refuse(ports[index], "is missing. The program takes ", describePort(ports[index]), ".");
@@ -150,12 +188,14 @@ void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
       continue;
     Value &value = values_[index];
     uint32_t tensor = description(index).tensor();
-    tensors[tensor] = {value.bytes, value.onDevice};
-    if (value.onDevice.buffer && program_.hostPlan.neededOnHost[tensor]) {
+    tensors[tensor] = {usesSnapshots_ ? value.snapshot : value.bytes, value.onDevice};
+    value.lastTensor = value.onDevice.buffer ? nullptr : value.tensor;
+    if (value.onDevice.buffer && entryPoint_.hostLayout.neededOnHost[tensor]) {
       MutableBytes copy = value.copy.take(value.onDevice.bytes);
       value.copied = copy.data();
       gpu->copier().read(value.onDevice.buffer, value.onDevice.offset, copy);
       tensors[tensor].bytes = copy;
+      tensors.traffic().downloaded_bytes += copy.size();
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/DeviceTensor.h"
 #include "engine/HostTensors.h"
 
 namespace pumice::engine {
@@ -7,11 +8,15 @@ namespace pumice::engine {
 /// The values that the caller has set, checked against what the program accepts.
 class Inputs {
 public:
-  explicit Inputs(const Program &program);
+  explicit Inputs(const EntryPoint &entryPoint);
 
   /// If `buffer` is given, the tensor is at `offset` in it, and `value` has no data.
   void set(size_t index, const pumice_value &value, VkBuffer buffer = VK_NULL_HANDLE,
            uint64_t offset = 0);
+  void set(size_t index, std::shared_ptr<const DeviceTensor> tensor);
+  /// Copies the inputs in host memory for the next call alone, so that the caller can reuse theirs.
+  void takeSnapshots();
+  void dropSnapshots() { usesSnapshots_ = false; }
   /// Copies each input that lies in `bytes`, which the next call will overwrite.
   void detachFrom(Bytes bytes);
   /// Whether `bytes` is a copy that is held here.
@@ -33,14 +38,20 @@ private:
     Block copy;
     Block spareCopy;
     const std::byte *copied = nullptr;
+    Block snapshotMemory;
+    Bytes snapshot;
+    std::shared_ptr<const DeviceTensor> tensor;
+    /// A tensor in host memory that the last call used, and that its outputs may point into.
+    std::shared_ptr<const DeviceTensor> lastTensor;
   };
 
   const fb::Input &description(size_t index) const {
-    return *program_.tables().inputs()->Get(static_cast<uint32_t>(index));
+    return *entryPoint_.tables.inputs()->Get(static_cast<uint32_t>(index));
   }
 
-  const Program &program_;
+  const EntryPoint &entryPoint_;
   std::vector<Value> values_;
+  bool usesSnapshots_ = false;
 };
 
 } // namespace pumice::engine

@@ -1,72 +1,62 @@
 #pragma once
 
-#include "engine/Outputs.h"
+#include "engine/Interpreter.h"
+
+#include <future>
 
 namespace pumice::engine {
 
-/// Runs the steps of a program, and keeps its state between calls.
+/// A program's state, and the memory for calling each of its entry points.
 class Instance {
 public:
-  Instance(std::shared_ptr<const Program> program, const pumice_instance_options &options);
+  Instance(std::shared_ptr<const Program> program, const pumice_instance_options &options,
+           size_t entryPoint = 0);
   Instance(const Instance &) = delete;
   Instance &operator=(const Instance &) = delete;
+  ~Instance();
 
   const Program &program() const { return *program_; }
-  Inputs &inputs() { return inputs_; }
-  Outputs &outputs() { return outputs_; }
-  const Outputs &outputs() const { return outputs_; }
+  /// Whether it holds what only the process from which this one was forked can use or free.
+  bool isInherited() const;
+
+  void select(size_t entryPoint);
+  /// Refuses while a call is in progress, as do the functions of state.
+  Interpreter &selected();
+  const Interpreter &selected() const;
+  /// Null before the first call, and during one.
+  const Interpreter *lastCalled() const { return started_.valid() ? nullptr : lastCalled_; }
 
   void run();
-  std::span<const pumice_dispatch_timing> timings() const { return timings_; }
-  double deviceSeconds() const { return deviceSeconds_; }
+  void start();
+  bool isDone() const;
+  void wait();
+  void cancel() { cancellation_.request(); }
 
-  // These are in State.cpp.
   void setSeed(uint64_t seed);
   void resetState();
-  size_t stateSize() const;
+  size_t stateSize() const { return state_.savedSize(); }
   void saveState(MutableBytes bytes);
   void restoreState(Bytes bytes);
 
 private:
-  GpuInstance *gpu() { return gpu_ ? &*gpu_ : nullptr; }
-  /// For the steps that only a program with a device can hold.
-  GpuInstance &requireGpu();
-  void requireValidState() const;
-  /// Drops the commands that a failed operation left unsubmitted.
-  void discardCommands();
-
-  void beginCall();
-  void runSteps(const Steps *steps);
-  void runStep(const fb::Step &step);
-  void runSegment(const fb::Segment &segment);
-  void runTransfer(const fb::Transfer &transfer);
-  void runKernel(const fb::CpuKernel &kernel);
-  void runLoop(const fb::Loop &loop);
-  void runCopy(const fb::HostCopy &copy);
-  void checkGuard(const fb::Guard &guard, pumice_status failure) const;
-  bool holds(uint32_t condition) const;
-  [[noreturn]] void raiseFailure(uint32_t failure) const;
-  void recordTimings(const Recording &recording);
+  void requireIdle() const;
+  /// Waits for the work that a cancelled call left, and drops what a failed one did not submit.
+  void settleDevice(Cancellation *cancellation = nullptr);
+  /// Copies the last call's outputs that have been set as inputs, before they are overwritten.
+  void releaseOutputs();
 
   std::shared_ptr<const Program> program_;
   pumice_instance_options options_;
-  Expressions expressions_;
-  std::optional<GpuInstance> gpu_;
-  HostTensors tensors_;
-  Inputs inputs_;
-  Outputs outputs_;
+  Cancellation cancellation_;
+  State state_;
+  /// For each entry point, from when it is first selected.
+  std::vector<std::unique_ptr<Interpreter>> interpreters_;
+  Interpreter *selected_ = nullptr;
+  Interpreter *lastCalled_ = nullptr;
 
-  /// Calls that have succeeded since the seed was set.
-  uint64_t callCount_ = 0;
-  /// False from a call's first write to state until that call succeeds.
-  bool stateIsValid_ = true;
-
-  bool outputsSettled_ = false;
-  std::vector<uint32_t> slotsRead_;
-  std::vector<cpu::Operand> operands_;
-  double deviceSeconds_ = 0;
-  std::vector<pumice_dispatch_timing> timings_;
-  std::deque<std::vector<const char *>> timedNodes_;
+  /// Valid from `start` to `wait`.
+  std::future<void> started_;
+  uint32_t forkCountAtStart_ = 0;
 };
 
 } // namespace pumice::engine

@@ -5,25 +5,47 @@
 #include <bit>
 
 namespace pumice::engine {
+namespace {
 
-Outputs::Outputs(const Program &program)
-    : program_(program), values_(program.signature.outputs().size()) {}
+void deliver(HostTensors &tensors, uint32_t index, VkBuffer buffer, uint64_t offset,
+             Copier &copier) {
+  const HostTensors::Tensor &tensor = tensors[index];
+  // An input's buffer may be the very one that is being written.
+  if (tensor.onDevice.buffer && tensors.description(index).role() != fb::HostRole::Input) {
+    copier.copy(tensor.onDevice, tensor.onDevice.packedAt(buffer, offset));
+  } else {
+    copier.write(buffer, offset, tensors.read(index));
+    tensors.traffic().uploaded_bytes += tensor.bytes.size();
+  }
+}
+
+} // namespace
+
+Outputs::Outputs(const Program &program, const EntryPoint &entryPoint)
+    : program_(program), entryPoint_(entryPoint), values_(entryPoint.signature.outputs().size()) {}
 
 const pumice_port &Outputs::port(size_t index) const {
   if (index >= values_.size())
     raise(PUMICE_ERROR_USAGE, "there is no output ", index, "; the program has ", values_.size());
-  return program_.signature.outputs()[index];
+  return entryPoint_.signature.outputs()[index];
+}
+
+Outputs::Value &Outputs::tensorValue(size_t index) {
+  if (port(index).kind != PUMICE_TENSOR)
+    raise(PUMICE_ERROR_USAGE, "output '", port(index).name, "' is not a tensor");
+  return values_[index];
 }
 
 void Outputs::redirect(size_t index, VkBuffer buffer, uint64_t offset, uint64_t size) {
-  if (port(index).kind != PUMICE_TENSOR)
-    raise(PUMICE_ERROR_USAGE, "output '", port(index).name, "' is not a tensor");
-  values_[index].buffer = buffer;
-  values_[index].offset = offset;
-  values_[index].capacity = size;
+  Value &output = tensorValue(index);
+  output.buffer = buffer;
+  output.offset = offset;
+  output.capacity = size;
 }
 
-void Outputs::release(Inputs &inputs) {
+void Outputs::keep(size_t index, bool keep) { tensorValue(index).isKept = keep; }
+
+void Outputs::release(const Inputs &inputs, const std::function<void(Bytes)> &onMemory) {
   if (!valid_)
     return;
   for (size_t index = 0; index < values_.size(); ++index) {
@@ -31,38 +53,43 @@ void Outputs::release(Inputs &inputs) {
     if (value.kind != PUMICE_TENSOR || !value.data)
       continue;
     Bytes bytes(static_cast<const std::byte *>(value.data), value.size);
-    fb::HostRole role = program_.tables().host_tensors()->Get(description(index).tensor())->role();
+    fb::HostRole role = entryPoint_.plan().host_tensors()->Get(result(index))->role();
     // The caller's own memory must stay borrowed: it may be rewritten between calls.
     if (role != fb::HostRole::Input || inputs.holds(bytes))
-      inputs.detachFrom(bytes);
+      onMemory(bytes);
   }
   valid_ = false;
 }
 
-void Outputs::collect(const HostTensors &tensors, const Expressions &expressions,
-                      GpuInstance *gpu) {
+bool Outputs::markStayingOnDevice(HostTensors &tensors) const {
+  bool any = false;
   for (size_t index = 0; index < values_.size(); ++index) {
-    const fb::Output &output = description(index);
-    const char *name = port(index).name;
-    auto &[value, shape, buffer, offset, capacity] = values_[index];
+    if (values_[index].staysOnDevice()) {
+      tensors[result(index)].mayStayOnDevice =
+          !entryPoint_.hostLayout.usedAfterDownload[result(index)];
+      any = true;
+    }
+  }
+  // Two outputs can be one tensor.
+  for (size_t index = 0; any && index < values_.size(); ++index)
+    if (port(index).kind == PUMICE_TENSOR && !values_[index].staysOnDevice())
+      tensors[result(index)].mayStayOnDevice = false;
+  return any;
+}
+
+void Outputs::collect(HostTensors &tensors, const Expressions &expressions, GpuInstance *gpu) {
+  for (uint32_t index = 0; index < values_.size(); ++index) {
+    pumice_value &value = values_[index].value;
     value = {.kind = port(index).kind, .dtype = port(index).dtype};
     if (value.kind == PUMICE_TENSOR) {
-      shape.clear();
-      for (uint32_t extent : list(tensors.description(output.tensor()).shape()))
-        shape.push_back(static_cast<int64_t>(expressions.size(extent, "a size of", name)));
-      Bytes bytes = tensors.read(output.tensor());
-      value.rank = shape.size();
-      value.shape = shape.data();
-      value.data = buffer ? nullptr : bytes.data();
-      value.size = bytes.size();
-      if (buffer)
-        deliver(index, tensors[output.tensor()], gpu->copier());
+      collectTensor(index, tensors, expressions, gpu);
     } else if (value.kind == PUMICE_TEXT) {
-      value.text = text(output.text());
+      value.text = text(entryPoint_.tables.outputs()->Get(index)->text());
     } else if (value.kind != PUMICE_NONE) {
-      Number number = expressions.valueOf(output.value());
+      Number number = expressions.valueOf(result(index));
       if (!number)
-        raise(PUMICE_ERROR_EXECUTION, "for these inputs ", name, " overflows or divides by zero");
+        raise(PUMICE_ERROR_EXECUTION, "for these inputs ", port(index).name,
+              " overflows or divides by zero");
       if (value.kind == PUMICE_REAL)
         value.real = std::bit_cast<double>(*number);
       else
@@ -74,18 +101,50 @@ void Outputs::collect(const HostTensors &tensors, const Expressions &expressions
   valid_ = true;
 }
 
-void Outputs::deliver(size_t index, const HostTensors::Tensor &tensor, Copier &copier) {
-  const Value &target = values_[index];
-  if (tensor.bytes.size() > target.capacity)
-    raise(PUMICE_ERROR_USAGE, "output '", port(index).name, "' has ", tensor.bytes.size(),
-          " bytes, and its buffer only ", target.capacity);
-  bool isInput = program_.tables().host_tensors()->Get(description(index).tensor())->role() ==
-                 fb::HostRole::Input;
-  // An input's buffer may be the very one that is being written.
-  if (tensor.onDevice.buffer && !isInput)
-    copier.copy(tensor.onDevice, tensor.onDevice.packedAt(target.buffer, target.offset));
+void Outputs::collectTensor(size_t index, HostTensors &tensors, const Expressions &expressions,
+                            GpuInstance *gpu) {
+  Value &output = values_[index];
+  const char *name = port(index).name;
+  uint32_t tensor = result(index);
+  output.shape.clear();
+  for (uint32_t extent : list(tensors.description(tensor).shape()))
+    output.shape.push_back(static_cast<int64_t>(expressions.size(extent, "a size of", name)));
+  pumice_value &value = output.value;
+  value.rank = output.shape.size();
+  value.shape = output.shape.data();
+  value.size = expressions.byteSize(tensors.description(tensor));
+  if (!output.staysOnDevice())
+    value.data = tensors.read(tensor).data();
+
+  if (output.buffer) {
+    if (value.size > output.capacity)
+      raise(PUMICE_ERROR_USAGE, "output '", name, "' has ", value.size,
+            " bytes, and its buffer only ", output.capacity);
+    deliver(tensors, tensor, output.buffer, output.offset, gpu->copier());
+  }
+  output.wasKept = output.isKept;
+  if (!output.isKept)
+    output.kept = {};
+  else if (gpu)
+    deliver(tensors, tensor, tensorToKeep(output).buffer(), 0, gpu->copier());
   else
-    copier.write(target.buffer, target.offset, tensor.bytes);
+    copyBytes(tensorToKeep(output).onHost().data(), tensors.read(tensor));
+}
+
+DeviceTensor &Outputs::tensorToKeep(Value &output) {
+  uint64_t size = output.value.size;
+  auto &kept = output.kept;
+  auto reusable = std::ranges::find_if(kept, [&](const std::shared_ptr<DeviceTensor> &tensor) {
+    return tensor.use_count() == 1 && size <= tensor->capacity() && size >= tensor->capacity() / 2;
+  });
+  if (reusable == kept.end()) {
+    --reusable;
+    reusable->reset();
+    *reusable = std::make_shared<DeviceTensor>(program_.device, size);
+  }
+  std::rotate(kept.begin(), reusable, std::next(reusable));
+  kept.front()->describe(output.value);
+  return *kept.front();
 }
 
 const pumice_value &Outputs::get(size_t index) const {
@@ -93,6 +152,14 @@ const pumice_value &Outputs::get(size_t index) const {
   if (!valid_)
     raise(PUMICE_ERROR_USAGE, "output '", name, "' has no value until a call succeeds");
   return values_[index].value;
+}
+
+std::shared_ptr<const DeviceTensor> Outputs::getKept(size_t index) const {
+  get(index);
+  if (!values_[index].wasKept)
+    raise(PUMICE_ERROR_USAGE, "output '", port(index).name,
+          "' was not kept on the device. Call pumice_instance_keep_output before the call.");
+  return values_[index].kept.front();
 }
 
 } // namespace pumice::engine

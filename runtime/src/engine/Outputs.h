@@ -7,15 +7,22 @@ namespace pumice::engine {
 /// The results of the last call.
 class Outputs {
 public:
-  explicit Outputs(const Program &program);
+  Outputs(const Program &program, const EntryPoint &entryPoint);
 
   /// Sends a tensor to the application's buffer from now on; a null buffer ends that.
   void redirect(size_t index, VkBuffer buffer, uint64_t offset, uint64_t size);
-  /// Ends the outputs' validity, first copying those that have been set as inputs.
-  void release(Inputs &inputs);
-  /// `gpu` may be null unless an output is redirected.
-  void collect(const HostTensors &tensors, const Expressions &expressions, GpuInstance *gpu);
+  /// Whether later calls give a tensor as a DeviceTensor.
+  void keep(size_t index, bool keep);
+  /// Ends the outputs' validity. First tells `onMemory` of each that lies in the runtime's memory,
+  /// and so may be overwritten.
+  void release(const Inputs &inputs, const std::function<void(Bytes)> &onMemory);
+
+  /// Marks the tensors that need not come to the host. Returns whether there are any.
+  bool markStayingOnDevice(HostTensors &tensors) const;
+  /// `gpu` is null for a program without a device.
+  void collect(HostTensors &tensors, const Expressions &expressions, GpuInstance *gpu);
   const pumice_value &get(size_t index) const;
+  std::shared_ptr<const DeviceTensor> getKept(size_t index) const;
 
 private:
   struct Value {
@@ -24,15 +31,26 @@ private:
     VkBuffer buffer = VK_NULL_HANDLE;
     uint64_t offset = 0;
     uint64_t capacity = 0;
+    bool isKept = false;
+    /// The last call's comes first. One that nobody else holds is used again.
+    std::array<std::shared_ptr<DeviceTensor>, 3> kept;
+    bool wasKept = false;
+
+    bool staysOnDevice() const { return buffer || isKept; }
   };
 
   const pumice_port &port(size_t index) const;
-  const fb::Output &description(size_t index) const {
-    return *program_.tables().outputs()->Get(static_cast<uint32_t>(index));
+  Value &tensorValue(size_t index);
+  /// A tensor's host tensor, or a number's expression.
+  uint32_t result(size_t index) const {
+    return entryPoint_.plan().results()->Get(static_cast<uint32_t>(index));
   }
-  void deliver(size_t index, const HostTensors::Tensor &tensor, Copier &copier);
+  void collectTensor(size_t index, HostTensors &tensors, const Expressions &expressions,
+                     GpuInstance *gpu);
+  DeviceTensor &tensorToKeep(Value &output);
 
   const Program &program_;
+  const EntryPoint &entryPoint_;
   std::vector<Value> values_;
   bool valid_ = false;
 };

@@ -1,28 +1,60 @@
 #pragma once
 
-#include "engine/HostPlan.h"
-#include "gpu/GpuProgram.h"
+#include "engine/HostLayout.h"
+#include "engine/PlanChoice.h"
+#include "gpu/GpuPlan.h"
+#include "program/HostStores.h"
 #include "program/Signature.h"
 
 namespace pumice::engine {
 
+struct LoadOptions {
+  std::string device;
+  std::string pipelineCache;
+  pumice_vulkan_context vulkan{};
+  std::string plan;
+};
+
+/// An entry point, with the plan that was chosen for it.
+struct EntryPoint {
+  EntryPoint(const fb::Program &program, const fb::EntryPoint &tables, const Device *device,
+             std::string_view wantedPlan)
+      : tables(tables), choice(program, tables, device, wantedPlan), signature(tables, plan()),
+        hostLayout(tables, plan()) {}
+
+  const char *name() const { return text(tables.name()); }
+  const fb::Plan &plan() const { return choice.plan(); }
+
+  const fb::EntryPoint &tables;
+  PlanChoice choice;
+  Signature signature;
+  HostLayout hostLayout;
+  /// There whenever the program has a device.
+  std::optional<GpuPlan> gpu;
+};
+
 /// A loaded program. It never changes, so its instances share it across threads.
 struct Program {
-  /// `source` is a path or bytes.
+  /// `source` is what a ProgramFile is made from.
   template <class Source>
-  Program(const Source &source, const LoadOptions &options)
-      : file(source), signature(tables()), hostPlan(tables()) {
-    // A device that was asked for is opened, so that a wrong one is not passed over in silence.
-    if (usesGpu(tables()) || options.vulkan.device || !options.device.empty())
-      gpu.emplace(file, options);
+  Program(const Source &source, const LoadOptions &options) : file(source), hostStores(file) {
+    load(options);
   }
 
   const fb::Program &tables() const { return file.program(); }
 
+  /// Closed once the program is loaded.
   ProgramFile file;
-  Signature signature;
-  HostPlan hostPlan;
-  std::optional<GpuProgram> gpu;
+  HostStores hostStores;
+  /// Null for a program that runs wholly on the CPU, unless a device was asked for.
+  std::shared_ptr<const Device> device;
+  std::deque<EntryPoint> entryPoints;
+
+private:
+  void load(const LoadOptions &options);
 };
+
+/// The position of an entry point. Refuses an unknown name, listing the known ones.
+uint32_t entryPointNamed(const fb::Program &program, std::string_view name);
 
 } // namespace pumice::engine

@@ -1,7 +1,9 @@
-// Saved state is a StateHeader, each state tensor of the host, then each state buffer.
-#include "engine/Instance.h"
+// Saved state is a StateHeader, then each store of state in the program's order.
+#include "engine/State.h"
 
 #include "support/Failure.h"
+
+#include <random>
 
 namespace pumice::engine {
 namespace {
@@ -25,7 +27,7 @@ uint64_t stateChecksum(StateHeader header, Bytes contents) {
   return checksum({bytesOf(header), contents});
 }
 
-StateHeader readStateHeader(Bytes bytes, uint64_t programChecksum, size_t size) {
+void checkStateHeader(Bytes bytes, uint64_t programChecksum, size_t size) {
   if (bytes.size() < sizeof(StateHeader) || readAs<StateHeader>(bytes).magic != kStateMagic)
     raise(PUMICE_ERROR_FILE, "this is not a state that Pumice saved");
   auto header = readAs<StateHeader>(bytes);
@@ -37,89 +39,139 @@ StateHeader readStateHeader(Bytes bytes, uint64_t programChecksum, size_t size) 
   if (header.programChecksum != programChecksum || bytes.size() != size)
     raise(PUMICE_ERROR_FILE, "the state was saved by another program. Use the program file that "
                              "saved it, or start from a fresh state.");
-  return header;
+}
+
+bool drawsRandomNumbers(const Program &program) {
+  return std::ranges::any_of(program.entryPoints, [](const EntryPoint &entryPoint) {
+    return entryPoint.plan().random_key_slot() >= 0;
+  });
 }
 
 } // namespace
 
-void Instance::requireValidState() const {
-  if (!stateIsValid_)
-    raise(PUMICE_ERROR_INVALID_STATE, "an earlier call failed while it was changing the model's "
-                                      "state. Reset the state, or restore a saved one.");
+State::State(const Program &program, uint64_t seed)
+    : program_(program), onHost_(list(program.tables().stores()).size()), seed_(seed) {
+  for (uint32_t index = 0; index < onHost_.size(); ++index) {
+    if (!store(index).is_state())
+      continue;
+    stores_.push_back(index);
+    if (store(index).kind() == fb::StoreKind::Host)
+      onHost_[index].resize(store(index).size());
+  }
+  if (program.device)
+    gpu_.emplace(*program.device, program.tables());
+  // Otherwise equal states would be saved as different bytes, for no reason.
+  if (seed == 0 && drawsRandomNumbers(program))
+    drawSeed();
+  reset();
 }
 
-void Instance::setSeed(uint64_t seed) {
-  options_.seed = seed;
+void State::requireValid() const {
+  if (!isValid_)
+    raise(PUMICE_ERROR_INVALID_STATE,
+          "an earlier call failed or was cancelled while it was changing the model's state. Reset "
+          "the state, or restore a saved one.");
+}
+
+void State::endCall() {
+  isValid_ = true;
+  ++callCount_;
+}
+
+void State::drawSeed() {
+  std::random_device entropy;
+  seed_ = std::uniform_int_distribution<uint64_t>()(entropy);
+  drawnAt_ = forkCount();
+}
+
+int64_t State::randomKey() {
+  if (drawnAt_ && *drawnAt_ != forkCount())
+    drawSeed();
+  return static_cast<int64_t>(checksum({bytesOf(seed_), bytesOf(callCount_)}));
+}
+
+void State::setSeed(uint64_t seed) {
+  seed_ = seed;
+  drawnAt_.reset();
   callCount_ = 0;
 }
 
-void Instance::resetState() {
-  discardCommands();
-  outputs_.release(inputs_);
-  stateIsValid_ = false;
-  tensors_.resetState();
-  if (gpu_)
-    gpu_->resetState();
+void State::reset() {
+  beginWriting();
+  for (uint32_t index : stores_) {
+    bool isOnHost = store(index).kind() == fb::StoreKind::Host;
+    if (isOnHost)
+      fillBytes(onHost_[index], 0);
+    else
+      gpu()->copier().clear(*gpu()->buffer(index));
+    for (const auto &[offset, bytes] : program_.hostStores.firstState(index)) {
+      if (isOnHost)
+        copyBytes(&onHost_[index][offset], bytes);
+      else
+        gpu()->copier().write(gpu()->buffer(index)->handle(), offset, bytes);
+    }
+  }
+  if (gpu_) {
+    gpu_->copier().finish();
+    gpu_->copier().releaseStaging();
+  }
   callCount_ = 0;
-  stateIsValid_ = true;
+  isValid_ = true;
 }
 
-size_t Instance::stateSize() const {
+size_t State::savedSize() const {
   size_t size = sizeof(StateHeader);
-  for (uint32_t tensor : tensors_.stateTensors())
-    size += tensors_[tensor].bytes.size();
-  if (gpu_)
-    gpu_->forEachStateBuffer([&](VkBuffer, uint64_t bytes) { size += bytes; });
+  for (uint32_t index : stores_)
+    size += store(index).size();
   return size;
 }
 
-void Instance::saveState(MutableBytes bytes) {
-  discardCommands();
-  requireValidState();
-  if (bytes.size() != stateSize())
-    raise(PUMICE_ERROR_USAGE, "the state takes ", stateSize(), " bytes, not ", bytes.size());
+void State::save(MutableBytes bytes) {
+  requireValid();
+  if (bytes.size() != savedSize())
+    raise(PUMICE_ERROR_USAGE, "the state takes ", savedSize(), " bytes, not ", bytes.size());
 
   size_t position = sizeof(StateHeader);
-  auto next = [&](size_t size) {
-    return bytes.subspan(std::exchange(position, position + size), size);
-  };
-  for (uint32_t tensor : tensors_.stateTensors())
-    copyBytes(next(tensors_[tensor].bytes.size()).data(), tensors_[tensor].bytes);
-  if (gpu_) {
-    gpu_->forEachStateBuffer(
-        [&](VkBuffer buffer, uint64_t size) { gpu_->copier().read(buffer, 0, next(size)); });
-    gpu_->copier().releaseStaging();
+  for (uint32_t index : stores_) {
+    MutableBytes part = bytes.subspan(position, store(index).size());
+    position += part.size();
+    if (store(index).kind() == fb::StoreKind::Host)
+      copyBytes(part.data(), onHost_[index]);
+    else
+      gpu()->copier().read(gpu()->buffer(index)->handle(), 0, part);
   }
+  if (gpu_)
+    gpu_->copier().releaseStaging();
 
-  StateHeader header{kStateMagic, kStateVersion, program_->file.header().checksum, options_.seed,
+  StateHeader header{kStateMagic, kStateVersion, program_.file.header().checksum, seed_,
                      callCount_};
   header.checksum = stateChecksum(header, bytes.subspan(sizeof header));
   copyBytes(bytes.data(), bytesOf(header));
 }
 
-void Instance::restoreState(Bytes bytes) {
-  StateHeader header = readStateHeader(bytes, program_->file.header().checksum, stateSize());
-  discardCommands();
-  outputs_.release(inputs_);
-  stateIsValid_ = false;
+void State::checkSaved(Bytes bytes) const {
+  checkStateHeader(bytes, program_.file.header().checksum, savedSize());
+}
 
-  size_t position = sizeof header;
-  auto next = [&](size_t size) {
-    return bytes.subspan(std::exchange(position, position + size), size);
-  };
-  for (uint32_t tensor : tensors_.stateTensors()) {
-    MutableBytes destination = tensors_.write(tensor);
-    copyBytes(destination.data(), next(destination.size()));
+void State::restore(Bytes bytes) {
+  beginWriting();
+  size_t position = sizeof(StateHeader);
+  for (uint32_t index : stores_) {
+    Bytes part = bytes.subspan(position, store(index).size());
+    position += part.size();
+    if (store(index).kind() == fb::StoreKind::Host)
+      copyBytes(onHost_[index].data(), part);
+    else
+      gpu()->copier().write(gpu()->buffer(index)->handle(), 0, part);
   }
   if (gpu_) {
-    gpu_->forEachStateBuffer(
-        [&](VkBuffer buffer, uint64_t size) { gpu_->copier().write(buffer, 0, next(size)); });
     gpu_->copier().finish();
     gpu_->copier().releaseStaging();
   }
-  options_.seed = header.seed;
+  auto header = readAs<StateHeader>(bytes);
+  setSeed(header.seed);
   callCount_ = header.callCount;
-  stateIsValid_ = true;
+  isValid_ = true;
 }
 
 } // namespace pumice::engine

@@ -47,32 +47,48 @@ Submitter::Submitter(const Device &device) : device_(device) {
                           {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, "create a fence");
 }
 
-void Submitter::run(VkCommandBuffer commands) {
+void Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
   auto start = std::chrono::steady_clock::now();
-  VkFence fence = fences_[0].get();
+  device_.submit(commands, fences_[0].get());
+  pendingSince_ = start;
   VkFence next = fences_[1].get();
-  device_.submit(commands, fence);
-  VkResult result = device_.vk().ResetFences(device_.handle(), 1, &next);
-  if (result == VK_SUCCESS)
-    result = wait(fence, start);
-  if (result != VK_SUCCESS) {
-    device_.abandon();
-    raiseVulkan(VK_ERROR_DEVICE_LOST, "finish its work");
-  }
-  std::swap(fences_[0], fences_[1]);
+  if (device_.vk().ResetFences(device_.handle(), 1, &next) != VK_SUCCESS)
+    giveUp();
+  settle(cancellation);
   busy_ += std::chrono::steady_clock::now() - start;
 }
 
-VkResult Submitter::wait(VkFence fence, std::chrono::steady_clock::time_point submitted) const {
+void Submitter::settle(Cancellation *cancellation) {
+  if (!pendingSince_)
+    return;
+  if (wait(cancellation) != VK_SUCCESS)
+    giveUp();
+  pendingSince_.reset();
+  std::swap(fences_[0], fences_[1]);
+}
+
+void Submitter::giveUp() {
+  pendingSince_.reset();
+  device_.abandon();
+  raiseVulkan(VK_ERROR_DEVICE_LOST, "finish its work");
+}
+
+VkResult Submitter::wait(Cancellation *cancellation) const {
   // Waking a sleeping thread is a large part of a short call. Other kinds of device share their
   // power or their cores with the host, which spinning would take from them.
   constexpr std::chrono::milliseconds kSpinTime(5);
+  constexpr uint64_t kSlice = std::chrono::nanoseconds(Cancellation::kInterval).count();
+  VkFence fence = fences_[0].get();
   VkResult result = VK_NOT_READY;
   if (device_.physical().info().type == PUMICE_DEVICE_DISCRETE)
-    while (result == VK_NOT_READY && std::chrono::steady_clock::now() - submitted < kSpinTime)
+    while (result == VK_NOT_READY && std::chrono::steady_clock::now() - kSpinTime < pendingSince_)
       result = device_.vk().GetFenceStatus(device_.handle(), fence);
-  while (result == VK_NOT_READY || result == VK_TIMEOUT)
-    result = device_.vk().WaitForFences(device_.handle(), 1, &fence, VK_TRUE, UINT64_MAX);
+  while (result == VK_NOT_READY || result == VK_TIMEOUT) {
+    if (cancellation && result == VK_TIMEOUT)
+      cancellation->check();
+    result = device_.vk().WaitForFences(device_.handle(), 1, &fence, VK_TRUE,
+                                        cancellation ? kSlice : UINT64_MAX);
+  }
   return result;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/Device.h"
+#include "support/Cancellation.h"
 
 #include <array>
 #include <chrono>
@@ -46,16 +47,23 @@ class Submitter {
 public:
   explicit Submitter(const Device &device);
 
-  void run(VkCommandBuffer commands);
+  /// If the wait is cancelled the work goes on, and nothing that it uses may be touched or
+  /// destroyed before `settle`.
+  void run(VkCommandBuffer commands, Cancellation *cancellation = nullptr);
+  /// Waits for the work that a cancelled `run` left.
+  void settle(Cancellation *cancellation = nullptr);
   /// Time spent in `run` so far.
   std::chrono::steady_clock::duration busy() const { return busy_; }
 
 private:
-  VkResult wait(VkFence fence, std::chrono::steady_clock::time_point submitted) const;
+  VkResult wait(Cancellation *cancellation) const;
+  [[noreturn]] void giveUp();
 
   const Device &device_;
   /// Two, so that one is reset while the device works towards the other.
   std::array<Owned<VkFence>, 2> fences_;
+  /// When the work that signals the first fence was submitted, until it is seen to be done.
+  std::optional<std::chrono::steady_clock::time_point> pendingSince_;
   std::chrono::steady_clock::duration busy_{};
 };
 

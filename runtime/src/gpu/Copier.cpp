@@ -79,14 +79,9 @@ void Copier::read(VkBuffer buffer, uint64_t offset, MutableBytes bytes) {
   }
 }
 
-void Copier::initialize(const Buffer &buffer, Bytes bytes) {
-  if (bytes.size() < buffer.size()) {
-    // A fill starts on a word, so it may overlap the data's last bytes.
-    uint64_t start = bytes.size() / sizeof(uint32_t) * sizeof(uint32_t);
-    device_.vk().CmdFillBuffer(commands(), buffer.handle(), start, VK_WHOLE_SIZE, 0);
-    recordBarrier(device_, commands(), kCopies, kCopies);
-  }
-  write(buffer.handle(), 0, bytes);
+void Copier::clear(const Buffer &buffer) {
+  device_.vk().CmdFillBuffer(commands(), buffer.handle(), 0, VK_WHOLE_SIZE, 0);
+  recordBarrier(device_, commands(), kCopies, kCopies);
 }
 
 void Copier::initialize(const Image &image, Bytes texels) {

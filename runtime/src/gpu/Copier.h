@@ -26,8 +26,8 @@ public:
   Copier(const Device &device, Submitter &submitter);
 
   void write(VkBuffer buffer, uint64_t offset, Bytes bytes);
-  /// Writes `bytes` to the start of the buffer and zeros to the rest.
-  void initialize(const Buffer &buffer, Bytes bytes);
+  /// Fills the buffer with zeros, before any later command.
+  void clear(const Buffer &buffer);
   /// Moves a new image to the general layout, and gives it `texels` if there are any.
   void initialize(const Image &image, Bytes texels);
   void copy(const Rows &from, const Rows &to);

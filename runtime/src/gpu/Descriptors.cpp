@@ -36,18 +36,18 @@ Descriptor bufferWindow(const fb::Binding &binding, const Buffer &buffer, uint64
   return {fb::BindingKind::StorageBuffer, binding.resource(), offset, size};
 }
 
-SetContents contentsOf(const GpuProgram &gpu, const Resources &resources,
+SetContents contentsOf(const GpuPlan &gpu, const Resources &resources,
                        const Expressions &expressions, const fb::Dispatch &dispatch) {
-  const fb::Kernel &kernel = *gpu.program().kernels()->Get(dispatch.kernel());
+  const fb::Kernel &kernel = *gpu.plan().kernels()->Get(dispatch.kernel());
   std::vector<Descriptor> descriptors;
   for (const fb::Binding *binding : list(dispatch.bindings())) {
     fb::BindingKind kind = kernel.bindings()->Get(static_cast<uint32_t>(descriptors.size()));
     if (kind == fb::BindingKind::StorageBuffer)
       descriptors.push_back(bufferWindow(*binding, *resources.buffers[binding->resource()],
                                          gpu.device().limits().maxStorageBufferRange, expressions,
-                                         dispatchName(gpu.program(), dispatch)));
+                                         dispatchName(gpu.plan(), dispatch)));
     else if (kind == fb::BindingKind::Uniforms)
-      descriptors.push_back({.kind = kind, .size = uniformsSize(gpu.program())});
+      descriptors.push_back({.kind = kind, .size = uniformsSize(gpu.plan())});
     else
       descriptors.push_back({kind, binding->resource()});
   }
@@ -103,7 +103,7 @@ VkDescriptorSet createSet(const Device &device, VkDescriptorPool pool, VkDescrip
 
 } // namespace
 
-Descriptors::Descriptors(const GpuProgram &gpu, const Resources &resources,
+Descriptors::Descriptors(const GpuPlan &gpu, const Resources &resources,
                          const Expressions &expressions,
                          std::span<const fb::Dispatch *const> dispatches) {
   std::map<SetContents, VkDescriptorSet> distinct;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "gpu/GpuProgram.h"
+#include "gpu/GpuPlan.h"
 
 namespace pumice::engine {
 
 /// The descriptor sets of some dispatches at one call's sizes. Equal sets are shared.
 class Descriptors {
 public:
-  Descriptors(const GpuProgram &gpu, const Resources &resources, const Expressions &expressions,
+  Descriptors(const GpuPlan &gpu, const Resources &resources, const Expressions &expressions,
               std::span<const fb::Dispatch *const> dispatches);
 
   /// By position among the dispatches.

@@ -1,7 +1,7 @@
 #include "gpu/Device.h"
 
 #include "gpu/Allocator.h"
-#include "gpu/Requirements.h"
+#include "gpu/Fork.h"
 #include "support/Failure.h"
 
 namespace pumice::engine {
@@ -24,16 +24,16 @@ const pumice_vulkan_context &consistent(const pumice_vulkan_context &context,
 
 } // namespace
 
-Device::Device(const fb::Program &program, std::string_view selector,
-               const pumice_vulkan_context &context)
+Device::Device(std::string_view selector, const pumice_vulkan_context &context)
     : context_(consistent(context, selector)), driver_(context),
       physical_(driver_.devices()[driver_.select(selector)]) {
-  checkRequirements(program, physical_);
   if (belongsToApplication()) {
-    checkEnabled(requiredFeatures(program));
+    checkQueueFamily();
+    enabled_.insert(context.features, context.features + context.feature_count);
     device_.reset(context.device, [](VkDevice) {});
   } else {
-    createDevice(requiredFeatures(program));
+    enabled_ = physical_.features();
+    createDevice(enabled_);
   }
   vk_.load(driver_.vk().GetDeviceProcAddr, handle());
   if (!belongsToApplication())
@@ -74,20 +74,11 @@ void Device::createDevice(const Names &features) {
   });
 }
 
-void Device::checkEnabled(const Names &features) const {
+void Device::checkQueueFamily() const {
   const auto &families = physical_.queueFamilies();
   if (queueFamily() >= families.size() ||
       (families[queueFamily()].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)
     raise(PUMICE_ERROR_USAGE, "the context's queue family ", queueFamily(), " cannot compute");
-
-  Names enabled(context_.features, context_.features + context_.feature_count);
-  std::string missing;
-  for (const std::string &feature : features)
-    if (!enabled.contains(feature))
-      missing += " " + feature;
-  if (!missing.empty())
-    raise(PUMICE_ERROR_DEVICE, "the application's Vulkan device was created without:", missing,
-          ". Enable them and list them in the context, or lower with --target generic.");
 }
 
 void Device::createAllocator() {
@@ -131,6 +122,27 @@ void Device::submit(VkCommandBuffer commands, VkFence fence) const {
 void Device::abandon() const {
   if (!lost_.exchange(true))
     withQueue(vk_.QueueWaitIdle);
+}
+
+std::shared_ptr<const Device> openDevice(std::string_view selector,
+                                         const pumice_vulkan_context &context) {
+  if (consistent(context, selector).device || context.lock_queue)
+    return std::make_shared<Device>(selector, context);
+
+  refuseInheritedDriver();
+  static std::mutex mutex;
+  static std::vector<std::pair<PFN_vkGetInstanceProcAddr, std::weak_ptr<const Device>>> opened;
+  std::scoped_lock lock(mutex);
+  std::erase_if(opened, [](const auto &entry) { return entry.second.expired(); });
+  for (const auto &[loader, weak] : opened) {
+    std::shared_ptr<const Device> device = weak.lock();
+    if (device && loader == context.get_instance_proc_addr && !device->isLost() &&
+        &device->driver().devices()[device->driver().select(selector)] == &device->physical())
+      return device;
+  }
+  auto device = std::make_shared<const Device>(selector, context);
+  opened.emplace_back(context.get_instance_proc_addr, device);
+  return device;
 }
 
 } // namespace pumice::engine

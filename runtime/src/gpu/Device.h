@@ -39,13 +39,13 @@ private:
   Destroy destroy_ = nullptr;
 };
 
-/// A logical device, ours or the application's, that meets one program's requirements. Threads
-/// share it.
+/// A logical device: ours, with every feature that Pumice knows and the GPU has, or the
+/// application's. Threads and programs share it.
 class Device {
 public:
-  Device(const fb::Program &program, std::string_view selector,
-         const pumice_vulkan_context &context);
+  Device(std::string_view selector, const pumice_vulkan_context &context);
 
+  const Driver &driver() const { return driver_; }
   const DeviceFunctions &vk() const { return vk_; }
   VkInstance instance() const { return driver_.instance(); }
   VkDevice handle() const { return device_.get(); }
@@ -54,6 +54,9 @@ public:
   VmaAllocator allocator() const { return allocator_.get(); }
   uint32_t queueFamily() const { return context_.queue_family; }
   bool belongsToApplication() const { return context_.device != VK_NULL_HANDLE; }
+  bool locksQueue() const { return context_.lock_queue != nullptr; }
+  bool isLost() const { return lost_; }
+  bool hasEnabled(std::string_view feature) const { return enabled_.contains(feature); }
   uint32_t timestampBits() const {
     return physical_.queueFamilies()[queueFamily()].timestampValidBits;
   }
@@ -73,18 +76,24 @@ public:
 
 private:
   void createDevice(const Names &features);
-  void checkEnabled(const Names &features) const;
+  void checkQueueFamily() const;
   void createAllocator();
   template <class Use> VkResult withQueue(const Use &use) const;
 
   pumice_vulkan_context context_;
   Driver driver_;
   const PhysicalDevice &physical_;
+  Names enabled_;
   DeviceFunctions vk_;
   std::shared_ptr<std::remove_pointer_t<VkDevice>> device_;
   std::shared_ptr<std::remove_pointer_t<VmaAllocator>> allocator_;
   mutable std::mutex queueMutex_;
   mutable std::atomic<bool> lost_ = false;
 };
+
+/// Gives the programs on one GPU the same device, for as long as any of them lives, so that tensors
+/// can pass between them.
+std::shared_ptr<const Device> openDevice(std::string_view selector,
+                                         const pumice_vulkan_context &context);
 
 } // namespace pumice::engine

@@ -1,5 +1,6 @@
 #include "gpu/Driver.h"
 
+#include "gpu/Fork.h"
 #include "support/Failure.h"
 #include "support/Platform.h"
 
@@ -31,6 +32,7 @@ bool containsIgnoringCase(std::string_view text, std::string_view part) {
 } // namespace
 
 Driver::Driver(const pumice_vulkan_context &context) {
+  noteDriverOpened();
   vk_.GetInstanceProcAddr =
       context.get_instance_proc_addr ? context.get_instance_proc_addr : systemLoader();
   if (context.instance)

@@ -5,8 +5,8 @@
 namespace pumice::engine {
 namespace {
 
-Placement placementFor(fb::BufferUsage usage) {
-  if (usage == fb::BufferUsage::Input)
+Placement placementFor(fb::BufferUsage usage, bool outputsNearDevice) {
+  if (usage == fb::BufferUsage::Input || (usage == fb::BufferUsage::Output && outputsNearDevice))
     return Placement::Upload;
   return usage == fb::BufferUsage::Output ? Placement::Readback : Placement::Device;
 }
@@ -17,10 +17,10 @@ bool isTransient(const fb::Buffer &buffer) {
 
 } // namespace
 
-GpuInstance::GpuInstance(const GpuProgram &gpu, const Expressions &expressions,
+GpuInstance::GpuInstance(const GpuPlan &gpu, GpuState &state, const Expressions &expressions,
                          const pumice_instance_options &options)
     : gpu_(gpu), expressions_(expressions), options_(options), resources_(gpu.weights()),
-      submitter_(gpu.device()), copier_(gpu.device(), submitter_),
+      submitter_(state.submitter()), copier_(state.copier()),
       segments_(gpu, resources_, expressions, options) {
   const Device &device = gpu.device();
   if (options.profile != 0 && (device.timestampBits() == 0 || device.limits().timestampPeriod <= 0))
@@ -28,11 +28,15 @@ GpuInstance::GpuInstance(const GpuProgram &gpu, const Expressions &expressions,
           " has no timestamps, so it cannot profile");
 
   resources_.parameters = std::make_shared<Buffer>(device, gpu.parametersSize(), Placement::Upload);
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
+    if (const fb::Buffer &buffer = *gpu.plan().buffers()->Get(index);
+        buffer.usage() == fb::BufferUsage::State)
+      resources_.buffers[index] = state.buffer(static_cast<uint32_t>(buffer.store()));
   growBuffers();
   for (uint32_t index = 0; index < resources_.images.size(); ++index) {
     std::shared_ptr<const Image> &image = resources_.images[index];
     if (!image) {
-      image = std::make_shared<Image>(device, *gpu.program().images()->Get(index));
+      image = std::make_shared<Image>(device, *gpu.plan().images()->Get(index));
       copier_.initialize(*image, {});
     }
   }
@@ -48,7 +52,7 @@ void GpuInstance::growBuffers() {
   if (grownVersion_ == expressions_.version())
     return;
   for (uint32_t index = 0; index < resources_.buffers.size(); ++index) {
-    const fb::Buffer &description = *gpu_.program().buffers()->Get(index);
+    const fb::Buffer &description = *gpu_.plan().buffers()->Get(index);
     std::shared_ptr<const Buffer> &buffer = resources_.buffers[index];
     uint64_t needed = neededSize(description);
     if (buffer && needed <= buffer->size())
@@ -61,11 +65,12 @@ void GpuInstance::growBuffers() {
             ". Call the model with smaller sizes.");
     // Headroom, so that sizes that creep up do not allocate and record at each call.
     uint64_t roomy = buffer ? buffer->size() + (buffer->size() / 2) : 0;
+    copier_.finish();
     segments_.dropRecordings();
     buffer.reset();
     buffer =
         std::make_shared<Buffer>(gpu_.device(), roomy > needed && roomy < limit ? roomy : needed,
-                                 placementFor(description.usage()));
+                                 placementFor(description.usage(), outputsNearDevice_));
     if (options_.poison != 0 && isTransient(description)) {
       copier_.poison(*buffer);
       copier_.finish();
@@ -76,22 +81,22 @@ void GpuInstance::growBuffers() {
 
 void GpuInstance::poison() {
   for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
-    if (resources_.buffers[index] && isTransient(*gpu_.program().buffers()->Get(index)))
+    if (resources_.buffers[index] && isTransient(*gpu_.plan().buffers()->Get(index)))
       copier_.poison(*resources_.buffers[index]);
   for (const std::shared_ptr<const Image> &image : resources_.images)
-    if (!image->description().data())
+    if (!isWeight(image->description()))
       copier_.poison(*image);
   copier_.finish();
 }
 
-void GpuInstance::resetState() {
-  for (uint32_t index = 0; index < resources_.buffers.size(); ++index) {
-    const fb::Buffer &description = *gpu_.program().buffers()->Get(index);
-    if (description.usage() == fb::BufferUsage::State)
-      copier_.initialize(*resources_.buffers[index], gpu_.file().blob(description.data()));
-  }
-  copier_.finish();
-  copier_.releaseStaging();
+void GpuInstance::setOutputsNearDevice(bool isNear) {
+  if (isNear == std::exchange(outputsNearDevice_, isNear))
+    return;
+  segments_.dropRecordings();
+  grownVersion_ = 0;
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
+    if (gpu_.plan().buffers()->Get(index)->usage() == fb::BufferUsage::Output)
+      resources_.buffers[index].reset();
 }
 
 TransferSite GpuInstance::locate(const fb::Transfer &transfer, uint64_t size) {
@@ -101,7 +106,7 @@ TransferSite GpuInstance::locate(const fb::Transfer &transfer, uint64_t size) {
   if (size == 0)
     return {&buffer, rows};
 
-  const char *name = text(gpu_.program().host_tensors()->Get(transfer.tensor())->name());
+  const char *name = text(gpu_.plan().host_tensors()->Get(transfer.tensor())->name());
   rows.offset = expressions_.size(transfer.offset(), "the offset of tensor", name);
   rows.bytes = expressions_.size(transfer.row_bytes(), "a row of tensor", name);
   rows.pitch = expressions_.size(transfer.row_pitch(), "a row of tensor", name);
@@ -122,9 +127,13 @@ const Recording &GpuInstance::prepare(const fb::Segment &segment) {
   return segments_.prepare(segment);
 }
 
-std::optional<uint32_t> GpuInstance::run(const Recording &recording) {
-  for (VkCommandBuffer commands : recording.submissions())
-    submitter_.run(commands);
+std::optional<uint32_t> GpuInstance::run(const Recording &recording, Cancellation &cancellation) {
+  copier_.finish();
+  for (VkCommandBuffer commands : recording.submissions()) {
+    if (commands != recording.submissions().front())
+      cancellation.check();
+    submitter_.run(commands, &cancellation);
+  }
   uint32_t status = takeStatus();
   return status != 0 ? std::optional(status - 1) : std::nullopt;
 }

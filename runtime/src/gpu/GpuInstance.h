@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/Copier.h"
+#include "gpu/GpuState.h"
 #include "gpu/SegmentRunner.h"
 
 namespace pumice::engine {
@@ -11,16 +11,19 @@ struct TransferSite {
   Rows rows;
 };
 
-/// One instance's memory and commands on the device.
+/// One instance's memory and commands on the device, for one plan.
 class GpuInstance {
 public:
-  GpuInstance(const GpuProgram &gpu, const Expressions &expressions,
+  GpuInstance(const GpuPlan &gpu, GpuState &state, const Expressions &expressions,
               const pumice_instance_options &options);
   GpuInstance(const GpuInstance &) = delete;
   GpuInstance &operator=(const GpuInstance &) = delete;
 
   Copier &copier() { return copier_; }
-  const Submitter &submitter() const { return submitter_; }
+
+  /// Puts the Output buffers where the device reads them fast and the host slowly, or back.
+  void setOutputsNearDevice(bool isNear);
+  bool outputsAreNearDevice() const { return outputsNearDevice_; }
 
   /// Fills all memory that holds nothing between calls.
   void poison();
@@ -28,17 +31,8 @@ public:
   TransferSite locate(const fb::Transfer &transfer, uint64_t size);
   /// Does all that can refuse a call, and submits nothing.
   const Recording &prepare(const fb::Segment &segment);
-  /// Returns the failure that a kernel reported, as a position in Program.failures.
-  std::optional<uint32_t> run(const Recording &recording);
-
-  void resetState();
-  /// Calls `visit` with the handle and the size of each state buffer.
-  template <class Visit> void forEachStateBuffer(const Visit &visit) const {
-    const auto &buffers = list(gpu_.program().buffers());
-    for (uint32_t index = 0; index < buffers.size(); ++index)
-      if (buffers[index]->usage() == fb::BufferUsage::State)
-        visit(resources_.buffers[index]->handle(), neededSize(*buffers[index]));
-  }
+  /// Returns the failure that a kernel reported, as a position in Plan.failures.
+  std::optional<uint32_t> run(const Recording &recording, Cancellation &cancellation);
 
 private:
   uint64_t neededSize(const fb::Buffer &buffer) const;
@@ -47,16 +41,17 @@ private:
   /// Reads the status word and leaves it clear.
   uint32_t takeStatus();
 
-  const GpuProgram &gpu_;
+  const GpuPlan &gpu_;
   const Expressions &expressions_;
   const pumice_instance_options &options_;
   Resources resources_;
-  Submitter submitter_;
-  Copier copier_;
+  Submitter &submitter_;
+  Copier &copier_;
   SegmentRunner segments_;
   /// Of the segment that was last prepared.
   const fb::StatusWord *status_ = nullptr;
   uint64_t grownVersion_ = 0;
+  bool outputsNearDevice_ = false;
 };
 
 } // namespace pumice::engine

@@ -72,7 +72,7 @@ Image::Image(const Device &device, const fb::Image &description)
       .samples = VK_SAMPLE_COUNT_1_BIT,
       .tiling = VK_IMAGE_TILING_OPTIMAL,
       .usage = VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT};
-  if (!description.data())
+  if (!isWeight(description))
     info.usage |= VK_IMAGE_USAGE_STORAGE_BIT;
   VmaAllocationCreateInfo wanted = allocationFor(Placement::Device);
   checkVulkan(vmaCreateImage(memory_.allocator, &info, &wanted, &memory_.handle,

@@ -70,7 +70,7 @@ private:
   Owned<VkImageView> view_;
 };
 
-/// The buffers and images of a program by their indices, and what else its dispatches read.
+/// The buffers and images of a plan by their indices, and what else its dispatches read.
 struct Resources {
   std::vector<std::shared_ptr<const Buffer>> buffers;
   std::vector<std::shared_ptr<const Image>> images;

@@ -22,6 +22,7 @@ public:
   std::optional<uint32_t> computeFamily() const;
 
   bool hasExtension(std::string_view name) const { return extensions_.contains(name); }
+  const Names &features() const { return features_; }
   bool hasFeature(std::string_view name) const { return features_.contains(name); }
   /// Nothing for a name that this runtime does not know.
   std::optional<uint64_t> limit(std::string_view name) const;

@@ -43,12 +43,15 @@ bool mayHoldPipelineCache(const std::string &path) {
 
 PipelineCache::PipelineCache(const Device &device, std::string path)
     : device_(device), path_(std::move(path)) {
-  std::optional<MappedFile> file;
+  Block memory;
+  Bytes stored;
   try {
-    file.emplace(path_);
+    InputFile file(path_);
+    MutableBytes bytes = memory.take(mayHoldPipelineCache(path_) ? file.size() : 0);
+    file.read(0, bytes);
+    stored = bytes;
   } catch (const runtime::Error &) { // The first load has no file.
   }
-  Bytes stored = file ? file->bytes() : Bytes();
   Bytes data;
   if (stored.size() > sizeof(CacheHeader) &&
       readAs<CacheHeader>(stored).checksum ==

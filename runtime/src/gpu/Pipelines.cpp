@@ -66,9 +66,8 @@ VkDescriptorType descriptorType(fb::BindingKind kind) {
   return kTypes[static_cast<size_t>(kind)];
 }
 
-Pipelines::Pipelines(const Device &device, const fb::Program &program,
-                     const std::string &cachePath) {
-  const auto &kernels = list(program.kernels());
+Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath) {
+  const auto &kernels = list(plan.kernels());
   for (const fb::Kernel *kernel : kernels)
     pipelines_.push_back({&layoutFor(device, *kernel)});
 

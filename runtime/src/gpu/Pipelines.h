@@ -23,7 +23,7 @@ struct Pipeline {
 class Pipelines {
 public:
   /// `cachePath` may be empty.
-  Pipelines(const Device &device, const fb::Program &program, const std::string &cachePath);
+  Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath);
 
   const Pipeline &operator[](uint32_t kernel) const { return pipelines_[kernel]; }
 

@@ -4,12 +4,12 @@
 
 namespace pumice::engine {
 
-VkDispatchIndirectCommand evaluateGrid(const GpuProgram &gpu, const Expressions &expressions,
+VkDispatchIndirectCommand evaluateGrid(const GpuPlan &gpu, const Expressions &expressions,
                                        const fb::Dispatch &dispatch) {
   std::array<uint32_t, 3> grid = gridExpressions(dispatch);
   if (std::ranges::any_of(grid, [&](uint32_t extent) { return expressions.valueOf(extent) == 0; }))
     return {};
-  const char *name = dispatchName(gpu.program(), dispatch);
+  const char *name = dispatchName(gpu.plan(), dispatch);
   auto extent = [&](size_t axis) {
     uint64_t count = expressions.size(grid[axis], "the number of workgroups of", name);
     uint32_t limit = gpu.device().limits().maxComputeWorkGroupCount[axis];
@@ -22,7 +22,7 @@ VkDispatchIndirectCommand evaluateGrid(const GpuProgram &gpu, const Expressions 
   return {extent(0), extent(1), extent(2)};
 }
 
-Recording::Recording(const GpuProgram &gpu, const fb::Segment &segment, const Resources &resources,
+Recording::Recording(const GpuPlan &gpu, const fb::Segment &segment, const Resources &resources,
                      const Expressions &expressions, const pumice_instance_options &options)
     : gpu_(gpu), work_(selectWork(gpu, segment, expressions)),
       descriptors_(gpu, resources, expressions, work_.dispatches), pool_(gpu.device()) {
@@ -37,11 +37,11 @@ Recording::Recording(const GpuProgram &gpu, const fb::Segment &segment, const Re
   size_t length =
       options.max_dispatches_per_submission != 0 ? options.max_dispatches_per_submission : count;
   for (size_t begin = 0; begin < count; begin += length)
-    recordSubmission(begin, begin + std::min(length, count - begin), gpu.plan(segment),
+    recordSubmission(begin, begin + std::min(length, count - begin), gpu.variables(segment),
                      resources.parameters->handle(), expressions);
 }
 
-Recording::Work Recording::selectWork(const GpuProgram &gpu, const fb::Segment &segment,
+Recording::Work Recording::selectWork(const GpuPlan &gpu, const fb::Segment &segment,
                                       const Expressions &expressions) {
   Work work;
   bool barrier = false;
@@ -55,7 +55,7 @@ Recording::Work Recording::selectWork(const GpuProgram &gpu, const fb::Segment &
   return work;
 }
 
-void Recording::recordSubmission(size_t begin, size_t end, const SegmentPlan &plan,
+void Recording::recordSubmission(size_t begin, size_t end, const SegmentVariables &variables,
                                  VkBuffer parameters, const Expressions &expressions) {
   const Device &device = gpu_.device();
   const DeviceFunctions &vk = device.vk();
@@ -85,7 +85,8 @@ void Recording::recordSubmission(size_t begin, size_t end, const SegmentPlan &pl
     recordPushConstants(commands, dispatch, expressions);
 
     stamp(2 * index);
-    if (auto dynamic = plan.grids.find(gridExpressions(dispatch)); dynamic != plan.grids.end()) {
+    if (auto dynamic = variables.grids.find(gridExpressions(dispatch));
+        dynamic != variables.grids.end()) {
       vk.CmdDispatchIndirect(commands, parameters, dynamic->second.offset);
     } else {
       VkDispatchIndirectCommand grid = evaluateGrid(gpu_, expressions, dispatch);
@@ -103,8 +104,7 @@ void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch
   for (uint32_t expression : list(dispatch.push_constants())) {
     Number value = expressions.valueOf(expression);
     if (!value || *value < INT32_MIN || *value > UINT32_MAX)
-      raise(PUMICE_ERROR_INPUT, "for these inputs a size of ",
-            dispatchName(gpu_.program(), dispatch),
+      raise(PUMICE_ERROR_INPUT, "for these inputs a size of ", dispatchName(gpu_.plan(), dispatch),
             " does not fit 32 bits. Call the model with smaller sizes.");
     words.push_back(static_cast<uint32_t>(*value));
   }

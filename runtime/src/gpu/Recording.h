@@ -6,14 +6,14 @@
 namespace pumice::engine {
 
 /// A dispatch's workgroups at this call, within the device's limits. All zero if there are none.
-VkDispatchIndirectCommand evaluateGrid(const GpuProgram &gpu, const Expressions &expressions,
+VkDispatchIndirectCommand evaluateGrid(const GpuPlan &gpu, const Expressions &expressions,
                                        const fb::Dispatch &dispatch);
 
 /// A segment's commands, which serve every call with the same bindings, push constants and empty
 /// grids.
 class Recording {
 public:
-  Recording(const GpuProgram &gpu, const fb::Segment &segment, const Resources &resources,
+  Recording(const GpuPlan &gpu, const fb::Segment &segment, const Resources &resources,
             const Expressions &expressions, const pumice_instance_options &options);
 
   /// To be run in order.
@@ -29,14 +29,14 @@ private:
     std::vector<bool> barrierBefore;
   };
 
-  static Work selectWork(const GpuProgram &gpu, const fb::Segment &segment,
+  static Work selectWork(const GpuPlan &gpu, const fb::Segment &segment,
                          const Expressions &expressions);
-  void recordSubmission(size_t begin, size_t end, const SegmentPlan &plan, VkBuffer parameters,
-                        const Expressions &expressions);
+  void recordSubmission(size_t begin, size_t end, const SegmentVariables &variables,
+                        VkBuffer parameters, const Expressions &expressions);
   void recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
                            const Expressions &expressions) const;
 
-  const GpuProgram &gpu_;
+  const GpuPlan &gpu_;
   Work work_;
   Descriptors descriptors_;
   /// Two for each dispatch; null unless profiling.

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "gpu/PhysicalDevice.h"
+#include "gpu/Device.h"
 #include "program/Schema.h"
 
 namespace pumice::engine {
 
-/// The features to enable: those that the program lists, and those that its kernels imply.
-Names requiredFeatures(const fb::Program &program);
+/// The features that the plan lists, and those that its kernels imply.
+Names requiredFeatures(const fb::Plan &plan);
 
-/// Refuses a device that lacks anything that the program declares or visibly needs, naming it all.
-void checkRequirements(const fb::Program &program, const PhysicalDevice &device);
+/// All that the plan declares or visibly needs and the device lacks, as a phrase for each.
+std::vector<std::string> unmetRequirements(const fb::Plan &plan, const Device &device);
 
 /// The size of the uniform buffer, whose elements are ivec4.
-uint64_t uniformsSize(const fb::Program &program);
+uint64_t uniformsSize(const fb::Plan &plan);
 
 } // namespace pumice::engine

@@ -28,20 +28,20 @@ uint32_t uniformWord(fb::UniformKind kind, int64_t value) {
 
 } // namespace
 
-SegmentRunner::SegmentRunner(const GpuProgram &gpu, const Resources &resources,
+SegmentRunner::SegmentRunner(const GpuPlan &gpu, const Resources &resources,
                              const Expressions &expressions, const pumice_instance_options &options)
     : gpu_(gpu), resources_(resources), expressions_(expressions), options_(options),
       caches_(gpu.segmentCount()) {}
 
 const Recording &SegmentRunner::prepare(const fb::Segment &segment) {
-  const SegmentPlan &plan = gpu_.plan(segment);
-  Cache &cache = caches_[plan.index];
+  const SegmentVariables &variables = gpu_.variables(segment);
+  Cache &cache = caches_[variables.index];
   auto &recordings = cache.recordings;
   if (cache.version == expressions_.version())
     return recordings.front().second;
 
   writeUniforms();
-  writeGrids(plan);
+  writeGrids(variables);
   resources_.parameters->flush(0, gpu_.parametersSize());
 
   auto found = std::ranges::find(recordings, key_, &std::pair<Key, Recording>::first);
@@ -68,7 +68,7 @@ void SegmentRunner::writeUniforms() {
   if (uniformsVersion_ == expressions_.version())
     return;
   std::byte *next = resources_.parameters->mapped().data();
-  for (const fb::Uniform *uniform : list(gpu_.program().uniforms())) {
+  for (const fb::Uniform *uniform : list(gpu_.plan().uniforms())) {
     uint32_t word =
         uniformWord(uniform->kind(), expressions_.valueOf(uniform->value()).value_or(0));
     copyBytes(std::exchange(next, next + sizeof word), bytesOf(word));
@@ -76,11 +76,11 @@ void SegmentRunner::writeUniforms() {
   uniformsVersion_ = expressions_.version();
 }
 
-void SegmentRunner::writeGrids(const SegmentPlan &plan) {
+void SegmentRunner::writeGrids(const SegmentVariables &variables) {
   key_.clear();
-  for (uint32_t expression : plan.recorded)
+  for (uint32_t expression : variables.recorded)
     key_.push_back(expressions_.valueOf(expression));
-  for (const auto &[extents, grid] : plan.grids) {
+  for (const auto &[extents, grid] : variables.grids) {
     VkDispatchIndirectCommand command = evaluateGrid(gpu_, expressions_, *grid.dispatch);
     copyBytes(resources_.parameters->mapped().data() + grid.offset, bytesOf(command));
     key_.emplace_back(command.x != 0);

@@ -9,7 +9,7 @@ namespace pumice::engine {
 /// Keeps one instance's recordings of each segment, and the parameters that they read, current.
 class SegmentRunner {
 public:
-  SegmentRunner(const GpuProgram &gpu, const Resources &resources, const Expressions &expressions,
+  SegmentRunner(const GpuPlan &gpu, const Resources &resources, const Expressions &expressions,
                 const pumice_instance_options &options);
 
   /// Writes the uniforms and the segment's grids, and finds or makes its recording.
@@ -29,9 +29,9 @@ private:
 
   void writeUniforms();
   /// Also leaves the segment's key in `key_`.
-  void writeGrids(const SegmentPlan &plan);
+  void writeGrids(const SegmentVariables &variables);
 
-  const GpuProgram &gpu_;
+  const GpuPlan &gpu_;
   const Resources &resources_;
   const Expressions &expressions_;
   const pumice_instance_options &options_;

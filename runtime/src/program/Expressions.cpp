@@ -115,8 +115,8 @@ unsigned operandCount(Op op) {
 }
 // clang-format on
 
-Expressions::Expressions(const fb::Program &program)
-    : table_(list(program.expressions())), slots_(program.slot_count()) {
+Expressions::Expressions(const ExpressionList &table, uint32_t slotCount)
+    : table_(table), slots_(slotCount) {
   for (const fb::Expression *expression : table_) {
     const std::array operands = {expression->a(), expression->b(), expression->c()};
     bool dynamic = expression->op() == Op::Slot;

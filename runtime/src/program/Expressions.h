@@ -11,6 +11,8 @@ namespace pumice::engine {
 /// An integer or the bits of a double; nothing if undefined.
 using Number = std::optional<int64_t>;
 
+using ExpressionList = flatbuffers::Vector<const fb::Expression *>;
+
 /// How many of `a`, `b` and `c` the operation reads.
 unsigned operandCount(fb::ExprOp op);
 
@@ -18,7 +20,9 @@ unsigned operandCount(fb::ExprOp op);
 class Expressions final : public cpu::Expressions {
 public:
   /// All slots start unset.
-  explicit Expressions(const fb::Program &program);
+  Expressions(const ExpressionList &table, uint32_t slotCount);
+  explicit Expressions(const fb::Plan &plan)
+      : Expressions(list(plan.expressions()), plan.slot_count()) {}
 
   /// Takes effect at the next `update`.
   void setSlot(uint32_t slot, Number value);
@@ -36,7 +40,7 @@ public:
 private:
   Number evaluate(const fb::Expression &expression) const;
 
-  const flatbuffers::Vector<const fb::Expression *> &table_;
+  const ExpressionList &table_;
   std::vector<Number> slots_;
   std::vector<Number> values_;
   std::vector<bool> isDynamic_;

@@ -35,21 +35,21 @@ template <class Visit> void forEachNested(const fb::Step &step, const Visit &vis
       forEachNested(*nested, visit);
 }
 
-template <class Visit> void forEachStep(const fb::Program &program, const Visit &visit) {
-  for (const fb::Step *step : list(program.steps()))
+template <class Visit> void forEachStep(const fb::Plan &plan, const Visit &visit) {
+  for (const fb::Step *step : list(plan.steps()))
     forEachNested(*step, visit);
 }
 
-template <class Visit> void forEachSegment(const fb::Program &program, const Visit &visit) {
-  forEachStep(program, [&](const fb::Step &step) {
+template <class Visit> void forEachSegment(const fb::Plan &plan, const Visit &visit) {
+  forEachStep(plan, [&](const fb::Step &step) {
     if (const fb::Segment *segment = step.action_as_Segment())
       visit(*segment);
   });
 }
 
 /// The dispatch's first node, or else its kernel, for messages.
-inline const char *dispatchName(const fb::Program &program, const fb::Dispatch &dispatch) {
-  return text(list(dispatch.nodes()).empty() ? program.kernels()->Get(dispatch.kernel())->name()
+inline const char *dispatchName(const fb::Plan &plan, const fb::Dispatch &dispatch) {
+  return text(list(dispatch.nodes()).empty() ? plan.kernels()->Get(dispatch.kernel())->name()
                                              : dispatch.nodes()->Get(0));
 }
 
@@ -68,10 +68,32 @@ inline uint64_t imageSize(const fb::Image &image) {
          texelSize(image.format());
 }
 
-/// Whether the program needs a Vulkan device at all.
+inline bool isWeight(const fb::Image &image) { return image.store() >= 0; }
+
+/// Whether it needs a Vulkan device at all.
+inline bool usesGpu(const fb::Plan &plan) {
+  return !list(plan.buffers()).empty() || !list(plan.images()).empty() ||
+         !list(plan.kernels()).empty();
+}
+
+template <class Visit> void forEachPlan(const fb::Program &program, const Visit &visit) {
+  for (const fb::EntryPoint *entry : list(program.entry_points()))
+    for (const fb::Plan *plan : list(entry->plans()))
+      visit(*entry, *plan);
+}
+
 inline bool usesGpu(const fb::Program &program) {
-  return !list(program.buffers()).empty() || !list(program.images()).empty() ||
-         !list(program.kernels()).empty();
+  bool uses = false;
+  forEachPlan(program,
+              [&](const fb::EntryPoint &, const fb::Plan &plan) { uses = uses || usesGpu(plan); });
+  for (const fb::Store *store : list(program.stores()))
+    uses = uses || store->kind() != fb::StoreKind::Host;
+  return uses;
+}
+
+/// The plan that needs least.
+inline const fb::Plan &baselineOf(const fb::EntryPoint &entry) {
+  return *entry.plans()->Get(entry.plans()->size() - 1);
 }
 
 /// The value of a binding's size that stands for the rest of its buffer.

@@ -11,12 +11,13 @@ namespace {
 static_assert(PUMICE_FLOAT64 == static_cast<int>(fb::DType::MAX));
 static_assert(PUMICE_NONE == static_cast<int>(fb::ValueKind::MAX));
 
-template <class Table> pumice_port namedPort(const fb::Program &program, const Table &table) {
+template <class Table>
+pumice_port namedPort(const Table &table, const fb::Plan &plan, uint32_t tensor) {
   pumice_port port{.name = text(table.name()),
                    .kind = static_cast<pumice_kind>(table.kind()),
                    .mutated_input = -1};
   if (port.kind == PUMICE_TENSOR)
-    port.dtype = static_cast<pumice_dtype>(program.host_tensors()->Get(table.tensor())->dtype());
+    port.dtype = static_cast<pumice_dtype>(plan.host_tensors()->Get(tensor)->dtype());
   return port;
 }
 
@@ -29,9 +30,9 @@ std::string describeRange(int64_t min, int64_t max) {
 
 } // namespace
 
-Signature::Signature(const fb::Program &program) {
-  for (const fb::Input *input : list(program.inputs())) {
-    pumice_port &port = inputs_.emplace_back(namedPort(program, *input));
+Signature::Signature(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
+  for (const fb::Input *input : list(entryPoint.inputs())) {
+    pumice_port &port = inputs_.emplace_back(namedPort(*input, plan, input->tensor()));
     std::vector<int64_t> &min = shapes_.emplace_back();
     std::vector<int64_t> &max = shapes_.emplace_back();
     for (const fb::Dimension *dimension : list(input->dimensions())) {
@@ -48,14 +49,16 @@ Signature::Signature(const fb::Program &program) {
                                                            .text = text(input->baked_text())});
   }
 
-  Expressions constants(program);
-  for (const fb::Output *output : list(program.outputs())) {
-    pumice_port &port = outputs_.emplace_back(namedPort(program, *output));
+  Expressions constants(plan);
+  for (const fb::Output *output : list(entryPoint.outputs())) {
+    uint32_t result = plan.results()->Get(static_cast<uint32_t>(outputs_.size()));
+    pumice_port &port = outputs_.emplace_back(namedPort(*output, plan, result));
+    port.key = output->key() ? output->key()->c_str() : nullptr;
     port.mutated_input = output->mutated_input();
     if (port.kind != PUMICE_TENSOR)
       continue;
     std::vector<int64_t> &min = shapes_.emplace_back();
-    for (uint32_t extent : list(program.host_tensors()->Get(output->tensor())->shape()))
+    for (uint32_t extent : list(plan.host_tensors()->Get(result)->shape()))
       min.push_back(constants.valueOf(extent).value_or(0));
     port.rank = min.size();
     port.min_shape = min.data();

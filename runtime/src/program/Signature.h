@@ -10,10 +10,11 @@
 
 namespace pumice::engine {
 
-/// A program's inputs and outputs as the C API shows them.
+/// An entry point's inputs and outputs as the C API shows them.
 class Signature {
 public:
-  explicit Signature(const fb::Program &program);
+  /// Any of its plans gives the same.
+  Signature(const fb::EntryPoint &entryPoint, const fb::Plan &plan);
   Signature(const Signature &) = delete;
   Signature &operator=(const Signature &) = delete;
 

@@ -13,6 +13,21 @@ uint64_t checksum(std::initializer_list<Bytes> parts) {
   return XXH3_64bits_digest(&state);
 }
 
+struct Checksum::State : XXH3_state_t {};
+
+Checksum::Checksum() : state_(std::make_unique<State>()) { XXH3_64bits_reset(state_.get()); }
+
+Checksum::~Checksum() = default;
+
+void Checksum::add(Bytes part) { XXH3_64bits_update(state_.get(), part.data(), part.size()); }
+
+uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
+
+bool isAllZeros(Bytes bytes) {
+  return bytes.empty() || (bytes[0] == std::byte{} &&
+                           std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
 MutableBytes Block::take(size_t size) {
   if (size > capacity_) {
     *this = {};

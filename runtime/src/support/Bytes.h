@@ -47,6 +47,24 @@ template <class T> T readAs(Bytes bytes) {
 /// XXH3, 64 bits, of the parts in order.
 uint64_t checksum(std::initializer_list<Bytes> parts);
 
+/// The same, of parts that come one at a time.
+class Checksum {
+public:
+  Checksum();
+  Checksum(const Checksum &) = delete;
+  Checksum &operator=(const Checksum &) = delete;
+  ~Checksum();
+
+  void add(Bytes part);
+  uint64_t value() const;
+
+private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+bool isAllZeros(Bytes bytes);
+
 /// Uninitialised host memory that only ever grows, so that warm calls allocate nothing.
 class Block {
 public:

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace pumice::engine {
 
@@ -19,6 +20,14 @@ template <class Part> void appendPart(std::string &text, const Part &part) {
 template <class... Parts> std::string message(const Parts &...parts) {
   std::string text;
   (appendPart(text, parts), ...);
+  return text;
+}
+
+template <class Parts> std::string joined(const Parts &parts, const char *separator) {
+  std::string text;
+  const char *before = "";
+  for (const auto &part : parts)
+    text += message(std::exchange(before, separator), part);
   return text;
 }
 

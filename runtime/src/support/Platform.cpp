@@ -2,49 +2,103 @@
 
 #include "support/Failure.h"
 
+#include <algorithm>
+#include <atomic>
+#include <fcntl.h>
 #include <filesystem>
+#include <sys/stat.h>
 #include <system_error>
 
 #ifdef _WIN32
+#include <io.h>
 #include <windows.h>
 #else
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
+#include <pthread.h>
 #include <unistd.h>
 #endif
 
 namespace pumice::engine {
+namespace {
+
+[[noreturn]] void cannotRead(int error, const std::error_category &kind = std::generic_category()) {
+  raise(PUMICE_ERROR_FILE, "cannot read the file: ", kind.message(error));
+}
+
+[[noreturn]] void fileChanged() {
+  raise(PUMICE_ERROR_FILE, "the file changed while it was being read. Load it again.");
+}
+
+int openForReading(const std::string &path) {
+#ifdef _WIN32
+  std::filesystem::path wide(std::u8string(path.begin(), path.end()));
+  int descriptor = _wopen(wide.c_str(), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
+#else
+  int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+#endif
+  if (descriptor < 0)
+    cannotRead(errno);
+  return descriptor;
+}
+
+} // namespace
+
+InputFile::InputFile(const std::string &path)
+    : descriptor_(openForReading(path), true), opened_(stamp()), size_(opened_.size) {}
+
+InputFile::InputFile(int descriptor, uint64_t offset, uint64_t size)
+    : descriptor_(descriptor, false), opened_(stamp()), offset_(offset), size_(size) {
+  if (!fitsWithin(offset, size, opened_.size))
+    raise(PUMICE_ERROR_FILE, "the file has ", opened_.size, " bytes, so it does not hold ", size,
+          " at offset ", offset);
+}
+
+InputFile::Descriptor::~Descriptor() {
+  if (owned)
+    close(number);
+}
+
+void InputFile::read(uint64_t offset, MutableBytes bytes) const {
+  constexpr size_t kLongestRead = size_t{1} << 30;
+  for (size_t done = 0; done < bytes.size();) {
+    size_t count = readSome(offset_ + offset + done,
+                            bytes.subspan(done, std::min(kLongestRead, bytes.size() - done)));
+    if (count == 0)
+      fileChanged();
+    done += count;
+  }
+}
+
+void InputFile::requireUnchanged() const {
+  if (stamp() != opened_)
+    fileChanged();
+}
 
 #ifdef _WIN32
 
-MappedFile::MappedFile(const std::string &path) {
-  std::filesystem::path wide(std::u8string(path.begin(), path.end()));
-  HANDLE file = CreateFileW(wide.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE,
-                            nullptr, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, nullptr);
-  LARGE_INTEGER size{};
-  bool opened = file != INVALID_HANDLE_VALUE && GetFileSizeEx(file, &size);
-  HANDLE mapping = nullptr;
-  if (opened && size.QuadPart > 0) {
-    mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
-    address_ = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0) : nullptr;
-    opened = address_ != nullptr;
-  }
-  int error = static_cast<int>(GetLastError());
-  if (mapping)
-    CloseHandle(mapping);
-  if (file != INVALID_HANDLE_VALUE)
-    CloseHandle(file);
-  if (!opened)
-    raise(PUMICE_ERROR_FILE, "cannot read the file: ", std::system_category().message(error));
-  size_ = static_cast<size_t>(size.QuadPart);
+InputFile::Stamp InputFile::stamp() const {
+  BY_HANDLE_FILE_INFORMATION info{};
+  if (!GetFileInformationByHandle(reinterpret_cast<HANDLE>(_get_osfhandle(descriptor_.number)),
+                                  &info))
+    cannotRead(static_cast<int>(GetLastError()), std::system_category());
+  return {(uint64_t{info.nFileSizeHigh} << 32) | info.nFileSizeLow,
+          (int64_t{info.ftLastWriteTime.dwHighDateTime} << 32) |
+              info.ftLastWriteTime.dwLowDateTime};
 }
 
-MappedFile::~MappedFile() {
-  if (address_)
-    UnmapViewOfFile(address_);
+size_t InputFile::readSome(uint64_t position, MutableBytes bytes) const {
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(position);
+  place.OffsetHigh = static_cast<DWORD>(position >> 32);
+  DWORD count = 0;
+  if (!ReadFile(reinterpret_cast<HANDLE>(_get_osfhandle(descriptor_.number)), bytes.data(),
+                static_cast<DWORD>(bytes.size()), &count, &place) &&
+      GetLastError() != ERROR_HANDLE_EOF)
+    cannotRead(static_cast<int>(GetLastError()), std::system_category());
+  return count;
 }
+
+uint32_t forkCount() { return 0; }
 
 void *findVulkanLoader() {
   HMODULE library = LoadLibraryExW(L"vulkan-1.dll", nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
@@ -54,28 +108,38 @@ void *findVulkanLoader() {
 
 #else
 
-MappedFile::MappedFile(const std::string &path) {
-  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+InputFile::Stamp InputFile::stamp() const {
   struct stat status{};
-  int error = 0;
-  if (file < 0 || fstat(file, &status) != 0) {
-    error = errno;
-  } else if (!S_ISREG(status.st_mode)) {
-    error = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
-  } else if (status.st_size > 0) {
-    size_ = static_cast<size_t>(status.st_size);
-    address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
-    error = address_ == MAP_FAILED ? errno : 0;
-  }
-  if (file >= 0)
-    close(file);
-  if (error != 0)
-    raise(PUMICE_ERROR_FILE, "cannot read the file: ", std::generic_category().message(error));
+  if (fstat(descriptor_.number, &status) != 0)
+    cannotRead(errno);
+  if (!S_ISREG(status.st_mode))
+    cannotRead(S_ISDIR(status.st_mode) ? EISDIR : ESPIPE);
+#ifdef __APPLE__
+  timespec modified = status.st_mtimespec;
+#else
+  timespec modified = status.st_mtim;
+#endif
+  // Wrapping is harmless, as only equality matters.
+  uint64_t nanoseconds = (static_cast<uint64_t>(modified.tv_sec) * 1'000'000'000) +
+                         static_cast<uint64_t>(modified.tv_nsec);
+  return {static_cast<uint64_t>(status.st_size), static_cast<int64_t>(nanoseconds)};
 }
 
-MappedFile::~MappedFile() {
-  if (address_)
-    munmap(address_, size_);
+size_t InputFile::readSome(uint64_t position, MutableBytes bytes) const {
+  while (true) {
+    ssize_t count =
+        pread(descriptor_.number, bytes.data(), bytes.size(), static_cast<off_t>(position));
+    if (count >= 0)
+      return static_cast<size_t>(count);
+    if (errno != EINTR)
+      cannotRead(errno);
+  }
+}
+
+uint32_t forkCount() {
+  static std::atomic<uint32_t> count = 0;
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
 }
 
 void *findVulkanLoader() {

@@ -18,6 +18,6 @@ struct Findings {
 };
 
 /// The program must have passed the loader's checks.
-Findings check(const fb::Program &program);
+Findings check(const fb::EntryPoint &entryPoint, const fb::Plan &plan);
 
 } // namespace pumice::hazards

@@ -7,9 +7,14 @@
 namespace pumice::format {
 
 inline constexpr std::array<char, 8> kMagic = {'P', 'U', 'M', 'I', 'C', 'E', '\r', '\n'};
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 /// The data section, and every blob in it, starts at a multiple of this.
 inline constexpr uint64_t kDataAlignment = 256;
+
+/// The name of the entry point of a program that was lowered from one model.
+inline constexpr const char *kSoleEntryPoint = "forward";
+/// Stands for the last plan of each entry point, whatever that is called.
+inline constexpr const char *kBaselinePlan = "baseline";
 
 /// Little-endian. The FlatBuffer starts right after it.
 struct Header {

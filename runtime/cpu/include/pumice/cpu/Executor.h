@@ -40,12 +40,14 @@ public:
   virtual ~Expressions() = default;
   /// An integer or the bits of a double; nothing if it is undefined.
   virtual std::optional<int64_t> valueOf(uint32_t expression) const = 0;
+  /// Called between strips of work. It may throw to stop the kernel.
+  virtual void checkpoint() const {}
 };
 
 struct Outcome {
   enum Kind : uint8_t {
     Done,
-    CheckFailed, ///< `failure` is a position in Program.failures.
+    CheckFailed, ///< `failure` is a position in Plan.failures.
     BadShape,    ///< An extent is undefined or negative, or the result's size does not match.
   };
   Kind kind = Done;
@@ -60,7 +62,8 @@ struct Rows {
 
 /// Runs a kernel that has no defect. `operands` is parallel to the kernel's, with the types that it
 /// was checked against. A Map can be limited to `rows`, and `result` then holds only those.
-/// Keeps no state, so threads may call it at once. Throws only std::bad_alloc.
+/// Keeps no state, so threads may call it at once. It throws only std::bad_alloc, and what
+/// `checkpoint` does.
 Outcome run(const fb::CpuKernel &kernel, std::span<const Operand> operands, Result result,
             const Expressions &expressions, std::optional<Rows> rows = std::nullopt);
 

@@ -3,14 +3,13 @@
 #include "gpu/Memory.h"
 #include "gpu/Pipelines.h"
 #include "program/Expressions.h"
-#include "program/ProgramFile.h"
 
 #include <unordered_map>
 
 namespace pumice::engine {
 
 /// What can change in a segment from one call to the next.
-struct SegmentPlan {
+struct SegmentVariables {
   struct Grid {
     /// The first dispatch that has it.
     const fb::Dispatch *dispatch;
@@ -27,37 +26,33 @@ struct SegmentPlan {
 
 std::array<uint32_t, 3> gridExpressions(const fb::Dispatch &dispatch);
 
-struct LoadOptions {
-  std::string device;
-  std::string pipelineCache;
-  pumice_vulkan_context vulkan{};
-};
-
-/// What all instances of a program share on the device. It never changes after loading.
-class GpuProgram {
+/// What all instances share of a plan on the device. It never changes after loading.
+class GpuPlan {
 public:
-  GpuProgram(const ProgramFile &file, const LoadOptions &options);
+  /// `cachePath` may be empty.
+  GpuPlan(const Device &device, const fb::Plan &plan, Resources weights,
+          const std::string &cachePath);
 
-  const ProgramFile &file() const { return file_; }
-  const fb::Program &program() const { return file_.program(); }
+  const fb::Plan &plan() const { return plan_; }
   const Device &device() const { return device_; }
   const Pipelines &pipelines() const { return pipelines_; }
   /// Null in place of everything that is not a weight.
   const Resources &weights() const { return weights_; }
 
-  const SegmentPlan &plan(const fb::Segment &segment) const { return plans_.at(&segment); }
-  size_t segmentCount() const { return plans_.size(); }
+  const SegmentVariables &variables(const fb::Segment &segment) const {
+    return segments_.at(&segment);
+  }
+  size_t segmentCount() const { return segments_.size(); }
   uint64_t parametersSize() const { return parametersSize_; }
 
 private:
-  void uploadWeights(const Expressions &constants);
-  void planSegment(const fb::Segment &segment, const Expressions &constants);
+  void findVariables(const fb::Segment &segment, const Expressions &constants);
 
-  const ProgramFile &file_;
-  Device device_;
+  const Device &device_;
+  const fb::Plan &plan_;
   Pipelines pipelines_;
   Resources weights_;
-  std::unordered_map<const fb::Segment *, SegmentPlan> plans_;
+  std::unordered_map<const fb::Segment *, SegmentVariables> segments_;
   uint64_t parametersSize_;
 };
 

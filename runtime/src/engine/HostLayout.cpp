@@ -1,4 +1,4 @@
-#include "engine/HostPlan.h"
+#include "engine/HostLayout.h"
 
 namespace pumice::engine {
 namespace {
@@ -20,14 +20,15 @@ std::vector<uint32_t> tensorsOf(const fb::Step &step) {
 
 } // namespace
 
-HostPlan::HostPlan(const fb::Program &program) {
-  const auto &tensors = list(program.host_tensors());
-  const Steps &steps = list(program.steps());
+HostLayout::HostLayout(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
+  const auto &tensors = list(plan.host_tensors());
+  const Steps &steps = list(plan.steps());
   // Times are top-level steps, so all that a branch or a loop touches is alive throughout it.
   const uint32_t end = steps.size();
   std::vector<uint32_t> firstUse(tensors.size(), end);
   std::vector<uint32_t> lastUse(tensors.size(), end);
   neededOnHost.resize(tensors.size());
+  usedAfterDownload.resize(tensors.size());
   for (uint32_t time = 0; time < end; ++time) {
     forEachNested(*steps[time], [&](const fb::Step &step) {
       if (step.action_as_Segment() || step.action_as_Read())
@@ -37,13 +38,14 @@ HostPlan::HostPlan(const fb::Program &program) {
         firstUse[tensor] = std::min(firstUse[tensor], time);
         lastUse[tensor] = time;
         neededOnHost[tensor] = neededOnHost[tensor] || !transfer || !transfer->to_device();
+        usedAfterDownload[tensor] = usedAfterDownload[tensor] || !transfer || transfer->to_device();
       }
     });
   }
-  for (const fb::Output *output : list(program.outputs())) {
-    if (output->kind() == fb::ValueKind::Tensor) {
-      lastUse[output->tensor()] = end;
-      neededOnHost[output->tensor()] = true;
+  for (uint32_t index = 0; index < list(plan.results()).size(); ++index) {
+    if (entryPoint.outputs()->Get(index)->kind() == fb::ValueKind::Tensor) {
+      lastUse[plan.results()->Get(index)] = end;
+      neededOnHost[plan.results()->Get(index)] = true;
     }
   }
 
@@ -51,9 +53,7 @@ HostPlan::HostPlan(const fb::Program &program) {
   std::vector<std::vector<uint32_t>> born(end + 1);
   std::vector<std::vector<uint32_t>> dying(end + 1);
   for (uint32_t tensor = 0; tensor < tensors.size(); ++tensor) {
-    if (tensors[tensor]->role() == fb::HostRole::State) {
-      blockOf[tensor] = blockCount++;
-    } else if (tensors[tensor]->role() == fb::HostRole::Temporary) {
+    if (tensors[tensor]->role() == fb::HostRole::Temporary) {
       born[firstUse[tensor]].push_back(tensor);
       dying[lastUse[tensor]].push_back(tensor);
     }

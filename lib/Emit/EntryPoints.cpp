@@ -1,0 +1,49 @@
+// The tables around the plans.
+#include "EmitPlan.h"
+
+namespace pumice {
+namespace {
+
+flatbuffers::Offset<fb::EntryPoint> emitEntryPoint(const CompiledEntryPoint &entryPoint,
+                                                   flatbuffers::FlatBufferBuilder &flat,
+                                                   StoreTable &stores) {
+  EncodedPlan last;
+  Offsets<fb::Plan> plans;
+  for (const CompiledPlan &plan : entryPoint.plans) {
+    last = emitPlan(plan, flat, stores);
+    plans.push_back(last.plan);
+  }
+  const Graph &graph = *entryPoint.plans.back().graphs.front().graph;
+  return fb::CreateEntryPointDirect(flat, entryPoint.name.c_str(), &last.inputs, &last.outputs,
+                                    graph.inputStructure.c_str(), graph.outputStructure.c_str(),
+                                    &plans);
+}
+
+} // namespace
+
+ProgramFile emitProgram(std::span<const CompiledEntryPoint> entryPoints,
+                        const ProgramFacts &facts) {
+  flatbuffers::FlatBufferBuilder flat;
+  StoreTable table(/*severalModels=*/entryPoints.size() > 1);
+  Offsets<fb::EntryPoint> encoded;
+  for (const CompiledEntryPoint &entryPoint : entryPoints)
+    encoded.push_back(emitEntryPoint(entryPoint, flat, table));
+
+  Offsets<flatbuffers::String> options;
+  for (const std::string &option : facts.options)
+    options.push_back(flat.CreateString(option));
+  Offsets<fb::Metadata> metadata;
+  for (const auto &[key, value] : facts.metadata) {
+    flatbuffers::Offset<flatbuffers::String> name = flat.CreateString(key);
+    metadata.push_back(fb::CreateMetadata(flat, name, flat.CreateString(value)));
+  }
+  Offsets<fb::Store> stores = table.encodeStores(flat);
+  Offsets<fb::NamedTensor> states = table.encodeStates(flat);
+  fb::FinishProgramBuffer(flat,
+                          fb::CreateProgramDirect(flat, facts.target.c_str(), PUMICE_VERSION,
+                                                  &options, &metadata, &encoded, &stores, &states));
+  auto bytes = std::as_bytes(std::span(flat.GetBufferPointer(), flat.GetSize()));
+  return {{bytes.begin(), bytes.end()}, table.takeBlobs()};
+}
+
+} // namespace pumice

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "gpu/Copier.h"
+
+namespace pumice::engine {
+
+/// What the entry points of one instance share on the device: the state, and the way to submit.
+class GpuState {
+public:
+  GpuState(const Device &device, const fb::Program &program)
+      : submitter_(device), copier_(device, submitter_) {
+    for (const fb::Store *store : list(program.stores()))
+      buffers_.push_back(store->is_state() && store->kind() == fb::StoreKind::Buffer
+                             ? std::make_shared<Buffer>(device, store->size(), Placement::Device)
+                             : nullptr);
+  }
+
+  Submitter &submitter() { return submitter_; }
+  Copier &copier() { return copier_; }
+  /// Null unless the store is a buffer of state.
+  const std::shared_ptr<const Buffer> &buffer(uint32_t store) const { return buffers_[store]; }
+
+private:
+  Submitter submitter_;
+  Copier copier_;
+  std::vector<std::shared_ptr<const Buffer>> buffers_;
+};
+
+} // namespace pumice::engine
