@@ -79,7 +79,10 @@ def units_holding(sources: set[Path]) -> list[Unit]:
             units.append(unit)
     # The examples are built apart, against the public headers.
     apart = sources.difference(*(unit.sources() for unit in units))
-    return units + [Unit(source, [f"-I{ROOT}/runtime/include"]) for source in apart]
+    executorch = Path(os.environ["executorch_ROOT"]) / "include"  # noqa: SIM112
+    c10 = executorch / "executorch/runtime/core/portable_type/c10"
+    flags = [f"-I{ROOT}/runtime/include", f"-isystem{executorch}", f"-isystem{c10}"]
+    return units + [Unit(path, [*flags, "-DC10_USING_CUSTOM_GENERATED_MACROS"]) for path in apart]
 
 
 def tidy(sources: list[Path]) -> bool:
