@@ -109,11 +109,8 @@ void HostTensors::upload(GpuInstance &gpu, const fb::Transfer &transfer) {
 
   Bytes bytes = read(index);
   traffic_.uploaded_bytes += bytes.size();
-  for (uint64_t row = 0; row < rows.count; ++row) {
-    MutableBytes padded = site.subspan(row * rows.pitch, rows.pitch);
-    copyBytes(padded.data(), bytes.subspan(row * rows.bytes, rows.bytes));
-    fillBytes(padded.subspan(rows.bytes), 0);
-  }
+  state_.gpu()->hostCopier().copy(
+      {site.data(), rows.pitch, bytes.data(), rows.bytes, rows.bytes, rows.count});
   buffer->flush(rows.offset, site.size());
 }
 
@@ -140,9 +137,8 @@ void HostTensors::download(GpuInstance &gpu, const fb::Transfer &transfer, bool 
       rows.offset % elementSize(tensor.dtype()) == 0) {
     tensors_[index].bytes = site.first(rows.bytes);
   } else {
-    MutableBytes bytes = write(index);
-    for (uint64_t row = 0; row < rows.count; ++row)
-      copyBytes(&bytes[row * rows.bytes], site.subspan(row * rows.pitch, rows.bytes));
+    state_.gpu()->hostCopier().copy(
+        {write(index).data(), rows.bytes, site.data(), rows.pitch, rows.bytes, rows.count});
   }
   tensors_[index].onDevice = staysOnDevice ? rows : Rows();
 }
