@@ -24,6 +24,7 @@ RUNNABLE = ["README.md"] + [
         "executorch",
         "explain",
         "embedding",
+        "applications",
         "format",
     )
 ]
