@@ -86,7 +86,8 @@ void addCommonParts(ShaderWriter &writer, const Kernel &kernel, bool loadsEarly 
   writer.define("KEYS", writer.size(kernel.inner.variables[0]->operands[0]));
   writer.define("DEPTH", depthOf(kernel));
   writer.define("FEATURES", featuresOf(kernel));
-  writer.define("ZERO_MASKED_ROWS", writer.graph()[kernel.members[0]].zeroMaskedRows);
+  writer.define("ZERO_MASKED_ROWS",
+                writer.graph()[kernel.members[0]].get<prim::Attention>().zeroMaskedRows);
   writer.define("LIMITS_KEYS", kernel.bodies.size() > 4 ? 1 : 0);
   if (kernel.bodies.size() > 4) {
     Block block(writer);

@@ -13,25 +13,26 @@ namespace {
 /// Numbers of rows for which a product of dynamic size gets a tile of its own.
 constexpr std::array<int64_t, 3> kRowCounts = {16, 128, 2048};
 
-Kernel vectorKernelOf(const PlannedKernel &planned) {
-  if (planned.fewRows)
-    return *planned.fewRows;
-  Kernel kernel = asReduction(planned.kernel);
-  if (multipliesBytes(planned.kernel))
-    sumBytesAsIntegers(planned.kernel, kernel);
+Kernel vectorKernelOf(const PlacedKernel &placed) {
+  if (placed.fewRows)
+    return *placed.fewRows;
+  Kernel kernel = asReduction(placed.kernel);
+  if (multipliesBytes(placed.kernel))
+    sumBytesAsIntegers(placed.kernel, kernel);
   return kernel;
 }
 
 class Generator {
 public:
-  Generator(const Graph &graph, const Plan &plan, const Target &target, const CodeOptions &options)
-      : graph_(graph), plan_(plan), target_(target), options_(options) {}
+  Generator(const Graph &graph, const FusedGraph &fused, const Target &target,
+            const CodeOptions &options)
+      : graph_(graph), fused_(fused), target_(target), options_(options) {}
 
   Code run() {
     if (options_.previous)
       code_ = {.uniforms = options_.previous->uniforms, .failures = options_.previous->failures};
-    for (const PlannedKernel &planned : plan_.kernels)
-      code_.variants.push_back(variantsOf(planned));
+    for (const PlacedKernel &placed : fused_.kernels)
+      code_.variants.push_back(variantsOf(placed));
     if (std::ssize(code_.uniforms) * 4 > target_.maxUniformBufferRange)
       fail(ErrorKind::Unsupported, "the kernels use ", code_.uniforms.size(),
            " different dynamic sizes, more than the target's maxUniformBufferRange holds; make "
@@ -40,24 +41,24 @@ public:
   }
 
 private:
-  ShaderWriter writerFor(const PlannedKernel &planned) {
-    return {graph_, plan_, planned, target_, options_, code_};
+  ShaderWriter writerFor(const PlacedKernel &placed) {
+    return {graph_, fused_, placed, target_, options_, code_};
   }
 
-  std::vector<Variant> variantsOf(const PlannedKernel &planned) {
-    const Kernel &kernel = planned.kernel;
+  std::vector<Variant> variantsOf(const PlacedKernel &placed) {
+    const Kernel &kernel = placed.kernel;
     bool innerIsWork = kernel.kind >= KernelKind::Scan;
     if (kernel.batch.count() * kernel.rows.count() * kernel.columns.count() == 0 ||
-        planned.skipped == 1 || (innerIsWork && kernel.inner.count() == 0))
+        placed.skipped == 1 || (innerIsWork && kernel.inner.count() == 0))
       return {};
-    ShaderWriter writer = writerFor(planned);
+    ShaderWriter writer = writerFor(placed);
     switch (kernel.kind) {
     case KernelKind::Rows:
       return {writeRows(writer, kernel)};
     case KernelKind::Product:
-      return productVariants(planned);
+      return productVariants(placed);
     case KernelKind::Attention:
-      return attentionVariants(planned);
+      return attentionVariants(placed);
     case KernelKind::Scan:
       return {writeScan(writer, kernel)};
     case KernelKind::Sort:
@@ -68,14 +69,14 @@ private:
     return {writeScatter(writer, kernel)};
   }
 
-  std::vector<Variant> attentionVariants(const PlannedKernel &planned) {
-    Expr few = hasFewRows(planned.kernel);
+  std::vector<Variant> attentionVariants(const PlacedKernel &placed) {
+    Expr few = hasFewRows(placed.kernel);
     std::optional<Variant> single;
-    if (ShaderWriter writer = writerFor(planned); few != 0)
-      single = writeSingleQueryAttention(writer, planned.kernel, few);
+    if (ShaderWriter writer = writerFor(placed); few != 0)
+      single = writeSingleQueryAttention(writer, placed.kernel, few);
     std::vector<Variant> variants;
-    if (ShaderWriter writer = writerFor(planned); !single || few != 1)
-      variants.push_back(writeAttention(writer, planned.kernel, single ? negation(few) : 1));
+    if (ShaderWriter writer = writerFor(placed); !single || few != 1)
+      variants.push_back(writeAttention(writer, placed.kernel, single ? negation(few) : 1));
     if (single)
       variants.push_back(std::move(*single));
     return variants;
@@ -90,8 +91,8 @@ private:
   }
 
   /// One variant for each range of rows that is best served in its own way.
-  std::vector<Variant> productVariants(const PlannedKernel &planned) {
-    const Kernel &kernel = planned.kernel;
+  std::vector<Variant> productVariants(const PlacedKernel &placed) {
+    const Kernel &kernel = placed.kernel;
     Expr rows = LoopGroup{kernel.rows.variables}.count();
     int64_t typical = typicalValue(rows), fewest = rows.range().lower,
             most = upperBound(rows).value_or(INT64_MAX);
@@ -100,9 +101,9 @@ private:
       variants.insert(from <= typical && typical <= to ? variants.begin() : variants.end(),
                       std::move(variant));
     };
-    if (fewest <= kMostVectorRows && planned.launches.size() == 1) {
-      if (ShaderWriter writer = writerFor(planned); planned.skipped == 0)
-        add(writeRows(writer, vectorKernelOf(planned), hasFewRows(kernel),
+    if (fewest <= kMostVectorRows && placed.launches.size() == 1) {
+      if (ShaderWriter writer = writerFor(placed); placed.skipped == 0)
+        add(writeRows(writer, vectorKernelOf(placed), hasFewRows(kernel),
                       std::max<int64_t>(typical, 1)),
             fewest, kMostVectorRows);
       fewest = kMostVectorRows + 1;
@@ -110,7 +111,7 @@ private:
     if (fewest > most)
       return variants;
     if (multipliesBytes(kernel)) {
-      ShaderWriter writer = writerFor(planned);
+      ShaderWriter writer = writerFor(placed);
       if (std::optional<Variant> variant =
               writeIntegerProduct(writer, kernel, isAtMost(fewest, rows))) {
         add(std::move(*variant), fewest, most);
@@ -124,7 +125,7 @@ private:
                     .lhsAcross = kernel.rows.vectorized,
                     .rhsAcross = kernel.rhsAlongColumns,
                     .slides = kernel.inner.variables.size() > 1,
-                    .strided = isStrided(writerFor(planned), kernel),
+                    .strided = isStrided(writerFor(placed), kernel),
                     .fragment = kernel.halfOperands ? fragmentFor(target_) : std::nullopt};
     auto withRows = [&](int64_t count) {
       problem.rows = count;
@@ -142,7 +143,7 @@ private:
       int64_t last = next == counts.end()
                          ? INT64_MAX
                          : std::llround(std::sqrt(*count) * std::sqrt(*next) - 0.5);
-      ShaderWriter writer = writerFor(planned);
+      ShaderWriter writer = writerFor(placed);
       add(writeProduct(writer, kernel, withRows(*count), tile,
                        both(isAtMost(fewest, rows), isAtMost(rows, last))),
           fewest, last);
@@ -152,7 +153,7 @@ private:
   }
 
   const Graph &graph_;
-  const Plan &plan_;
+  const FusedGraph &fused_;
   const Target &target_;
   const CodeOptions &options_;
   Code code_;
@@ -161,9 +162,9 @@ private:
 
 } // namespace
 
-Code generateShaders(const Graph &graph, const Plan &plan, const Target &target,
+Code generateShaders(const Graph &graph, const FusedGraph &fused, const Target &target,
                      const CodeOptions &options) {
-  return Generator(graph, plan, target, options).run();
+  return Generator(graph, fused, target, options).run();
 }
 
 } // namespace pumice

@@ -49,8 +49,8 @@ void addVectorStoreHook(ShaderWriter &writer, const Kernel &kernel, DType type) 
 bool replacesVectors(const ShaderWriter &writer, const Kernel &kernel) {
   const Value &scatter = writer.graph()[kernel.members[0]];
   const std::vector<unsigned> &order = writer.storageOf(kernel.members[0]).order;
-  if (scatter.combine != Combine::Replace || order.empty() || kernel.rows.variables.empty() ||
-      writer.isWindowed())
+  if (scatter.get<prim::Scatter>().combine != Combine::Replace || order.empty() ||
+      kernel.rows.variables.empty() || writer.isWindowed())
     return false;
   Expr lanes = kernel.rows.variables.back(), extent = scatter.shape[order.back()];
   Scalar packed = kernel.bodies[2 + order.back()];
@@ -63,7 +63,7 @@ bool replacesVectors(const ShaderWriter &writer, const Kernel &kernel) {
 } // namespace
 
 Variant writeScan(ShaderWriter &writer, const Kernel &kernel) {
-  Combine combine = writer.graph()[kernel.members[0]].combine;
+  Combine combine = writer.graph()[kernel.members[0]].get<prim::Scan>().combine;
   DType type = kernel.bodies[0].type();
   auto [parts, threads] = shareRows(writer, kernel, typicalValue(kernel.inner.count()) / kLanes);
   Block terms(writer);
@@ -107,7 +107,7 @@ Variant writeSort(ShaderWriter &writer, const Kernel &kernel) {
   Point row = rowOf(compare, kernel);
   Scalar a = row.moved(slots, compare.variable("a", slots.count())).evaluate(kernel.bodies[0]);
   Scalar b = row.moved(slots, compare.variable("b", slots.count())).evaluate(kernel.bodies[0]);
-  if (writer.graph()[kernel.members[0]].descending)
+  if (writer.graph()[kernel.members[0]].get<prim::Sort>().descending)
     std::swap(a, b);
   Scalar precedes = isFloating(a.type()) ? ~isNan(a) & (isNan(b) | isLess(a, b)) : isLess(a, b);
   compare.line(concat("return ", compare.value(precedes), ";"));
@@ -146,13 +146,14 @@ Variant writeScatter(ShaderWriter &writer, const Kernel &kernel) {
   for (Expr position : destination)
     block.index(position); // For its checks, even if the tensor is empty.
   block.open(concat("if (", block.condition(inside), ")"));
-  if (scatter.combine != Combine::Replace)
+  if (scatter.get<prim::Scatter>().combine != Combine::Replace)
     block.bindPartial(0, block.readElement(tensor, destination));
   std::vector<Scalar> results;
   for (int64_t lane = 0; lane < lanes; ++lane) {
     Scalar update = step.moved(kernel.rows, row * lanes + lane).evaluate(kernel.bodies[0]);
-    results.push_back(
-        cast(combined(scatter.combine, Scalar::partial(0, scatter.dtype), update), scatter.dtype));
+    results.push_back(cast(
+        combined(scatter.get<prim::Scatter>().combine, Scalar::partial(0, scatter.dtype), update),
+        scatter.dtype));
   }
   if (lanes == 1)
     block.writeElement(tensor, destination, block.value(results[0]));

@@ -14,20 +14,20 @@ constexpr std::array kGroupNames = {"BATCH", "ROWS", "COLUMNS"};
 /// The unit of an operand's displacement: the widest word.
 constexpr int64_t kDisplacementBytes = 16;
 
-bool roundsToWhole(const PlannedKernel &planned) {
+bool roundsToWhole(const PlacedKernel &placed) {
   bool found = false;
-  forEachPart(planned.scalars(), [&](Scalar part) {
+  forEachPart(placed.scalars(), [&](Scalar part) {
     found |= (part.op() >= ScalarOp::Floor && part.op() <= ScalarOp::Round) ||
              (part.op() == ScalarOp::Convert && isFloating(part.operand(0).type()));
   });
   return found;
 }
 
-std::vector<Expr> sizesOf(const Graph &graph, const PlannedKernel &planned) {
-  const Kernel &kernel = planned.kernel;
+std::vector<Expr> sizesOf(const Graph &graph, const PlacedKernel &placed) {
+  const Kernel &kernel = placed.kernel;
   std::vector<Expr> sizes = {kernel.batch.count(), kernel.rows.count(), kernel.columns.count(),
                              kernel.inner.count()};
-  for (const Operand &operand : planned.operands)
+  for (const Operand &operand : placed.operands)
     sizes.push_back(product(graph[operand.tensor].shape));
   return sizes;
 }
@@ -47,10 +47,10 @@ template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
 
 } // namespace
 
-ShaderWriter::ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKernel &planned,
+ShaderWriter::ShaderWriter(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
                            const Target &target, const CodeOptions &options, Code &code)
-    : graph_(graph), plan_(plan), planned_(planned), target_(target), code_(code),
-      ranges_(sizesOf(graph, planned)), dividesExactly_(!options.halves || roundsToWhole(planned)) {
+    : graph_(graph), fused_(fused), placed_(placed), target_(target), code_(code),
+      ranges_(sizesOf(graph, placed)), dividesExactly_(!options.halves || roundsToWhole(placed)) {
   if (target.has(format::kSignedZeroInfNanPreserve))
     shader_.features.insert(format::kSignedZeroInfNanPreserve);
 }
@@ -81,7 +81,7 @@ std::string ShaderWriter::lowWord(Expr uniform) {
 }
 
 const Operand &ShaderWriter::operandOf(ValueId tensor) const {
-  return *std::ranges::find(planned_.operands, tensor, &Operand::tensor);
+  return *std::ranges::find(placed_.operands, tensor, &Operand::tensor);
 }
 
 std::string ShaderWriter::word(ValueId tensor, int64_t bytes, const std::string &position) {
@@ -92,8 +92,8 @@ std::string ShaderWriter::word(ValueId tensor, int64_t bytes, const std::string 
 std::pair<std::string, std::string> ShaderWriter::words(ValueId tensor, int64_t bytes) {
   const Operand &operand = operandOf(tensor);
   views_.emplace(operand.binding, bytes);
-  std::string start = operand.displaced ? concat("start", &operand - planned_.operands.data(),
-                                                 " * ", kDisplacementBytes / bytes, " + ")
+  std::string start = operand.displaced ? concat("start", &operand - placed_.operands.data(), " * ",
+                                                 kDisplacementBytes / bytes, " + ")
                                         : "";
   return {concat("buffer", operand.binding, "x", bytes), start};
 }
@@ -103,7 +103,7 @@ std::string ShaderWriter::image(ValueId tensor) const {
 }
 
 std::string ShaderWriter::failure(const std::string &message) {
-  std::string status = word(plan_.status.value_or(0), 4, "0");
+  std::string status = word(fused_.status.value_or(0), 4, "0");
   return concat("if (", status, " == 0u) ", status, " = ", positionIn(code_.failures, message) + 1,
                 "u;");
 }
@@ -166,9 +166,9 @@ std::string ShaderWriter::header() const {
 }
 
 std::string ShaderWriter::bindingDeclaration(size_t binding) const {
-  bool writes = planned_.launches[0].bindings[binding].writes;
+  bool writes = placed_.launches[0].bindings[binding].writes;
   const Storage &storage =
-      storageOf(std::ranges::find(planned_.operands, binding, &Operand::binding)->tensor);
+      storageOf(std::ranges::find(placed_.operands, binding, &Operand::binding)->tensor);
   if (storage.texture) {
     std::string format = imageFormat(storage.element);
     std::string type = concat(format.ends_with("ui") ? "u" : "", writes ? "image" : "texture",
@@ -192,7 +192,7 @@ std::string ShaderWriter::bindingDeclaration(size_t binding) const {
 /// Also gives the variant the values of the push constants that it declares.
 std::string ShaderWriter::declarations(Variant &variant) {
   std::string text, pushed;
-  size_t bindings = planned_.launches[0].bindings.size();
+  size_t bindings = placed_.launches[0].bindings.size();
   for (size_t binding = 0; binding < bindings; ++binding)
     text += bindingDeclaration(binding);
   shader_.usesUniforms = uniformWords_ > 0;
@@ -200,14 +200,14 @@ std::string ShaderWriter::declarations(Variant &variant) {
     text += concat("layout(binding = ", bindings, ") uniform Sizes { ivec4 sizes[",
                    (uniformWords_ + 3) / 4, "]; };\n");
 
-  variant.pushConstants.resize(planned_.launches.size());
+  variant.pushConstants.resize(placed_.launches.size());
   auto push = [&](const std::string &name, const std::function<Expr(const Launch &)> &valueIn) {
     pushed += concat(" int ", name, ";");
-    for (size_t launch = 0; launch < planned_.launches.size(); ++launch)
-      variant.pushConstants[launch].push_back(valueIn(planned_.launches[launch]));
+    for (size_t launch = 0; launch < placed_.launches.size(); ++launch)
+      variant.pushConstants[launch].push_back(valueIn(placed_.launches[launch]));
   };
-  for (size_t position = 0; position < planned_.operands.size(); ++position) {
-    const Operand &operand = planned_.operands[position];
+  for (size_t position = 0; position < placed_.operands.size(); ++position) {
+    const Operand &operand = placed_.operands[position];
     if (operand.displaced)
       push(concat("start", position), [&](const Launch &launch) {
         return floorDiv(storageOf(operand.tensor).offset - launch.bindings[operand.binding].begin,
@@ -240,10 +240,10 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
     positionIn(code_.uniforms, {ranges_.guarded(), WordKind::Int32});
 
   Variant variant{.description = std::move(description)};
-  chosen = both(chosen, negation(planned_.skipped));
+  chosen = both(chosen, negation(placed_.skipped));
   bool folded = false;
   int64_t widest = target_.maxComputeWorkGroupCount[0];
-  for (const Launch &launch : planned_.launches) {
+  for (const Launch &launch : placed_.launches) {
     std::array<Expr, 3> positions = counts_;
     for (size_t group = 0; group < counts_.size() && isWindowed(); ++group)
       positions[group] = launch.positions[group].end - launch.positions[group].begin;
@@ -266,7 +266,7 @@ Variant ShaderWriter::finish(std::string description, int64_t invocations, int64
                                  : "int(gl_WorkGroupID.x)";
   // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
   // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
-  bool fetches = std::ranges::any_of(planned_.launches[0].bindings, &Binding::isImage);
+  bool fetches = std::ranges::any_of(placed_.launches[0].bindings, &Binding::isImage);
   define("WORKGROUP", fetches ? concat("max(", workgroup, ", 0)") : workgroup);
   std::string resources = declarations(variant);
   shader_.glsl = concat(header(), resources, "\n", definitions_,

@@ -14,13 +14,13 @@ std::string libraryFunctionsFor(const std::string &text);
 /// Gathers one shader: its constants, hooks and template, and the declarations that they need.
 class ShaderWriter {
 public:
-  ShaderWriter(const Graph &graph, const Plan &plan, const PlannedKernel &planned,
+  ShaderWriter(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
                const Target &target, const CodeOptions &options, Code &code);
 
   const Graph &graph() const { return graph_; }
   const Target &target() const { return target_; }
-  const Storage &storageOf(ValueId tensor) const { return plan_.tensors.at(tensor); }
-  bool isWindowed() const { return planned_.launches.size() > 1; }
+  const Storage &storageOf(ValueId tensor) const { return fused_.tensors.at(tensor); }
+  bool isWindowed() const { return placed_.launches.size() > 1; }
   bool dividesExactly() const { return dividesExactly_; }
   /// Whether the shader tells the driver that infinities and NaNs matter.
   bool keepsInfinities() const;
@@ -72,8 +72,8 @@ private:
   std::string header() const;
 
   const Graph &graph_;
-  const Plan &plan_;
-  const PlannedKernel &planned_;
+  const FusedGraph &fused_;
+  const PlacedKernel &placed_;
   const Target &target_;
   Code &code_;
   WordRanges ranges_;

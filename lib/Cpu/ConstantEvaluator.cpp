@@ -55,7 +55,7 @@ public:
       operands_.push_back({encoded(evaluator.graph_[operand].dtype), bytesOf(operand)});
   }
 
-  bool hasRows() const { return value_.primitive == Primitive::Map && value_.rank() > 0; }
+  bool hasRows() const { return value_.is<prim::Map>() && value_.rank() > 0; }
 
   void run(std::span<std::byte> out, std::optional<cpu::Rows> rows = std::nullopt) const {
     cpu::Outcome outcome =
@@ -67,7 +67,8 @@ public:
 
   void dropMappedPages() const {
     for (ValueId operand : *encodedKernel().operands())
-      dropPages(evaluator_.graph_[operand].data);
+      if (const TensorData *data = evaluator_.graph_[operand].data())
+        dropPages(*data);
   }
 
 private:
@@ -77,7 +78,7 @@ private:
 
   std::span<const std::byte> bytesOf(ValueId id) {
     if (stridesOf(id))
-      return evaluator_.graph_[id].data.bytes;
+      return evaluator_.graph_[id].data()->bytes;
     return *owned_.emplace_back(evaluator_.stored(id));
   }
 
@@ -91,10 +92,9 @@ private:
     return failures_.size() - 1;
   }
   std::optional<std::span<const int64_t>> stridesOf(ValueId id) const override {
-    const Value &value = evaluator_.graph_[id];
-    if (value.primitive != Primitive::Weight && value.primitive != Primitive::State)
-      return std::nullopt;
-    return value.data.strides;
+    if (const TensorData *data = evaluator_.graph_[id].data())
+      return data->strides;
+    return std::nullopt;
   }
   std::optional<int64_t> valueOf(uint32_t expression) const override {
     return numbers_[expression];
@@ -139,10 +139,8 @@ void ConstantEvaluator::stream(ValueId id, const ByteSink &consume) {
 
 Value ConstantEvaluator::withMapsInlined(ValueId id) {
   Value value = graph_[id];
-  if (value.primitive == Primitive::Weight || value.primitive == Primitive::State) {
-    value.primitive = Primitive::Map;
-    value.bodies = {graph_.load(id, value.outerVariables())};
-  }
+  if (value.data())
+    value.primitive = prim::Map{graph_.load(id, value.outerVariables())};
   Rewriter inlineMaps([&](Scalar part) {
     std::optional<Scalar> body =
         part.op() == ScalarOp::Load ? inlinableBody(part->tensor) : std::nullopt;
@@ -153,17 +151,16 @@ Value ConstantEvaluator::withMapsInlined(ValueId id) {
       return element;
     return select(holds(isInside(part->index, graph_[part->tensor].shape)), element, 0);
   });
-  for (Scalar &body : value.bodies)
-    body = inlineMaps(body);
+  rewriteBodies(value.primitive, std::ref(inlineMaps));
   return value;
 }
 
 std::optional<Scalar> ConstantEvaluator::inlinableBody(ValueId id) {
-  if (graph_[id].primitive != Primitive::Map)
+  if (!graph_[id].is<prim::Map>())
     return std::nullopt;
   if (auto found = inlinableBodies_.find(id); found != inlinableBodies_.end())
     return found->second;
-  Scalar body = cast(withMapsInlined(id).bodies[0], graph_[id].dtype);
+  Scalar body = cast(elementOf(withMapsInlined(id)), graph_[id].dtype);
   // Inlined, a check would also be made at points outside the shape.
   bool inlinable =
       codeSize(std::span(&body, 1)) <= kMaxInlinedParts && !contains(body, ScalarOp::Check);

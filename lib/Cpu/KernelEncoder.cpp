@@ -5,40 +5,40 @@
 namespace pumice {
 namespace {
 
-fb::CpuPrimitive cpuPrimitiveOf(const Value &value) {
-  // clang-format off
-  switch (value.primitive) {
-  case Primitive::Map:
-  case Primitive::Read: return fb::CpuPrimitive::Map;
-  case Primitive::Reduce: return fb::CpuPrimitive::Reduce;
-  case Primitive::Contraction: return fb::CpuPrimitive::Contraction;
-  case Primitive::Scan: return fb::CpuPrimitive::Scan;
-  case Primitive::Sort: return fb::CpuPrimitive::Sort;
-  case Primitive::Scatter: return fb::CpuPrimitive::Scatter;
-  default: fail(ErrorKind::Internal, "the CPU cannot run the ", value.primitive, " '", value.name, "'");
-  }
-  // clang-format on
-}
-
-/// The results of each of the kernel's bodies.
-std::vector<std::vector<Scalar>> resultsOf(const Value &value) {
+/// A primitive in the terms of `schema/cpu.fbs`.
+struct CpuForm {
+  fb::CpuPrimitive primitive;
+  /// The results of each of the kernel's bodies.
   std::vector<std::vector<Scalar>> results;
-  for (Scalar body : value.bodies)
-    results.push_back({body});
-  // The store rounds in the same way.
-  if (Scalar first = value.bodies[0]; value.primitive == Primitive::Map &&
-                                      first.op() == ScalarOp::Narrow &&
-                                      first->stored == value.dtype)
-    results[0] = {first.operand(0)};
-  if (value.primitive != Primitive::Scatter)
-    return results;
+  Combine combine = Combine::Sum;
+  unsigned axis = 0;
+  bool descending = false;
+};
 
-  Index destination;
-  for (Scalar position : std::span(value.bodies).subspan(3))
-    destination.push_back(position.op() == ScalarOp::Constant ? position->bits
-                                                              : position->index.at(0));
-  Scalar position = Scalar::of(linearize(destination, value.shape), DType::I64);
-  return {results[0], {cast(value.bodies[1], value.dtype), value.bodies[2], position}};
+CpuForm cpuFormOf(const Value &value) {
+  using Kind = fb::CpuPrimitive;
+  if (const auto *map = value.as<prim::Map>()) {
+    // The store rounds in the same way.
+    bool rounds = map->element.op() == ScalarOp::Narrow && map->element->stored == value.dtype;
+    return {Kind::Map, {{rounds ? map->element.operand(0) : map->element}}};
+  }
+  if (const auto *read = value.as<prim::Read>())
+    return {Kind::Map, {{read->value}}};
+  if (const auto *reduce = value.as<prim::Reduce>())
+    return {Kind::Reduce, {{reduce->term}}, reduce->combine};
+  if (const auto *product = value.as<prim::Contraction>())
+    return {Kind::Contraction, {{product->lhs}, {product->rhs}, {product->addend}}};
+  if (const auto *scan = value.as<prim::Scan>())
+    return {Kind::Scan, {{scan->term}}, scan->combine, scan->axis};
+  if (const auto *sort = value.as<prim::Sort>(); sort && sort->length == value.shape[sort->axis])
+    return {Kind::Sort, {{sort->key}}, Combine::Sum, sort->axis, sort->descending};
+  const auto *scatter = value.as<prim::Scatter>();
+  invariant(scatter != nullptr, "the CPU cannot run the ", nameOf(value.primitive), " '",
+            value.name, "'");
+  Scalar position = Scalar::of(linearize(scatter->destinationIndex(), value.shape), DType::I64);
+  return {Kind::Scatter,
+          {{scatter->initial}, {cast(scatter->update, value.dtype), scatter->mask, position}},
+          scatter->combine};
 }
 
 } // namespace
@@ -46,18 +46,18 @@ std::vector<std::vector<Scalar>> resultsOf(const Value &value) {
 flatbuffers::Offset<fb::CpuKernel> encodeCpuKernel(flatbuffers::FlatBufferBuilder &flat,
                                                    const Graph &graph, const Value &value,
                                                    uint32_t result, KernelTables &tables) {
-  fb::CpuPrimitive primitive = cpuPrimitiveOf(value);
+  CpuForm form = cpuFormOf(value);
   std::vector<uint32_t> operands, shape, inner;
   std::vector<flatbuffers::Offset<fb::CpuBody>> bodies;
-  for (const std::vector<Scalar> &results : resultsOf(value))
+  for (const std::vector<Scalar> &results : form.results)
     bodies.push_back(BodyEncoder(graph, tables, operands).encode(flat, results));
   for (Expr extent : value.shape)
     shape.push_back(tables.expression(extent));
-  for (Expr extent : value.inner)
+  for (Expr extent : value.inner())
     inner.push_back(tables.expression(extent));
-  return fb::CreateCpuKernelDirect(flat, &operands, result, value.name.c_str(), primitive, &shape,
-                                   &inner, &bodies, static_cast<fb::CpuCombine>(value.combine),
-                                   value.axis, value.descending);
+  return fb::CreateCpuKernelDirect(
+      flat, &operands, result, value.name.c_str(), form.primitive, &shape, &inner, &bodies,
+      static_cast<fb::CpuCombine>(form.combine), form.axis, form.descending);
 }
 
 } // namespace pumice

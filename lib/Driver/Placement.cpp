@@ -6,20 +6,17 @@
 
 namespace pumice {
 
-/// Marks the sources of the live values, within blocks too.
-static void markSources(Graph &graph, std::vector<bool> &givesConstant, std::vector<bool> &works) {
-  std::vector<bool> constant = graph.constantValues();
-  for (ValueId id : graph.liveValues())
-    for (NodeId node : graph[id].sources)
-      (constant[id] ? givesConstant : works)[node] = true;
-  forEachBlock(graph, [&](Graph &block) { markSources(block, givesConstant, works); });
-}
-
-void markFoldedNodes(Graph &graph) {
-  std::vector<bool> givesConstant(graph.nodes.size()), works(graph.nodes.size());
-  markSources(graph, givesConstant, works);
-  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    SourceNode &node = graph.nodes[id];
+void markFoldedNodes(Module &module) {
+  std::vector<bool> givesConstant(module.nodes.size()), works(module.nodes.size());
+  for (FunctionId function : module.liveFunctions()) {
+    const Graph &graph = module.functions[function];
+    std::vector<bool> constant = graph.constantValues();
+    for (ValueId id : graph.liveValues())
+      for (NodeId node : graph[id].sources)
+        (constant[id] ? givesConstant : works)[node] = true;
+  }
+  for (NodeId id = 0; id < module.nodes.size(); ++id) {
+    SourceNode &node = module.nodes[id];
     if (givesConstant[id] && !works[id] && node.placement != Placement::Unsupported) {
       node.placement = Placement::Folded;
       node.reason = "it depends only on weights and constants";
@@ -27,10 +24,10 @@ void markFoldedNodes(Graph &graph) {
   }
 }
 
-void moveToCpu(Graph &graph, const std::vector<Eviction> &evictions) {
+void moveToCpu(Module &module, Graph &graph, const std::vector<Eviction> &evictions) {
   bool moved = false;
   for (const Eviction &eviction : evictions) {
-    SourceNode &node = graph.nodes[eviction.node];
+    SourceNode &node = module.nodes[eviction.node];
     if (node.placement != Placement::Gpu)
       continue;
     node.placement = Placement::Cpu;
@@ -38,22 +35,22 @@ void moveToCpu(Graph &graph, const std::vector<Eviction> &evictions) {
     moved = true;
   }
   if (!moved)
-    fail(ErrorKind::Unsupported, "node '", graph.nodes[evictions[0].node].name,
+    fail(ErrorKind::Unsupported, "node '", module.nodes[evictions[0].node].name,
          "' does not fit the target: ", evictions[0].reason, ". Try --cpu-only.");
   for (Value &value : graph.values)
-    if (!value.sources.empty() && graph.nodes[value.sources.back()].placement == Placement::Cpu)
+    if (!value.sources.empty() && module.nodes[value.sources.back()].placement == Placement::Cpu)
       value.onCpu = true;
 }
 
-bool hasUnsupportedNodes(const Graph &graph) {
-  return std::ranges::count(graph.nodes, Placement::Unsupported, &SourceNode::placement) > 0;
+bool hasUnsupportedNodes(const Module &module) {
+  return std::ranges::count(module.nodes, Placement::Unsupported, &SourceNode::placement) > 0;
 }
 
-void refuseCpuNodes(const Graph &graph) {
+void refuseCpuNodes(const Module &module) {
   constexpr size_t kMaxListed = 20;
   size_t count = 0;
   std::string list;
-  for (const SourceNode &node : graph.nodes) {
+  for (const SourceNode &node : module.nodes) {
     if (node.placement != Placement::Cpu || ++count > kMaxListed)
       continue;
     list += concat("\n  ", node.name, " (", node.op, "): ", node.reason);

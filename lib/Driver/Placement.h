@@ -1,17 +1,17 @@
 #pragma once
 
-#include "pumice/Plan/Plan.h"
+#include "pumice/Fusion/FusedGraph.h"
 
 namespace pumice {
 
 /// Marks as Folded the nodes whose live values are all constant.
-void markFoldedNodes(Graph &graph);
+void markFoldedNodes(Module &module);
 
-void moveToCpu(Graph &graph, const std::vector<Eviction> &evictions);
+void moveToCpu(Module &module, Graph &graph, const std::vector<Eviction> &evictions);
 
-bool hasUnsupportedNodes(const Graph &graph);
+bool hasUnsupportedNodes(const Module &module);
 
 /// Throws an error that lists the nodes on the CPU, if there is one.
-void refuseCpuNodes(const Graph &graph);
+void refuseCpuNodes(const Module &module);
 
 } // namespace pumice

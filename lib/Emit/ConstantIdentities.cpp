@@ -50,16 +50,16 @@ std::span<const std::byte> storedBytes(const Value &value) {
     int64_t size = value.shape[axis].constant().value_or(0);
     if (size == 0)
       return {};
-    elements += (size - 1) * value.data.strides[axis];
+    elements += (size - 1) * value.data()->strides[axis];
   }
-  return value.data.bytes.first(elements * byteSize(value.dtype));
+  return value.data()->bytes.first(elements * byteSize(value.dtype));
 }
 
 const std::string &ConstantIdentities::of(const Graph &graph, ValueId id) {
   if (auto found = known_.find({&graph, id}); found != known_.end())
     return found->second;
   const Value &value = graph[id];
-  bool isStored = value.primitive == Primitive::Weight || value.primitive == Primitive::State;
+  bool isStored = value.data() != nullptr;
   std::string identity =
       concat(value.dtype, value.shape, isStored ? ofStored(value) : ofComputed(graph, id));
   return known_[{&graph, id}] = std::move(identity);
@@ -70,7 +70,7 @@ std::string ConstantIdentities::ofStored(const Value &value) {
   auto [entry, isNew] = digests_.try_emplace({bytes.data(), bytes.size()});
   if (isNew)
     entry->second = byContent_ ? digestOf(bytes) : concat("weight ", digests_.size());
-  return concat(entry->second, " by ", join(value.data.strides));
+  return concat(entry->second, " by ", join(value.data()->strides));
 }
 
 /// The kernel that would compute it says all that its elements depend on.

@@ -7,9 +7,10 @@
 
 namespace pumice {
 
-ProgramBuilder::EmittedBlock ProgramBuilder::emitBlock(const Graph &block,
+ProgramBuilder::EmittedBlock ProgramBuilder::emitBlock(FunctionId function,
                                                        std::span<const uint32_t> operands) {
-  ProgramBuilder inner(block, shared_);
+  const Graph &block = module_.functions[function];
+  ProgramBuilder inner(module_, block, shared_);
   for (size_t position = 0; position < block.inputs.size(); ++position)
     inner.hostTensorOf_[block.inputs[position].tensor] = operands[position];
   for (flatbuffers::Offset<fb::Guard> guard : inner.takeCheckableGuards())
@@ -24,27 +25,28 @@ ProgramBuilder::EmittedBlock ProgramBuilder::emitBlock(const Graph &block,
   prologue_.insert(prologue_.end(), inner.prologue_.begin(), inner.prologue_.end());
   // Another block may come from the same nodes, and must read its sizes anew.
   for (const Value &value : block.values)
-    shared_->readSymbols.erase(value.symbol);
+    if (const auto *read = value.as<prim::Read>())
+      shared_->readSymbols.erase(read->symbol);
   return emitted;
 }
 
 void ProgramBuilder::addBranch(ValueId id) {
-  const Value &branch = graph_[id];
+  const auto &branch = graph_[id].get<prim::Branch>();
   std::vector<uint32_t> operands;
   for (ValueId operand : branch.operands)
     operands.push_back(hostTensor(operand));
-  EmittedBlock ifTrue = emitBlock(branch.blocks[0], operands);
-  EmittedBlock ifFalse = emitBlock(branch.blocks[1], operands);
+  EmittedBlock ifTrue = emitBlock(branch.ifTrue, operands);
+  EmittedBlock ifFalse = emitBlock(branch.ifFalse, operands);
   addStep(
-      fb::CreateBranchDirect(flat_, expression(branch.inner[0]), &ifTrue.steps, &ifFalse.steps));
+      fb::CreateBranchDirect(flat_, expression(branch.condition), &ifTrue.steps, &ifFalse.steps));
   resultsOf_[id] = {ifTrue.outputs, ifFalse.outputs};
 }
 
 void ProgramBuilder::addLoop(ValueId id) {
-  const Value &loop = graph_[id];
-  const Graph &body = loop.blocks.back();
-  shared_->readSymbols.insert(loop.symbol);
-  auto round = static_cast<int32_t>(expression(loop.symbol));
+  const auto &loop = graph_[id].get<prim::Loop>();
+  const Graph &body = module_.functions[loop.body];
+  shared_->readSymbols.insert(loop.round);
+  auto round = static_cast<int32_t>(expression(loop.round));
   auto temporaryLike = [&](const Value &value) {
     return addHostTensor(value, fb::HostRole::Temporary);
   };
@@ -61,9 +63,8 @@ void ProgramBuilder::addLoop(ValueId id) {
       steps.push_back(stepOf(fb::CreateHostCopy(flat_, given, operands.back(), round)));
   }
 
-  bool repeats = loop.primitive == Primitive::Repeat;
-  EmittedBlock test = repeats ? EmittedBlock() : emitBlock(loop.blocks[0], operands);
-  EmittedBlock emitted = emitBlock(body, operands);
+  EmittedBlock test = loop.test ? emitBlock(*loop.test, operands) : EmittedBlock();
+  EmittedBlock emitted = emitBlock(loop.body, operands);
   steps.insert(steps.end(), emitted.steps.begin(), emitted.steps.end());
 
   std::vector<uint32_t> results(operands.begin(), operands.begin() + loop.carried);
@@ -72,8 +73,8 @@ void ProgramBuilder::addLoop(ValueId id) {
     uint32_t output = emitted.outputs[position];
     const Value &value = body[body.outputs[position].tensor];
     if (position >= loop.carried) {
-      Value stacked{.name = loop.name, .dtype = value.dtype, .shape = value.shape};
-      stacked.shape.insert(stacked.shape.begin(), loop.inner[0]);
+      Value stacked{.name = graph_[id].name, .dtype = value.dtype, .shape = value.shape};
+      stacked.shape.insert(stacked.shape.begin(), loop.count);
       results.push_back(temporaryLike(stacked));
       steps.push_back(stepOf(fb::CreateHostCopy(flat_, output, results.back(), -1, round)));
       continue;
@@ -87,27 +88,29 @@ void ProgramBuilder::addLoop(ValueId id) {
   }
   steps.insert(steps.end(), handOver.begin(), handOver.end());
 
-  Expr continues = repeats ? isLess(loop.symbol, loop.inner[0]) : loop.blocks[0].outputs[0].number;
+  Expr continues =
+      loop.test ? module_.functions[*loop.test].outputs[0].number : isLess(loop.round, loop.count);
   addStep(fb::CreateLoopDirect(flat_, &test.steps, expression(continues), &steps,
-                               static_cast<int32_t>(expressions_.slotOf(loop.symbol))));
+                               static_cast<int32_t>(expressions_.slotOf(loop.round))));
   resultsOf_[id] = {results};
 }
 
 void ProgramBuilder::addResult(ValueId id) {
-  const Value &result = graph_[id];
-  const std::vector<std::vector<uint32_t>> &sides = resultsOf_.at(result.operands[0]);
+  const auto &result = graph_[id].get<prim::Result>();
+  const std::vector<std::vector<uint32_t>> &sides = resultsOf_.at(result.control);
   if (sides.size() == 1) {
-    hostTensorOf_[id] = sides[0][result.axis];
+    hostTensorOf_[id] = sides[0][result.number];
     return;
   }
   // The copy is a step of its own, since a size of the result may have been read in between.
   auto copyFrom = [&](const std::vector<uint32_t> &side) {
-    return Offsets<fb::Step>{stepOf(fb::CreateHostCopy(flat_, side[result.axis], hostTensor(id)))};
+    return Offsets<fb::Step>{
+        stepOf(fb::CreateHostCopy(flat_, side[result.number], hostTensor(id)))};
   };
   Offsets<fb::Step> ifTrue = copyFrom(sides[0]);
   Offsets<fb::Step> ifFalse = copyFrom(sides[1]);
-  addStep(fb::CreateBranchDirect(flat_, expression(graph_[result.operands[0]].inner[0]), &ifTrue,
-                                 &ifFalse));
+  addStep(fb::CreateBranchDirect(
+      flat_, expression(graph_[result.control].get<prim::Branch>().condition), &ifTrue, &ifFalse));
 }
 
 } // namespace pumice

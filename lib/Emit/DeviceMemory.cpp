@@ -30,9 +30,9 @@ std::vector<int64_t> stridesOf(const Storage &storage, const Shape &shape) {
 
 } // namespace
 
-std::map<ValueId, ValueId> packWeights(Graph &graph, const Plan &plan) {
+std::map<ValueId, ValueId> packWeights(Graph &graph, const FusedGraph &fused) {
   std::map<ValueId, ValueId> packed;
-  for (const auto &[id, storage] : plan.tensors) {
+  for (const auto &[id, storage] : fused.tensors) {
     if ((storage.home != Home::Weights && storage.home != Home::State) || storage.aliasOf)
       continue;
     Tensor weight(graph, id);
@@ -53,30 +53,30 @@ std::map<ValueId, ValueId> packWeights(Graph &graph, const Plan &plan) {
   return packed;
 }
 
-DeviceMemory::DeviceMemory(ProgramBuilder &builder, const Graph &graph, const Plan &plan,
+DeviceMemory::DeviceMemory(ProgramBuilder &builder, const Graph &graph, const FusedGraph &fused,
                            const std::map<ValueId, ValueId> &packed)
-    : builder_(builder), graph_(graph), plan_(plan), packed_(packed) {
-  for (const PlannedKernel &planned : plan.kernels) {
-    for (const Operand &first : planned.operands) {
-      const Storage &storage = plan.tensors.at(first.tensor);
-      for (const Operand &last : planned.operands)
-        if (int64_t end = plan.tensors.at(last.tensor).offset;
+    : builder_(builder), graph_(graph), fused_(fused), packed_(packed) {
+  for (const PlacedKernel &placed : fused.kernels) {
+    for (const Operand &first : placed.operands) {
+      const Storage &storage = fused.tensors.at(first.tensor);
+      for (const Operand &last : placed.operands)
+        if (int64_t end = fused.tensors.at(last.tensor).offset;
             first.binding == last.binding && storage.offset < end)
           sharedBindings_[storage.resource].emplace(storage.offset, end);
     }
   }
-  for (const Buffer &buffer : plan.buffers) {
+  for (const Buffer &buffer : fused.buffers) {
     if (packed.contains(buffer.tensors[0]))
       addStoredBuffer(buffer);
     else
       addBuffer(buffer);
   }
-  for (const Image &image : plan.images)
+  for (const Image &image : fused.images)
     addImage(image);
 }
 
 DeviceMemory::Address DeviceMemory::addressOf(ValueId tensor) const {
-  return addresses_.at(plan_.tensors.at(tensor).aliasOf.value_or(tensor));
+  return addresses_.at(fused_.tensors.at(tensor).aliasOf.value_or(tensor));
 }
 
 void DeviceMemory::addBuffer(const Buffer &buffer) {
@@ -88,7 +88,7 @@ void DeviceMemory::addBuffer(const Buffer &buffer) {
 }
 
 bool DeviceMemory::isBoundWithPrevious(ValueId tensor) const {
-  const Storage &storage = plan_.tensors.at(tensor);
+  const Storage &storage = fused_.tensors.at(tensor);
   auto spans = sharedBindings_.find(storage.resource);
   return spans != sharedBindings_.end() && std::ranges::any_of(spans->second, [&](auto span) {
            return span.first < storage.offset && storage.offset <= span.second;
@@ -101,7 +101,7 @@ void DeviceMemory::addStoredBuffer(const Buffer &buffer) {
   std::vector<size_t> runOf;
   for (size_t position = 0; position < buffer.tensors.size(); ++position) {
     ValueId id = buffer.tensors[position];
-    const Storage &storage = plan_.tensors.at(id);
+    const Storage &storage = fused_.tensors.at(id);
     if (!isBoundWithPrevious(id)) {
       runs.emplace_back();
       starts.push_back(storage.offset);
@@ -111,7 +111,7 @@ void DeviceMemory::addStoredBuffer(const Buffer &buffer) {
         builder_.storedTensor(id, packed_.at(id), stridesOf(storage, graph_[id].shape)));
     tensor.offset = storage.offset - starts.back();
     int64_t end = position + 1 < buffer.tensors.size()
-                      ? plan_.tensors.at(buffer.tensors[position + 1]).offset
+                      ? fused_.tensors.at(buffer.tensors[position + 1]).offset
                       : buffer.size.constant().value();
     runs.back().size = end - starts.back();
   }
@@ -138,7 +138,7 @@ void DeviceMemory::addImage(const Image &image) {
     addresses_[tensor] = {static_cast<uint32_t>(images.size())};
   int32_t store = -1;
   if (ValueId first = image.tensors[0];
-      packed_.contains(first) && plan_.tensors.at(first).bytes != 0)
+      packed_.contains(first) && fused_.tensors.at(first).bytes != 0)
     store = static_cast<int32_t>(builder_.stores().placeImage(
         builder_.constantBlob(packed_.at(first)), concat(image.element, " ", join(image.extent))));
   images.push_back(fb::CreateImage(builder_.flat(), formatOf(image.element), image.extent[0],

@@ -6,7 +6,7 @@
 namespace pumice {
 
 /// Appends, for each weight and state, a map whose dense elements are its bytes in GPU memory.
-std::map<ValueId, ValueId> packWeights(Graph &graph, const Plan &plan);
+std::map<ValueId, ValueId> packWeights(Graph &graph, const FusedGraph &fused);
 
 /// Adds a graph's buffers and images to its plan. A weight or a state that the program holds
 /// already stays where it is, so tensors may not lie where they were planned.
@@ -19,7 +19,7 @@ public:
     int64_t shift = 0;
   };
 
-  DeviceMemory(ProgramBuilder &builder, const Graph &graph, const Plan &plan,
+  DeviceMemory(ProgramBuilder &builder, const Graph &graph, const FusedGraph &fused,
                const std::map<ValueId, ValueId> &packed);
 
   /// Tensors that share a binding have the same.
@@ -34,7 +34,7 @@ private:
 
   ProgramBuilder &builder_;
   const Graph &graph_;
-  const Plan &plan_;
+  const FusedGraph &fused_;
   const std::map<ValueId, ValueId> &packed_;
   /// For each planned buffer: the offsets of the first and last tensors that a binding spans.
   std::map<size_t, std::set<std::pair<int64_t, int64_t>>> sharedBindings_;

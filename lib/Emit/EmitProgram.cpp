@@ -26,7 +26,7 @@ public:
   /// Comes before the graph's kernels are added, and numbers them after those that are there.
   StepEmitter(ProgramBuilder &builder, const CompiledGraph &compiled, const DeviceMemory &memory,
               const std::vector<SourceNode> &nodes)
-      : builder_(builder), flat_(builder.flat()), graph_(*compiled.graph), plan_(compiled.plan),
+      : builder_(builder), flat_(builder.flat()), graph_(*compiled.graph), fused_(compiled.fused),
         code_(compiled.code), memory_(memory), nodes_(nodes),
         firstKernel_(builder.device().kernels.size()) {}
 
@@ -43,7 +43,7 @@ private:
   uint32_t expression(Expr value) { return builder_.expression(value); }
 
   void addTransfer(ValueId id, bool toDevice) {
-    const Storage &storage = plan_.tensors.at(id);
+    const Storage &storage = fused_.tensors.at(id);
     Expr row = storage.order.empty() ? 1 : graph_[id].shape[storage.order.back()];
     int64_t bytes = byteSize(storage.element);
     std::array fields = {builder_.hostTensor(id), expression(storage.offset),
@@ -56,30 +56,30 @@ private:
     Offsets<fb::Dispatch> dispatches;
     bool writesState = false, barrier = false;
     for (size_t position : kernels) {
-      const PlannedKernel &planned = plan_.kernels[position];
-      for (size_t launch = 0; launch < planned.launches.size(); ++launch) {
-        barrier |= planned.launches[launch].barrierBefore;
+      const PlacedKernel &placed = fused_.kernels[position];
+      for (size_t launch = 0; launch < placed.launches.size(); ++launch) {
+        barrier |= placed.launches[launch].barrierBefore;
         for (const Variant &variant : code_.variants[position])
-          dispatches.push_back(dispatch(planned, variant, launch, std::exchange(barrier, false)));
+          dispatches.push_back(dispatch(placed, variant, launch, std::exchange(barrier, false)));
       }
-      for (const Operand &operand : planned.operands)
-        writesState |= operand.writes && plan_.tensors.at(operand.tensor).home == Home::State;
+      for (const Operand &operand : placed.operands)
+        writesState |= operand.writes && fused_.tensors.at(operand.tensor).home == Home::State;
     }
     std::optional<fb::StatusWord> status;
-    if (plan_.status)
-      status.emplace(memory_.addressOf(*plan_.status).resource,
-                     plan_.tensors.at(*plan_.status).offset);
+    if (fused_.status)
+      status.emplace(memory_.addressOf(*fused_.status).resource,
+                     fused_.tensors.at(*fused_.status).offset);
     builder_.addStep(
         fb::CreateSegmentDirect(flat_, &dispatches, writesState, status ? &*status : nullptr));
   }
 
-  flatbuffers::Offset<fb::Dispatch> dispatch(const PlannedKernel &planned, const Variant &variant,
+  flatbuffers::Offset<fb::Dispatch> dispatch(const PlacedKernel &placed, const Variant &variant,
                                              size_t number, bool barrier) {
-    const Launch &launch = planned.launches[number];
+    const Launch &launch = placed.launches[number];
     std::vector<fb::Binding> bindings;
     bindings.reserve(launch.bindings.size() + 1);
     for (const Binding &binding : launch.bindings) {
-      auto operand = std::ranges::find(planned.operands, bindings.size(), &Operand::binding);
+      auto operand = std::ranges::find(placed.operands, bindings.size(), &Operand::binding);
       auto [resource, shift] = memory_.addressOf(operand->tensor);
       uint32_t offset = expression(binding.begin + shift);
       bindings.emplace_back(resource, offset,
@@ -90,11 +90,11 @@ private:
 
     std::vector<fb::Access> accesses;
     Expr bytes;
-    for (size_t position = 0; position < planned.operands.size(); ++position) {
-      const Operand &operand = planned.operands[position];
-      const Storage &storage = plan_.tensors.at(operand.tensor);
+    for (size_t position = 0; position < placed.operands.size(); ++position) {
+      const Operand &operand = placed.operands[position];
+      const Storage &storage = fused_.tensors.at(operand.tensor);
       Span window = launch.windows[position];
-      if (operand.tensor == plan_.status)
+      if (operand.tensor == fused_.status)
         continue;
       auto [resource, shift] = memory_.addressOf(operand.tensor);
       uint32_t offset = expression(storage.offset + shift + window.begin);
@@ -109,9 +109,9 @@ private:
     for (Expr count : variant.grids[number])
       grid.push_back(expression(count));
     Offsets<flatbuffers::String> nodes;
-    for (NodeId node : nodesOf(graph_, planned))
+    for (NodeId node : nodesOf(graph_, placed))
       nodes.push_back(flat_.CreateSharedString(nodes_[node].name));
-    uint32_t flops = expression(flopsOf(planned.kernel, launch));
+    uint32_t flops = expression(flopsOf(placed.kernel, launch));
     return fb::CreateDispatchDirect(flat_, firstKernel_ + variant.shader, &bindings, &pushed, &grid,
                                     barrier, &accesses, &nodes, flops, expression(bytes));
   }
@@ -119,24 +119,24 @@ private:
   ProgramBuilder &builder_;
   flatbuffers::FlatBufferBuilder &flat_;
   const Graph &graph_;
-  const Plan &plan_;
+  const FusedGraph &fused_;
   const Code &code_;
   const DeviceMemory &memory_;
   const std::vector<SourceNode> &nodes_;
   size_t firstKernel_;
 };
 
-void addKernels(ProgramBuilder &builder, const Plan &plan, const Code &code) {
+void addKernels(ProgramBuilder &builder, const FusedGraph &fused, const Code &code) {
   size_t first = builder.device().kernels.size();
   builder.device().kernels.resize(first + code.shaders.size());
-  for (size_t position = 0; position < plan.kernels.size(); ++position) {
+  for (size_t position = 0; position < fused.kernels.size(); ++position) {
     for (const Variant &variant : code.variants[position]) {
       flatbuffers::Offset<fb::Kernel> &kernel = builder.device().kernels[first + variant.shader];
       if (!kernel.IsNull())
         continue;
       const Shader &shader = code.shaders[variant.shader];
       std::vector<fb::BindingKind> kinds;
-      for (const Binding &binding : plan.kernels[position].launches[0].bindings)
+      for (const Binding &binding : fused.kernels[position].launches[0].bindings)
         kinds.push_back(!binding.isImage ? fb::BindingKind::StorageBuffer
                         : binding.writes ? fb::BindingKind::StorageImage
                                          : fb::BindingKind::SampledImage);
@@ -158,9 +158,9 @@ void addUniformsAndFailures(ProgramBuilder &builder, const Code &code) {
 
 } // namespace
 
-std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned) {
+std::vector<NodeId> nodesOf(const Graph &graph, const PlacedKernel &placed) {
   const Kernel &kernel =
-      planned.fewRows && hasFewRows(planned.kernel) == 1 ? *planned.fewRows : planned.kernel;
+      placed.fewRows && hasFewRows(placed.kernel) == 1 ? *placed.fewRows : placed.kernel;
   Value all;
   for (ValueId member : kernel.members)
     absorbSources(all, graph[member]);
@@ -168,29 +168,29 @@ std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned) {
   return all.sources;
 }
 
-EncodedPlan emitPlan(const CompiledPlan &plan, flatbuffers::FlatBufferBuilder &flat,
-                     StoreTable &stores) {
+EncodedPlan emitPlan(const Module &module, const CompiledPlan &plan,
+                     flatbuffers::FlatBufferBuilder &flat, StoreTable &stores) {
   std::span<const CompiledGraph> graphs = plan.graphs;
   std::map<const Graph *, std::map<ValueId, ValueId>> packed;
   for (const CompiledGraph &compiled : graphs)
-    packed[compiled.graph] = packWeights(*compiled.graph, compiled.plan);
-  const Graph &outermost = *graphs.front().graph;
-  ProgramBuilder builder(outermost, flat, stores);
+    packed[compiled.graph] = packWeights(*compiled.graph, compiled.fused);
+  const Graph &outermost = module.entry();
+  ProgramBuilder builder(module, flat, stores);
   for (ValueId id = 0; id < outermost.values.size(); ++id)
-    if (outermost[id].primitive == Primitive::State && !outermost[id].onCpu)
+    if (outermost[id].is<prim::State>() && !outermost[id].onCpu)
       builder.keepOnDevice(id);
   if (std::ranges::any_of(
-          graphs, [](const CompiledGraph &compiled) { return !compiled.plan.kernels.empty(); })) {
+          graphs, [](const CompiledGraph &compiled) { return !compiled.fused.kernels.empty(); })) {
     addUniformsAndFailures(builder, graphs.back().code);
     addRequirements(builder, graphs, plan.target);
   }
 
   auto emitGraph = [&](const Graph &graph, ProgramBuilder &into) {
     const CompiledGraph &compiled = *std::ranges::find(graphs, &graph, &CompiledGraph::graph);
-    DeviceMemory memory(into, graph, compiled.plan, packed[&graph]);
-    StepEmitter steps(into, compiled, memory, outermost.nodes);
-    addKernels(into, compiled.plan, compiled.code);
-    for (const Step &step : compiled.plan.steps)
+    DeviceMemory memory(into, graph, compiled.fused, packed[&graph]);
+    StepEmitter steps(into, compiled, memory, module.nodes);
+    addKernels(into, compiled.fused, compiled.code);
+    for (const Step &step : compiled.fused.steps)
       steps.add(step);
   };
   builder.emitBlocksWith(emitGraph);

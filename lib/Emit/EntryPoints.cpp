@@ -10,10 +10,10 @@ flatbuffers::Offset<fb::EntryPoint> emitEntryPoint(const CompiledEntryPoint &ent
   EncodedPlan last;
   Offsets<fb::Plan> plans;
   for (const CompiledPlan &plan : entryPoint.plans) {
-    last = emitPlan(plan, flat, stores);
+    last = emitPlan(*entryPoint.module, plan, flat, stores);
     plans.push_back(last.plan);
   }
-  const Graph &graph = *entryPoint.plans.back().graphs.front().graph;
+  const Graph &graph = entryPoint.module->entry();
   return fb::CreateEntryPointDirect(flat, entryPoint.name.c_str(), &last.inputs, &last.outputs,
                                     graph.inputStructure.c_str(), graph.outputStructure.c_str(),
                                     &plans);

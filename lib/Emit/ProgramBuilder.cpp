@@ -6,14 +6,15 @@
 
 namespace pumice {
 
-ProgramBuilder::ProgramBuilder(const Graph &graph, std::shared_ptr<Shared> shared)
-    : graph_(graph), constant_(graph.constantValues()),
+ProgramBuilder::ProgramBuilder(const Module &module, const Graph &graph,
+                               std::shared_ptr<Shared> shared)
+    : module_(module), graph_(graph), constant_(graph.constantValues()),
       evaluator_(std::make_shared<ConstantEvaluator>(graph)), shared_(std::move(shared)),
       pendingGuards_(graph.guards) {}
 
-ProgramBuilder::ProgramBuilder(const Graph &graph, flatbuffers::FlatBufferBuilder &flat,
+ProgramBuilder::ProgramBuilder(const Module &module, flatbuffers::FlatBufferBuilder &flat,
                                StoreTable &stores)
-    : ProgramBuilder(graph, std::make_shared<Shared>(Shared{flat, stores})) {
+    : ProgramBuilder(module, module.entry(), std::make_shared<Shared>(Shared{flat, stores})) {
   addInputs();
   inputGuards_ = takeCheckableGuards();
 }
@@ -36,12 +37,12 @@ uint32_t ProgramBuilder::hostTensor(ValueId id) {
     return found->second;
   const Value &value = graph_[id];
   bool isConstant = id < constant_.size() && constant_[id];
-  bool isHostState = value.primitive == Primitive::State && !deviceState_.contains(id);
+  bool isHostState = value.is<prim::State>() && !deviceState_.contains(id);
   if (isHostState || (isConstant && isWorthStoring(id))) {
     fb::HostRole role = isHostState ? fb::HostRole::State : fb::HostRole::Constant;
     return hostTensorOf_[id] = addHostTensor(value, role, addHostStore(id));
   }
-  bool isInput = value.primitive == Primitive::Input;
+  bool isInput = value.is<prim::Input>();
   uint32_t tensor = addHostTensor(value, isInput ? fb::HostRole::Input : fb::HostRole::Temporary);
   if (isConstant) {
     addKernelStep(id, tensor);
@@ -59,7 +60,7 @@ bool ProgramBuilder::isWorthStoring(ValueId constant) const {
   for (std::vector<ValueId> pending = {constant}; !pending.empty() && budget < size;) {
     ValueId id = pending.back();
     pending.pop_back();
-    if (graph_[id].primitive == Primitive::Weight)
+    if (graph_[id].is<prim::Weight>())
       budget += constantByteSize(graph_[id]);
     for (ValueId operand : graph_.operandsOf(id))
       if (seen.insert(operand).second)
@@ -72,7 +73,7 @@ StoredTensor ProgramBuilder::storedTensor(ValueId id, ValueId packed,
                                           std::vector<int64_t> strides) {
   const Value &value = graph_[id];
   StoredTensor tensor{.size = static_cast<uint64_t>(constantByteSize(graph_[packed]))};
-  if (value.primitive == Primitive::State) {
+  if (value.is<prim::State>()) {
     tensor.state = {value.name, value.dtype, {}, graph_[packed].dtype, std::move(strides)};
     for (Expr size : value.shape)
       tensor.state->shape.push_back(size.constant().value());
@@ -98,23 +99,25 @@ void ProgramBuilder::addKernelStep(ValueId id, uint32_t result) {
 }
 
 void ProgramBuilder::addHostStep(ValueId id) {
-  if (Primitive primitive = graph_[id].primitive; primitive > Primitive::Read)
-    return primitive == Primitive::Result   ? addResult(id)
-           : primitive == Primitive::Branch ? addBranch(id)
-                                            : addLoop(id);
+  if (graph_[id].is<prim::Branch>())
+    return addBranch(id);
+  if (graph_[id].is<prim::Loop>())
+    return addLoop(id);
+  if (graph_[id].is<prim::Result>())
+    return addResult(id);
   uint32_t result = hostTensor(id);
   addKernelStep(id, result);
-  if (graph_[id].primitive != Primitive::Read)
+  if (!graph_[id].is<prim::Read>())
     return;
-  addStep(fb::CreateRead(flat_, result, expressions_.slotOf(graph_[id].symbol)));
-  shared_->readSymbols.insert(graph_[id].symbol);
+  addStep(fb::CreateRead(flat_, result, expressions_.slotOf(graph_[id].get<prim::Read>().symbol)));
+  shared_->readSymbols.insert(graph_[id].get<prim::Read>().symbol);
   for (flatbuffers::Offset<fb::Guard> guard : takeCheckableGuards())
     addStep(guard);
 }
 
 uint32_t ProgramBuilder::lastingHostTensor(ValueId id) {
   uint32_t tensor = hostTensor(id);
-  if (graph_[id].primitive != Primitive::State || deviceState_.contains(id))
+  if (!graph_[id].is<prim::State>() || deviceState_.contains(id))
     return tensor;
   uint32_t copy = addHostTensor(graph_[id], fb::HostRole::Temporary);
   addStep(fb::CreateHostCopy(flat_, tensor, copy));

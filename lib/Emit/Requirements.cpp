@@ -24,13 +24,13 @@ public:
   std::map<std::string, int64_t> limits;
 };
 
-void addLaunch(Needs &needs, const Plan &plan, const Launch &launch, const Target &target) {
+void addLaunch(Needs &needs, const FusedGraph &fused, const Launch &launch, const Target &target) {
   int64_t buffers = 0, sampled = 0, written = 0;
   for (const Binding &binding : launch.bindings) {
     ++(!binding.isImage ? buffers : binding.writes ? written : sampled);
     if (!binding.isImage)
       needs.atMost("maxStorageBufferRange",
-                   binding.end.value_or(plan.buffers[binding.resource].size) - binding.begin,
+                   binding.end.value_or(fused.buffers[binding.resource].size) - binding.begin,
                    target.maxStorageBufferRange);
   }
   needs.exactly("maxPerStageDescriptorStorageBuffers", buffers,
@@ -39,8 +39,8 @@ void addLaunch(Needs &needs, const Plan &plan, const Launch &launch, const Targe
   needs.exactly("maxPerStageDescriptorStorageImages", written, target.storageImages());
 }
 
-void addLimits(Needs &needs, const Plan &plan, const Code &code, const Target &target) {
-  for (const Image &image : plan.images) {
+void addLimits(Needs &needs, const FusedGraph &fused, const Code &code, const Target &target) {
+  for (const Image &image : fused.images) {
     if (image.extent[2] == 0)
       needs.exactly("maxImageDimension2D", std::ranges::max(image.extent),
                     target.maxImageDimension2D);
@@ -48,9 +48,9 @@ void addLimits(Needs &needs, const Plan &plan, const Code &code, const Target &t
       needs.exactly("maxImageDimension3D", std::ranges::max(image.extent),
                     target.maxImageDimension3D);
   }
-  for (const PlannedKernel &planned : plan.kernels)
-    for (const Launch &launch : planned.launches)
-      addLaunch(needs, plan, launch, target);
+  for (const PlacedKernel &placed : fused.kernels)
+    for (const Launch &launch : placed.launches)
+      addLaunch(needs, fused, launch, target);
   for (const Shader &shader : code.shaders) {
     needs.exactly("maxComputeWorkGroupInvocations", shader.invocations,
                   target.maxComputeWorkGroupInvocations);
@@ -80,7 +80,7 @@ void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> gra
   flatbuffers::FlatBufferBuilder &flat = builder.flat();
   Needs needs;
   for (const CompiledGraph &compiled : graphs)
-    addLimits(needs, compiled.plan, compiled.code, target);
+    addLimits(needs, compiled.fused, compiled.code, target);
   Offsets<fb::Limit> limits;
   for (const auto &[name, value] : needs.limits)
     if (value > 0)

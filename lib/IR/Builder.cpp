@@ -2,6 +2,8 @@
 
 #include "pumice/Support/Error.h"
 
+#include <algorithm>
+
 namespace pumice {
 
 /// Far past any device's memory. Folding a larger constant would seem to hang.
@@ -32,57 +34,66 @@ Expr isInside(const Index &at, const Shape &shape) {
   return inside;
 }
 
-Tensor Builder::add(Value value) {
-  invariant(value.hasIntegerExtents(), "an extent of ", value.shape, " is not an integer");
+Module &Builder::module() const {
+  invariant(module_ != nullptr, "a pass has no module to build in");
+  return *module_;
+}
+
+bool Builder::isOnCpu() const {
+  return source_ ? module().nodes[*source_].placement == Placement::Cpu : whole_ && whole_->onCpu;
+}
+
+Tensor Builder::add(const Shape &shape, DType dtype, Primitive primitive) {
+  Value value{.dtype = dtype, .shape = shape, .primitive = std::move(primitive)};
+  invariant(std::ranges::none_of(shape, &Expr::isReal) &&
+                std::ranges::none_of(value.extents(), &Expr::isReal),
+            "an extent of ", shape, " is not an integer");
   double fewestElements = 1;
   for (Expr size : value.shape)
     fewestElements *= static_cast<double>(std::max<int64_t>(size.range().lower, 0));
   if (fewestElements > kMostElements)
     fail(ErrorKind::Unsupported, "a tensor of ", value.shape,
          " is past the limit of 2^40 elements");
-  if (source_ && !value.bodies.empty()) {
-    const SourceNode &node = graph_.nodes[*source_];
-    value.name = node.name;
-    value.sources = {*source_};
-    value.onCpu = node.placement == Placement::Cpu;
+  if (!value.isGiven()) {
+    value.onCpu = isOnCpu() || !value.isComputed();
+    if (source_) {
+      value.name = module().nodes[*source_].name;
+      value.sources = {*source_};
+    } else if (whole_) {
+      value.name = whole_->name;
+      value.sources = whole_->sources;
+      value.keepsPrecision = whole_->keepsPrecision;
+    }
   }
   return {graph_, graph_.add(std::move(value))};
 }
 
-Tensor Builder::input(const std::string &name, DType dtype, const Shape &shape) {
-  return add({.primitive = Primitive::Input, .name = name, .dtype = dtype, .shape = shape});
-}
-
-Tensor Builder::weight(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
-  return add({.primitive = Primitive::Weight,
-              .name = name,
-              .dtype = dtype,
-              .shape = shape,
-              .data = std::move(data)});
-}
-
-Tensor Builder::state(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
-  Tensor tensor = weight(name, dtype, shape, std::move(data));
-  graph_[tensor.id()].primitive = Primitive::State;
+Tensor Builder::named(const std::string &name, Tensor tensor) {
+  graph_[tensor.id()].name = name;
   return tensor;
 }
 
+Tensor Builder::input(const std::string &name, DType dtype, const Shape &shape) {
+  return named(name, add(shape, dtype, prim::Input()));
+}
+
+Tensor Builder::weight(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
+  return named(name, add(shape, dtype, prim::Weight{std::move(data)}));
+}
+
+Tensor Builder::state(const std::string &name, DType dtype, const Shape &shape, TensorData data) {
+  return named(name, add(shape, dtype, prim::State{std::move(data)}));
+}
+
 Tensor Builder::map(const Shape &shape, DType dtype, const Body &element) {
-  return add({.primitive = Primitive::Map,
-              .dtype = dtype,
-              .shape = shape,
-              .bodies = {cast(element(variablesFor(shape)), dtype)}});
+  return add(shape, dtype, prim::Map{cast(element(variablesFor(shape)), dtype)});
 }
 
 Tensor Builder::reduce(Combine combine, const Shape &shape, DType dtype, const Shape &inner,
                        const InnerBody &term) {
-  Scalar body = term(variablesFor(shape), variablesFor(inner, shape.size()));
-  return add({.primitive = Primitive::Reduce,
-              .dtype = dtype,
-              .shape = shape,
-              .inner = inner,
-              .bodies = {body},
-              .combine = combine});
+  return add(
+      shape, dtype,
+      prim::Reduce{combine, inner, term(variablesFor(shape), variablesFor(inner, shape.size()))});
 }
 
 Tensor Builder::contract(const Shape &shape, DType dtype, const Shape &inner, const InnerBody &lhs,
@@ -92,11 +103,7 @@ Tensor Builder::contract(const Shape &shape, DType dtype, const Shape &inner, co
   invariant(left.type() == right.type(), "a product of ", left.type(), " and ", right.type());
   Scalar start = addend ? cast(addend(at), left.type()) : Scalar::integer(0, left.type());
   if (isFloating(left.type()))
-    return add({.primitive = Primitive::Contraction,
-                .dtype = dtype,
-                .shape = shape,
-                .inner = inner,
-                .bodies = {left, right, start}});
+    return add(shape, dtype, prim::Contraction{inner, left, right, start});
   Tensor sum = reduce(Combine::Sum, shape, dtype, inner, [&](const Index &, const Index &) {
     return combined(Combine::Product, left, right);
   });
@@ -109,21 +116,17 @@ Tensor Builder::contract(const Shape &shape, DType dtype, const Shape &inner, co
 
 Tensor Builder::scan(Combine combine, const Shape &shape, DType dtype, size_t axis,
                      const Body &term) {
-  return add({.primitive = Primitive::Scan,
-              .dtype = dtype,
-              .shape = shape,
-              .bodies = {term(variablesFor(shape))},
-              .combine = combine,
-              .axis = static_cast<unsigned>(axis)});
+  return add(shape, dtype,
+             prim::Scan{combine, static_cast<unsigned>(axis), term(variablesFor(shape))});
 }
 
-Tensor Builder::sort(const Shape &shape, size_t axis, bool descending, const Body &key) {
-  return add({.primitive = Primitive::Sort,
-              .dtype = DType::I32,
-              .shape = shape,
-              .bodies = {key(variablesFor(shape))},
-              .axis = static_cast<unsigned>(axis),
-              .descending = descending});
+Tensor Builder::sort(const Shape &shape, size_t axis, bool descending, const Body &key,
+                     std::optional<Expr> kept) {
+  Shape result = shape;
+  result.at(axis) = kept.value_or(shape[axis]);
+  return add(
+      result, DType::I32,
+      prim::Sort{static_cast<unsigned>(axis), shape[axis], descending, key(variablesFor(shape))});
 }
 
 Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const Body &initial,
@@ -132,28 +135,23 @@ Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const 
   Scalar start = cast(initial(variablesFor(shape)), dtype);
   Update one = update(variablesFor(updates, shape.size()));
   invariant(one.destination.size() == shape.size(), "a destination does not match ", shape);
-  std::vector<Scalar> bodies = {start, cast(one.value, dtype), one.mask};
+  prim::Scatter scatter{combine, updates, start, cast(one.value, dtype), one.mask};
   for (Expr position : one.destination)
-    bodies.push_back(Scalar::of(position, DType::I64));
-  return add({.primitive = Primitive::Scatter,
-              .dtype = dtype,
-              .shape = shape,
-              .inner = updates,
-              .bodies = std::move(bodies),
-              .combine = combine});
+    scatter.destination.push_back(Scalar::of(position, DType::I64));
+  return add(shape, dtype, std::move(scatter));
 }
 
 Expr Builder::read(Scalar value, Interval range) {
-  std::string name = source_ ? graph_.nodes[*source_].name : "read";
+  std::string name = source_ ? module().nodes[*source_].name : "read";
   for (const Value &earlier : graph_.values)
-    if (earlier.primitive == Primitive::Read && earlier.symbol->name == name)
+    if (const auto *read = earlier.as<prim::Read>(); read && read->symbol->name == name)
       name = concat(name, "_", graph_.values.size());
   if (value.type() == DType::Bool)
     range = {0, 1};
   // The symbol itself is unbounded, or its own guard would be simplified away.
   Expr symbol = isFloating(value.type()) ? Expr::realSymbol(name)
                                          : Expr::symbol(name, {}, SymbolOrigin::Data);
-  add({.primitive = Primitive::Read, .dtype = value.type(), .bodies = {value}, .symbol = symbol});
+  add({}, value.type(), prim::Read{value, symbol});
   if (symbol.isReal())
     return symbol;
   guard(both(isAtMost(range.lower, symbol), isAtMost(symbol, range.upper)),
@@ -163,8 +161,8 @@ Expr Builder::read(Scalar value, Interval range) {
 
 std::string Builder::inSource(const std::string &what) const {
   if (!source_)
-    return what;
-  const SourceNode &node = graph_.nodes[*source_];
+    return whole_ ? concat("'", whole_->name, "': ", what) : what;
+  const SourceNode &node = module().nodes[*source_];
   return concat("node '", node.name, "' (", node.op, "): ", what);
 }
 

@@ -39,12 +39,6 @@ size_t depthOfOwnIndex(Scalar part) {
 
 } // namespace
 
-Shape extentsOf(const Value &value) {
-  Shape extents = value.shape;
-  extents.insert(extents.end(), value.inner.begin(), value.inner.end());
-  return extents;
-}
-
 bool contains(Scalar body, ScalarOp op) {
   bool found = false;
   forEachPart(body, [&](Scalar part) { found |= part.op() == op; });
@@ -75,10 +69,10 @@ size_t indexDepth(std::span<const Scalar> bodies) {
 }
 
 bool keepsIndicesShallow(const Graph &graph, Scalar load) {
-  size_t outer = depthOfOwnIndex(load), inner = indexDepth(graph[load->tensor].bodies);
+  size_t outer = depthOfOwnIndex(load), inner = indexDepth(graph[load->tensor].bodies());
   if (outer == 0 || inner == 0 || outer + inner <= kDeepestIndex)
     return true;
-  Scalar composed = substitute(graph[load->tensor].bodies[0], load->index);
+  Scalar composed = substitute(elementOf(graph[load->tensor]), load->index);
   return indexDepth(std::span(&composed, 1)) <= std::max({kDeepestIndex, outer, inner});
 }
 
@@ -94,12 +88,12 @@ Scalar checkedOnlyIf(Scalar body, Expr applies) {
 
 Scalar inlinedLoad(const Graph &graph, Scalar load) {
   const Value &producer = graph[load->tensor];
-  Scalar body = substitute(producer.bodies[0], load->index);
-  if (contains(producer.bodies[0], ScalarOp::Check))
+  Scalar body = substitute(elementOf(producer), load->index);
+  if (contains(elementOf(producer), ScalarOp::Check))
     body = checkedOnlyIf(body, isInside(load->index, producer.shape));
   // An index that the map ignores, as a broadcast does, must still be checked.
   for (size_t axis = 0; axis < load->index.size(); ++axis)
-    if (Expr position = load->index[axis]; position->hasIndirect && !producer.bodies[0].uses(axis))
+    if (Expr position = load->index[axis]; position->hasIndirect && !elementOf(producer).uses(axis))
       forEachPart(Scalar::of(position, DType::I32), [&](Scalar part) {
         if (part.op() == ScalarOp::Check)
           body = Scalar::check(body, part.operand(1), part->message);
@@ -116,8 +110,7 @@ void inlineInto(Graph &graph, ValueId user, ValueId producer) {
     return part.op() == ScalarOp::Load && part->tensor == producer ? inlinedLoad(graph, part)
                                                                    : part;
   });
-  for (Scalar &body : graph[user].bodies)
-    body = inliner(body);
+  rewriteBodies(graph[user].primitive, std::ref(inliner));
   absorbSources(graph[user], graph[producer]);
 }
 
@@ -127,8 +120,7 @@ void redirectLoads(Value &user, ValueId original, ValueId replacement) {
       return part;
     return Scalar::load(replacement, part->stored, part->index, part->zeroOutside);
   });
-  for (Scalar &body : user.bodies)
-    body = redirect(body);
+  rewriteBodies(user.primitive, std::ref(redirect));
 }
 
 void absorbSources(Value &value, const Value &absorbed) {
@@ -143,18 +135,17 @@ void absorbSources(Value &value, const Value &absorbed) {
 }
 
 Value mapLike(const Value &like, DType dtype, Shape shape, Scalar body) {
-  return {.primitive = Primitive::Map,
-          .name = like.name,
+  return {.name = like.name,
           .dtype = dtype,
           .shape = std::move(shape),
-          .bodies = {body},
+          .primitive = prim::Map{body},
           .sources = like.sources,
           .onCpu = like.onCpu,
           .keepsPrecision = like.keepsPrecision};
 }
 
 Scalar materialize(Graph &graph, ValueId owner, Scalar part) {
-  Shape extents = extentsOf(graph[owner]), shape;
+  Shape extents = graph[owner].extents(), shape;
   Index variables = variablesFor(extents), renamed(extents.size()), at;
   for (size_t id = 0; id < extents.size(); ++id) {
     if (!part.uses(id))
@@ -178,7 +169,7 @@ ValueId addCopy(Graph &graph, ValueId original) {
 std::vector<std::vector<ValueId>> usersOf(const Graph &graph) {
   std::vector<std::vector<ValueId>> users(graph.values.size());
   for (ValueId id : graph.liveValues())
-    for (Scalar load : loadsOf(graph[id].bodies))
+    for (Scalar load : loadsOf(graph[id].bodies()))
       if (users[load->tensor].empty() || users[load->tensor].back() != id)
         users[load->tensor].push_back(id);
   return users;
@@ -192,8 +183,9 @@ std::vector<bool> resultValues(const Graph &graph) {
   for (const StateUpdate &update : graph.updates)
     results[update.value] = true;
   for (const Value &value : graph.values)
-    for (ValueId operand : value.operands)
-      results[operand] = true;
+    if (const prim::ControlFlow *control = value.controlFlow())
+      for (ValueId operand : control->operands)
+        results[operand] = true;
   return results;
 }
 

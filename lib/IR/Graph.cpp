@@ -5,17 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <utility>
 
 namespace pumice {
 namespace {
-
-/// Calls `visit` on the extents of `value` and on each expression in its bodies.
-void forEachExpr(const Value &value, const std::function<void(Expr)> &visit) {
-  std::ranges::for_each(value.shape, visit);
-  std::ranges::for_each(value.inner, visit);
-  forEachPart(value.bodies, [&](Scalar part) { std::ranges::for_each(part->index, visit); });
-}
 
 void addOnce(std::vector<ValueId> &ids, ValueId id) {
   if (std::ranges::find(ids, id) == ids.end())
@@ -24,57 +17,12 @@ void addOnce(std::vector<ValueId> &ids, ValueId id) {
 
 } // namespace
 
-std::string toString(Primitive primitive) {
-  static constexpr std::array kNames = {"input",    "weight",    "state", "map",    "reduce",
-                                        "contract", "attention", "scan",  "sort",   "scatter",
-                                        "read",     "branch",    "while", "repeat", "result"};
-  return kNames[static_cast<size_t>(primitive)];
-}
-
-std::string toString(Combine combine) {
-  static constexpr std::array kNames = {"sum", "product", "max", "min", "replace"};
-  return kNames[static_cast<size_t>(combine)];
-}
-
 std::string toString(Placement placement) {
   static constexpr std::array kNames = {"gpu", "cpu", "folded", "unsupported"};
   return kNames[static_cast<size_t>(placement)];
 }
 
 std::string toString(const Shape &shape) { return concat("[", join(shape), "]"); }
-
-Scalar identityOf(Combine combine, DType dtype) {
-  DType type = computeType(dtype);
-  if (combine != Combine::Max && combine != Combine::Min)
-    return Scalar::integer(combine == Combine::Product ? 1 : 0, type);
-  bool lowest = combine == Combine::Max;
-  if (isFloating(type))
-    return Scalar::real(lowest ? -INFINITY : INFINITY, type);
-  if (type == DType::Bool)
-    return Scalar::boolean(!lowest);
-  // Within the range of `dtype`, since a scatter stores it.
-  if (dtype == DType::U8)
-    return Scalar::integer(lowest ? 0 : UINT8_MAX, type);
-  int64_t largest = INT64_MAX >> (64 - 8 * byteSize(dtype));
-  return Scalar::integer(lowest ? -largest - 1 : largest, type);
-}
-
-Scalar combined(Combine combine, Scalar accumulated, Scalar term) {
-  bool logical = term.type() == DType::Bool;
-  switch (combine) {
-  case Combine::Sum:
-    return logical ? accumulated | term : accumulated + term;
-  case Combine::Product:
-    return logical ? accumulated & term : accumulated * term;
-  case Combine::Max:
-    return max(accumulated, term);
-  case Combine::Min:
-    return min(accumulated, term);
-  case Combine::Replace:
-    break;
-  }
-  return term;
-}
 
 Index variablesFor(const Shape &extents, size_t firstId) {
   Index variables;
@@ -83,15 +31,64 @@ Index variablesFor(const Shape &extents, size_t firstId) {
   return variables;
 }
 
-Index Value::outerVariables() const { return variablesFor(shape); }
-Index Value::innerVariables() const { return variablesFor(inner, rank()); }
-
-bool Value::hasIntegerExtents() const {
-  return isControlFlow(primitive) ||
-         (std::ranges::none_of(shape, &Expr::isReal) && std::ranges::none_of(inner, &Expr::isReal));
+const prim::ControlFlow *Value::controlFlow() const {
+  if (const auto *branch = as<prim::Branch>())
+    return branch;
+  return as<prim::Loop>();
 }
 
-static_assert(std::is_nothrow_move_constructible_v<Value>, "blocks must stay where they are");
+prim::ControlFlow *Value::controlFlow() {
+  return const_cast<prim::ControlFlow *>(std::as_const(*this).controlFlow());
+}
+
+const TensorData *Value::data() const {
+  if (const auto *weight = as<prim::Weight>())
+    return &weight->data;
+  return is<prim::State>() ? &get<prim::State>().data : nullptr;
+}
+
+std::vector<FunctionId> Value::callees() const {
+  if (const auto *branch = as<prim::Branch>())
+    return {branch->ifTrue, branch->ifFalse};
+  if (const auto *loop = as<prim::Loop>())
+    return loop->test ? std::vector{*loop->test, loop->body} : std::vector{loop->body};
+  return {};
+}
+
+Shape Value::inner() const {
+  if (const auto *reduce = as<prim::Reduce>())
+    return reduce->inner;
+  if (const auto *product = as<prim::Contraction>())
+    return product->inner;
+  if (const auto *attention = as<prim::Attention>())
+    return {attention->keys, attention->depth};
+  if (const auto *scatter = as<prim::Scatter>())
+    return scatter->inner;
+  return is<prim::Recurrence>() ? Shape{get<prim::Recurrence>().features} : Shape{};
+}
+
+Shape Value::extents() const {
+  Shape all = shape;
+  if (const auto *sort = as<prim::Sort>(); sort && sort->axis < rank())
+    all[sort->axis] = sort->length;
+  if (const auto *fourier = as<prim::Fourier>(); fourier && fourier->axis < rank())
+    all[fourier->axis] = fourier->length;
+  std::ranges::copy(inner(), std::back_inserter(all));
+  return all;
+}
+
+Index Value::outerVariables() const { return variablesFor(shape); }
+Index Value::innerVariables() const { return variablesFor(inner(), rank()); }
+
+void Value::forEachExpr(const std::function<void(Expr)> &visit) const {
+  std::ranges::for_each(shape, visit);
+  std::ranges::for_each(extents(), visit);
+  forEachPart(bodies(), [&](Scalar part) { std::ranges::for_each(part->index, visit); });
+  if (const prim::ControlFlow *control = controlFlow()) {
+    visit(is<prim::Branch>() ? get<prim::Branch>().condition : get<prim::Loop>().count);
+    std::ranges::for_each(control->awaited, visit);
+  }
+}
 
 ValueId Graph::add(Value value) {
   values.push_back(std::move(value));
@@ -108,19 +105,22 @@ std::vector<ValueId> Graph::readsOf(Expr expr) const {
     return reads;
   std::vector<Expr> symbols = symbolsOf(expr);
   for (ValueId id = 0; id < values.size(); ++id)
-    if (values[id].primitive == Primitive::Read &&
-        std::ranges::find(symbols, values[id].symbol) != symbols.end())
+    if (const auto *read = values[id].as<prim::Read>();
+        read && std::ranges::count(symbols, read->symbol) != 0)
       reads.push_back(id);
   return reads;
 }
 
 std::vector<ValueId> Graph::operandsOf(ValueId id) const {
   std::vector<ValueId> operands;
-  for (ValueId operand : values[id].operands)
-    addOnce(operands, operand);
-  for (Scalar load : loadsOf(values[id].bodies))
+  if (const prim::ControlFlow *control = values[id].controlFlow())
+    for (ValueId operand : control->operands)
+      addOnce(operands, operand);
+  if (const auto *result = values[id].as<prim::Result>())
+    operands.push_back(result->control);
+  for (Scalar load : loadsOf(values[id].bodies()))
     addOnce(operands, load->tensor);
-  forEachExpr(values[id], [&](Expr expr) {
+  values[id].forEachExpr([&](Expr expr) {
     for (ValueId read : readsOf(expr))
       addOnce(operands, read);
   });
@@ -176,9 +176,8 @@ std::vector<ValueId> Graph::liveValues() const {
 
 bool Graph::isFixed(ValueId id) const {
   const Value &value = values[id];
-  bool fixed = value.primitive != Primitive::Input && value.primitive != Primitive::State &&
-               value.primitive < Primitive::Read;
-  forEachExpr(value, [&](Expr expr) { fixed = fixed && symbolsOf(expr).empty(); });
+  bool fixed = !value.is<prim::Input, prim::State, prim::Recurrence>() && !value.isHostStep();
+  value.forEachExpr([&](Expr expr) { fixed = fixed && symbolsOf(expr).empty(); });
   return fixed;
 }
 
@@ -192,15 +191,14 @@ std::vector<bool> Graph::constantValues() const {
   return constant;
 }
 
-void forEachBlock(Graph &graph, const std::function<void(Graph &)> &visit) {
-  if (std::ranges::all_of(graph.values, [](const Value &value) { return value.blocks.empty(); }))
-    return;
-  for (ValueId id : graph.liveValues()) {
-    for (Graph &block : graph[id].blocks) {
-      NodeLoan loan(graph, block);
-      visit(block);
-    }
+std::vector<FunctionId> Module::liveFunctions() const {
+  std::vector<FunctionId> live = {0};
+  for (size_t next = 0; next < live.size() && functions.size() > 1; ++next) {
+    const Graph &caller = functions[live[next]];
+    for (ValueId id : caller.liveValues())
+      std::ranges::copy(caller[id].callees(), std::back_inserter(live));
   }
+  return live;
 }
 
 } // namespace pumice

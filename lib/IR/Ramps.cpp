@@ -30,7 +30,7 @@ std::optional<Scalar> checkedPosition(Scalar checked, Expr extent) {
 
 Scalar throughMaps(const Graph &graph, Scalar scalar) {
   Rewriter oneLayer([&](Scalar part) {
-    bool isMap = part.op() == ScalarOp::Load && graph[part->tensor].primitive == Primitive::Map &&
+    bool isMap = part.op() == ScalarOp::Load && graph[part->tensor].is<prim::Map>() &&
                  !graph[part->tensor].onCpu;
     return isMap ? inlinedLoad(graph, part) : part;
   });

@@ -7,20 +7,19 @@
 #include <array>
 #include <ranges>
 #include <unordered_set>
+#include <utility>
 
 namespace pumice {
 namespace {
 
-bool hasElements(const Value &value) {
-  return value.primitive != Primitive::Read && !isControlFlow(value.primitive);
-}
+bool hasElements(const Value &value) { return !value.is<prim::Read>() && !value.controlFlow(); }
 
 /// Throws at the first defect.
 class Verifier {
 public:
   /// `symbols` are those that the graphs around it give.
-  Verifier(const Graph &graph, size_t nodeCount, std::unordered_set<Expr> symbols)
-      : graph_(graph), nodeCount_(nodeCount), symbols_(std::move(symbols)) {}
+  Verifier(const Module &module, const Graph &graph, std::unordered_set<Expr> symbols)
+      : module_(module), graph_(graph), symbols_(std::move(symbols)) {}
 
   void verify() {
     verifyReferences();
@@ -33,7 +32,7 @@ public:
     for (const StateUpdate &update : graph_.updates) {
       const Value &state = graph_[update.state];
       subject_ = "the update of %" + state.name;
-      require(state.primitive == Primitive::State, "it is not state");
+      require(state.is<prim::State>(), "it is not state");
       require(state.dtype == graph_[update.value].dtype &&
                   state.shape == graph_[update.value].shape,
               "its new value has another type");
@@ -88,7 +87,7 @@ private:
     subject_ = "the input " + input.name;
     Shape sizes = {input.number};
     if (input.kind == PortKind::Tensor) {
-      require(graph_[input.tensor].primitive == Primitive::Input, "its value is not an input");
+      require(graph_[input.tensor].is<prim::Input>(), "its value is not an input");
       inputs_.insert(&graph_[input.tensor]);
       sizes = graph_[input.tensor].shape;
     }
@@ -112,18 +111,16 @@ private:
   }
 
   void verifyValue(const Value &value) {
-    Shape extents = value.shape;
-    extents.insert(extents.end(), value.inner.begin(), value.inner.end());
-    require(value.hasIntegerExtents(), "an extent is not an integer");
-    for (Expr extent : extents)
-      verifyUniform(extent);
+    Shape sizes = value.extents();
+    sizes.insert(sizes.end(), value.shape.begin(), value.shape.end());
+    require(std::ranges::none_of(sizes, &Expr::isReal), "an extent is not an integer");
+    for (Expr size : sizes)
+      verifyUniform(size);
     for (NodeId source : value.sources)
-      require(source < nodeCount_, "there is no node ", source);
-    require(value.primitive > Primitive::Read || (value.operands.empty() && value.blocks.empty()),
-            "only control flow takes whole tensors");
-    Index variables = value.bodies.empty() ? Index() : variablesFor(extents);
-    forEachPart(value.bodies, [&](Scalar part) { verifyPart(value, part, variables); });
-    verifyPrimitive(value);
+      require(source < module_.nodes.size(), "there is no node ", source);
+    Index variables = value.isComputed() ? variablesFor(value.extents()) : Index();
+    forEachPart(value.bodies(), [&](Scalar part) { verifyPart(value, part, variables); });
+    std::visit([&](const auto &primitive) { verify(value, primitive); }, value.primitive);
   }
 
   void verifyPart(const Value &value, Scalar part, const Index &variables) const {
@@ -144,88 +141,153 @@ private:
     if (part.op() == ScalarOp::Check)
       require(part.operand(1).type() == DType::Bool, "the condition of a check is not a bool");
     if (part.op() == ScalarOp::Partial)
-      require(value.primitive == Primitive::Attention, "only attention has a partial result");
+      require(value.is<prim::Attention, prim::Recurrence>(),
+              "only attention and a recurrence have partial results");
   }
 
-  void requireBodies(const Value &value, size_t count, bool hasInner) const {
-    require(value.bodies.size() == count, "it should have ", count,
-            count == 1 ? " body" : " bodies");
-    require(hasInner || value.inner.empty(), "it cannot have inner axes");
+  static bool usesInner(const Value &value, Scalar body) {
+    return body->variables >> value.rank() != 0;
   }
 
-  void verifyPrimitive(const Value &value) {
-    auto usesInner = [&](Scalar body) { return body->variables >> value.rank() != 0; };
-    require(value.combine != Combine::Replace || value.primitive == Primitive::Scatter,
-            "only a scatter can replace");
-    switch (value.primitive) {
-    case Primitive::Input:
-      return require(inputs_.contains(&value), "it is not among the inputs");
-    case Primitive::Weight:
-    case Primitive::State:
-      return require(value.data.strides.size() == value.rank(), "it needs a stride for each axis");
-    case Primitive::Map:
-    case Primitive::Reduce:
-      return requireBodies(value, 1, value.primitive == Primitive::Reduce);
-    case Primitive::Contraction:
-      requireBodies(value, 3, true);
-      require(!usesInner(value.bodies[2]), "its addend uses an inner variable");
-      return requireFloats(value);
-    case Primitive::Attention:
-      requireBodies(value, value.bodies.size() > 4 ? 5 : 4, true);
-      require(value.bodies.size() == 4 ||
-                  (value.bodies[4].type() == DType::I32 && !usesInner(value.bodies[4])),
-              "its limit on keys should be an i32 of outer variables");
-      require(value.rank() >= 2 && value.inner.size() == 2,
-              "it needs two outer and two inner axes");
-      return requireFloats(value);
-    case Primitive::Scan:
-    case Primitive::Sort:
-      requireBodies(value, 1, false);
-      require(value.axis < value.rank(), "it has no axis ", value.axis);
-      return require(value.primitive == Primitive::Scan || value.dtype == DType::I32,
-                     "it should be i32");
-    case Primitive::Scatter:
-      requireBodies(value, 3 + value.rank(), true);
-      require(!usesInner(value.bodies[0]), "its first value uses an inner variable");
-      return verifyUpdates(value);
-    case Primitive::Read:
-      requireBodies(value, 1, false);
-      require(value.rank() == 0, "it cannot have axes");
-      require(value.symbol.kind() == ExprKind::Symbol &&
-                  value.symbol->origin == SymbolOrigin::Data &&
-                  value.symbol.isReal() == isFloating(value.bodies[0].type()),
-              "it needs a data symbol of its body's kind");
-      return require(symbols_.insert(value.symbol).second, "another read gives ", value.symbol);
-    case Primitive::Branch:
-    case Primitive::While:
-    case Primitive::Repeat:
-      return verifyControlFlow(value);
-    case Primitive::Result:
-      require(value.operands.size() == 1 && isControlFlow(graph_[value.operands[0]].primitive),
-              "its one operand should be control flow");
-      return require(value.axis < graph_[value.operands[0]].blocks.back().outputs.size(),
-                     "there is no result ", value.axis);
-    }
+  void requireFloats(const std::vector<Scalar> &bodies) const {
+    for (Scalar body : bodies)
+      require(isFloating(body.type()) && body.type() == bodies[0].type(),
+              "its bodies should be floats of one type");
   }
 
-  void verifyControlFlow(const Value &control) const {
-    bool repeats = control.primitive == Primitive::Repeat;
-    require(control.blocks.size() == (repeats ? 1U : 2U), "it should have ",
-            repeats ? "1 block" : "2 blocks");
-    require(!control.inner.empty(), "it lacks its condition or count");
-    require(size_t{control.carried} + control.sliced <= control.blocks.back().inputs.size() &&
-                control.carried <= control.blocks.back().outputs.size(),
+  void requireAxis(const Value &value, unsigned axis) const {
+    require(axis < value.rank(), "it has no axis ", axis);
+  }
+
+  void requireCombining(Combine combine) const {
+    require(combine != Combine::Replace, "only a scatter can replace");
+  }
+
+  void requireLimit(const Value &value, std::optional<Scalar> limit) const {
+    require(!limit || (limit->type() == DType::I32 && !usesInner(value, *limit)),
+            "its limit should be an i32 of outer variables");
+  }
+
+  void requireStrides(const Value &value, const TensorData &data) const {
+    require(data.strides.size() == value.rank(), "it needs a stride for each axis");
+  }
+
+  void verify(const Value &value, const prim::Input & /*input*/) const {
+    require(inputs_.contains(&value), "it is not among the inputs");
+  }
+  void verify(const Value &value, const prim::Weight &weight) const {
+    requireStrides(value, weight.data);
+  }
+  void verify(const Value &value, const prim::State &state) const {
+    requireStrides(value, state.data);
+  }
+  static void verify(const Value & /*value*/, const prim::Map & /*map*/) {}
+
+  void verify(const Value &value, const prim::Reduce &reduce) const {
+    requireCombining(reduce.combine);
+    requireLimit(value, reduce.limit);
+    require(!reduce.limit || reduce.inner.size() == 1, "a limit needs one inner axis");
+  }
+
+  void verify(const Value &value, const prim::Contraction &product) const {
+    require(!usesInner(value, product.addend), "its addend uses an inner variable");
+    requireFloats(value.bodies());
+  }
+
+  void verify(const Value &value, const prim::Attention &attention) const {
+    requireLimit(value, attention.keyLimit);
+    require(value.rank() >= 2 && attention.depth.constant() && value.shape.back().constant(),
+            "it needs two outer axes, and a fixed depth and number of features");
+    requireFloats({attention.query, attention.key, attention.value, attention.score});
+  }
+
+  void verify(const Value &value, const prim::Scan &scan) const {
+    requireCombining(scan.combine);
+    requireAxis(value, scan.axis);
+  }
+
+  void verify(const Value &value, const prim::Sort &sort) const {
+    requireAxis(value, sort.axis);
+    require(value.dtype == DType::I32, "it should be i32");
+  }
+
+  void verify(const Value &value, const prim::Scatter &scatter) const {
+    require(scatter.destination.size() == value.rank(), "it needs a destination for each axis");
+    require(!usesInner(value, scatter.initial), "its first value uses an inner variable");
+    require(scatter.mask.type() == DType::Bool, "its mask is not a bool");
+    std::vector<Scalar> parts = scatter.destination;
+    for (Scalar position : parts)
+      require(isInteger(position.type()) &&
+                  (position.op() == ScalarOp::Constant || position.op() == ScalarOp::Symbolic),
+              "a destination is not an index");
+    parts.insert(parts.end(), {scatter.update, scatter.mask});
+    for (Scalar part : parts)
+      for (unsigned axis = 0; axis < value.rank(); ++axis)
+        require(!part.uses(axis), "an update uses the outer variable i", axis);
+  }
+
+  void verify(const Value &value, const prim::Fourier &fourier) const {
+    requireAxis(value, fourier.axis);
+    requireFloats(value.bodies());
+    unsigned last = value.rank() - 1;
+    require(fourier.axis != last && value.shape[last] == 2 && !fourier.real.uses(last) &&
+                !fourier.imaginary.uses(last),
+            "its last axis should hold the two parts");
+  }
+
+  void verify(const Value &value, const prim::Recurrence &recurrence) const {
+    size_t parts = recurrence.next.size();
+    require(value.rank() == 4 && parts > 0 && value.shape[1] == parts &&
+                recurrence.initial.size() == parts && value.shape[3] == recurrence.features &&
+                !recurrence.weights.empty(),
+            "it should be [steps, parts, batch, features], with weights and two bodies a part");
+    requireFloats(value.bodies());
+    forEachPart(value.bodies(), [&](Scalar part) {
+      require(part.op() != ScalarOp::Partial ||
+                  std::cmp_less(part->bits, recurrence.weights.size() + parts),
+              "it has no partial result ", part->bits);
+    });
+  }
+
+  void verify(const Value &value, const prim::Read &read) {
+    require(value.rank() == 0, "it cannot have axes");
+    require(read.symbol.kind() == ExprKind::Symbol && read.symbol->origin == SymbolOrigin::Data &&
+                read.symbol.isReal() == isFloating(read.value.type()),
+            "it needs a data symbol of its body's kind");
+    require(symbols_.insert(read.symbol).second, "another read gives ", read.symbol);
+  }
+
+  void verify(const Value &value, const prim::Branch & /*branch*/) const { verifyCalls(value, {}); }
+
+  void verify(const Value &value, const prim::Loop &loop) const {
+    const Graph &body = module_.functions.at(loop.body);
+    require(size_t{loop.carried} + loop.sliced <= body.inputs.size() &&
+                loop.carried <= body.outputs.size(),
             "its body lacks what it carries or slices");
-    for (ValueId operand : control.operands)
+    verifyCalls(value, loop);
+  }
+
+  void verify(const Value & /*value*/, const prim::Result &result) const {
+    std::vector<FunctionId> callees = graph_[result.control].callees();
+    require(!callees.empty(), "its one operand should be control flow");
+    require(result.number < module_.functions.at(callees.back()).outputs.size(),
+            "there is no result ", result.number);
+  }
+
+  void verifyCalls(const Value &value, const prim::Loop &loop) const {
+    value.forEachExpr([&](Expr expr) { verifyUniform(expr); });
+    const std::vector<ValueId> &operands = value.controlFlow()->operands;
+    for (ValueId operand : operands)
       require(hasElements(graph_[operand]), "%", graph_[operand].name, " has no elements");
     std::unordered_set<Expr> symbols = symbols_;
-    symbols.insert(control.symbol);
-    for (const Graph &block : control.blocks) {
-      Verifier(block, nodeCount_, symbols).verify();
-      require(block.inputs.size() <= control.operands.size(), "a block has too many inputs");
+    symbols.insert(loop.round);
+    for (FunctionId callee : value.callees()) {
+      const Graph &block = module_.functions.at(callee);
+      Verifier(module_, block, symbols).verify();
+      require(block.inputs.size() <= operands.size(), "a block has too many inputs");
       for (size_t position = 0; position < block.inputs.size(); ++position) {
-        const Value &operand = graph_[control.operands[position]];
-        bool isSliced = position >= control.carried && position < control.carried + control.sliced;
+        const Value &operand = graph_[operands[position]];
+        bool isSliced = position >= loop.carried && position < loop.carried + loop.sliced;
         const Port &input = block.inputs[position];
         require(input.kind == PortKind::Tensor && block[input.tensor].dtype == operand.dtype &&
                     std::ranges::equal(block[input.tensor].shape,
@@ -235,25 +297,8 @@ private:
     }
   }
 
-  void requireFloats(const Value &value) const {
-    for (Scalar body : value.bodies | std::views::take(4))
-      require(isFloating(body.type()) && body.type() == value.bodies[0].type(),
-              "its bodies should be floats of one type");
-  }
-
-  void verifyUpdates(const Value &scatter) const {
-    require(scatter.bodies[2].type() == DType::Bool, "its mask is not a bool");
-    for (size_t body = 1; body < scatter.bodies.size(); ++body) {
-      Scalar part = scatter.bodies[body];
-      for (unsigned axis = 0; axis < scatter.rank(); ++axis)
-        require(!part.uses(axis), "an update uses the outer variable i", axis);
-      require(body < 3 || (isInteger(part.type()) && part.op() <= ScalarOp::Symbolic),
-              "a destination is not an index");
-    }
-  }
-
+  const Module &module_;
   const Graph &graph_;
-  size_t nodeCount_;
   std::string subject_;
   std::unordered_set<const Value *> inputs_;
   std::unordered_set<Expr> symbols_;
@@ -261,9 +306,9 @@ private:
 
 } // namespace
 
-std::optional<std::string> findDefect(const Graph &graph) {
+std::optional<std::string> findDefect(const Module &module) {
   try {
-    Verifier(graph, graph.nodes.size(), {}).verify();
+    Verifier(module, module.entry(), {}).verify();
   } catch (const Error &defect) {
     return defect.what();
   }

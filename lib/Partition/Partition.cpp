@@ -12,7 +12,7 @@ public:
     std::vector<bool> constant = graph.constantValues();
     std::vector<bool> computed(graph.values.size());
     for (ValueId id : graph.liveValues()) {
-      if (constant[id] || graph[id].primitive < Primitive::Map)
+      if (constant[id] || graph[id].isGiven())
         continue;
       computed[id] = true;
       order_.push_back(id);
@@ -70,7 +70,7 @@ public:
 
 private:
   /// Control flow, like a read, belongs to no side.
-  bool isRead(ValueId id) const { return graph_[id].primitive >= Primitive::Read; }
+  bool isRead(ValueId id) const { return graph_[id].isHostStep(); }
 
   const Graph &graph_;
   std::vector<ValueId> order_;

@@ -98,8 +98,9 @@ size_t Report::count(Placement placement) const {
                             [](const ReportNode &node) { return node.source.placement; });
 }
 
-Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
+Report describe(const Model &model, const Module &module, std::span<const Region> regions,
                 DeviceWork device) {
+  const Graph &graph = module.entry();
   Report report{.inputs = describePorts(graph, graph.inputs),
                 .outputs = describePorts(graph, graph.outputs),
                 .narrowing = findNarrowing(model, graph),
@@ -107,7 +108,7 @@ Report describe(const Model &model, const Graph &graph, std::span<const Region> 
                 .device = std::move(device)};
   for (Expr symbol : inputSymbolsOf(graph))
     report.sizes.push_back({symbol->name, symbol.range()});
-  for (const SourceNode &source : graph.nodes)
+  for (const SourceNode &source : module.nodes)
     report.nodes.emplace_back(source).source.location = withoutInstallFolder(source.location);
   DataFlow(model, report.nodes).trace(model.nodes);
   for (const Region &region : regions)

@@ -17,17 +17,17 @@ std::string layoutOf(const Storage &storage) {
 }
 
 /// Where each scratch buffer and then each scratch image starts, laid end to end.
-std::vector<std::optional<int64_t>> scratchStarts(const Plan &plan) {
+std::vector<std::optional<int64_t>> scratchStarts(const FusedGraph &fused) {
   std::vector<std::optional<int64_t>> starts;
   int64_t end = 0;
   auto add = [&](Home home, std::optional<int64_t> bytes) {
     starts.push_back(home == Home::Scratch && bytes ? std::optional(end) : std::nullopt);
     end += starts.back() ? bytes.value_or(0) : 0;
   };
-  for (const Buffer &buffer : plan.buffers)
+  for (const Buffer &buffer : fused.buffers)
     add(buffer.home, buffer.size.constant());
-  for (const Image &image : plan.images)
-    add(plan.tensors.at(image.tensors[0]).home, image.bytes());
+  for (const Image &image : fused.images)
+    add(fused.tensors.at(image.tensors[0]).home, image.bytes());
   return starts;
 }
 
@@ -53,18 +53,18 @@ void DeviceWork::append(DeviceWork block) {
                         : std::nullopt;
 }
 
-DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code) {
+DeviceWork describeDeviceWork(const Graph &graph, const FusedGraph &fused, const Code &code) {
   static constexpr std::array kRoles = {"activation", "weight", "state", "input", "output"};
-  DeviceWork work{.activationBytes = plan.activationBytes()};
-  std::vector<std::optional<int64_t>> starts = scratchStarts(plan);
+  DeviceWork work{.activationBytes = fused.activationBytes()};
+  std::vector<std::optional<int64_t>> starts = scratchStarts(fused);
   std::map<ValueId, size_t> positions;
-  for (const auto &[id, storage] : plan.tensors) {
-    if (id == plan.status)
+  for (const auto &[id, storage] : fused.tensors) {
+    if (id == fused.status)
       continue;
     const Value &value = graph[id];
-    bool planned = storage.texture || plan.buffers[storage.resource].size.constant();
+    bool planned = storage.texture || fused.buffers[storage.resource].size.constant();
     std::optional<int64_t> start =
-        starts[storage.resource + (storage.texture ? plan.buffers.size() : 0)];
+        starts[storage.resource + (storage.texture ? fused.buffers.size() : 0)];
     positions[id] = work.tensors.size();
     work.tensors.push_back(
         {.name = value.name,
@@ -79,25 +79,25 @@ DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &
          .offset = start ? std::optional(*start + storage.offset) : std::nullopt});
   }
 
-  for (const Step &step : plan.steps) {
+  for (const Step &step : fused.steps) {
     for (size_t position : step.kernels) {
-      const PlannedKernel &planned = plan.kernels[position];
+      const PlacedKernel &placed = fused.kernels[position];
       if (code.variants[position].empty())
         continue;
       const Variant &variant = code.variants[position][0];
-      DeviceKernel kernel{.name = graph[planned.kernel.members.back()].name,
+      DeviceKernel kernel{.name = graph[placed.kernel.members.back()].name,
                           .kind = variant.description,
-                          .nodes = nodesOf(graph, planned),
+                          .nodes = nodesOf(graph, placed),
                           .glsl = code.shaders[variant.shader].glsl,
                           .spirv = code.shaders[variant.shader].spirv,
-                          .isConversion = planned.isConversion()};
-      for (const Operand &operand : planned.operands)
-        if (operand.tensor != plan.status)
+                          .isConversion = placed.isConversion()};
+      for (const Operand &operand : placed.operands)
+        if (operand.tensor != fused.status)
           (operand.writes ? kernel.writes : kernel.reads).push_back(positions.at(operand.tensor));
-      work.kernels.insert(work.kernels.end(), planned.launches.size(), kernel);
+      work.kernels.insert(work.kernels.end(), placed.launches.size(), kernel);
     }
   }
-  for (const Unfused &refusal : plan.refusedFusions)
+  for (const Unfused &refusal : fused.refusedFusions)
     work.refusedFusions.push_back(
         {graph[refusal.producer].name, graph[refusal.consumer].name, refusal.reason});
   return work;

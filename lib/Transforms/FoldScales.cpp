@@ -23,20 +23,21 @@ void foldScales(Graph &graph) {
 
   for (ValueId id : graph.liveValues()) {
     const Value &map = graph[id];
-    if (map.primitive != Primitive::Map || map.bodies[0].op() != ScalarOp::Add ||
-        map.bodies[0].operand(0).op() != ScalarOp::Mul)
+    if (!map.is<prim::Map>() || elementOf(map).op() != ScalarOp::Add ||
+        elementOf(map).operand(0).op() != ScalarOp::Mul)
       continue;
-    Scalar scaled = map.bodies[0].operand(0);
-    Scalar load = scaled.operand(0), scale = scaled.operand(1), shift = map.bodies[0].operand(1);
+    Scalar scaled = elementOf(map).operand(0);
+    Scalar load = scaled.operand(0), scale = scaled.operand(1), shift = elementOf(map).operand(1);
     if (load.op() != ScalarOp::Load || load->index != map.outerVariables() ||
         !loadsConstant(scale) || !loadsConstant(shift))
       continue;
     Value product = graph[load->tensor];
-    if (product.primitive != Primitive::Contraction || product.shape != map.shape ||
+    if (!product.is<prim::Contraction>() || product.shape != map.shape ||
         product.dtype != map.dtype || product.onCpu != map.onCpu || results[load->tensor] ||
         users[load->tensor].size() != 1)
       continue;
-    Scalar weight = product.bodies[1], bias = product.bodies[2];
+    Scalar weight = product.get<prim::Contraction>().rhs,
+           bias = product.get<prim::Contraction>().addend;
     if (!loadsConstant(weight) || !(loadsConstant(bias) || bias.constant()) ||
         (scale->variables & ~weight->variables) != 0)
       continue;
@@ -45,11 +46,13 @@ void foldScales(Graph &graph) {
     absorbSources(folded, product);
     product.name = folded.name;
     product.sources = folded.sources;
+    product.keepsPrecision |= folded.keepsPrecision;
     graph[id] = std::move(product);
     Scalar newWeight = materialize(graph, id, weight * scale);
     Scalar newBias = materialize(graph, id, bias.constant() == 0 ? shift : bias * scale + shift);
     graph[newWeight->tensor].name = graph[weight->tensor].name;
-    graph[id].bodies = {graph[id].bodies[0], newWeight, newBias};
+    graph[id].get<prim::Contraction>().rhs = newWeight;
+    graph[id].get<prim::Contraction>().addend = newBias;
   }
 }
 

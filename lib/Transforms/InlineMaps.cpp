@@ -35,34 +35,37 @@ int costOf(ScalarOp op) {
 /// Work that does not depend on the last axis is shared between the lanes of a vector.
 double costOf(const Value &map) {
   double cost = 0;
-  forEachPart(map.bodies, [&](Scalar part) {
+  forEachPart(map.bodies(), [&](Scalar part) {
     cost += costOf(part.op()) * (map.rank() > 0 && part.uses(map.rank() - 1) ? 1 : 0.25);
   });
   return cost;
 }
 
-/// How often the kernel of `user` evaluates its body numbered `body`.
-double evaluations(const Value &user, size_t body) {
-  double outer = sizeOf(user.shape), inner = sizeOf(user.inner);
-  switch (user.primitive) {
-  case Primitive::Contraction:
-    return body == 2 ? outer : outer * inner;
-  case Primitive::Attention:
-    return outer / sizeOf({user.shape.back()}) * (body == 4 ? 1 : sizeOf({user.inner[0]}));
-  case Primitive::Scatter:
-    return body == 0 ? outer : inner;
-  case Primitive::Scan:
-    return 2 * outer;
-  case Primitive::Sort:
-    return 64 * outer;
-  default:
-    return outer * inner;
-  }
-}
+struct BodyUse {
+  Scalar body;
+  /// How often its kernel evaluates it.
+  double evaluations;
+  bool isMatrixOperand = false;
+};
 
-bool isMatrixOperand(const Value &user, size_t body) {
-  return (user.primitive == Primitive::Contraction && body < 2) ||
-         (user.primitive == Primitive::Attention && body < 3);
+std::vector<BodyUse> bodyUsesOf(const Value &user) {
+  double outer = sizeOf(user.shape), inner = sizeOf(user.inner());
+  if (const auto *sum = user.as<prim::Contraction>())
+    return {{sum->lhs, outer * inner, true}, {sum->rhs, outer * inner, true}, {sum->addend, outer}};
+  if (const auto *attention = user.as<prim::Attention>()) {
+    double queries = outer / sizeOf({user.shape.back()}),
+           scores = queries * sizeOf({attention->keys});
+    return {{attention->query, scores, true},
+            {attention->key, scores, true},
+            {attention->value, scores, true},
+            {attention->score, scores},
+            {attention->keyLimit.value_or(Scalar::boolean(true)), queries}};
+  }
+  std::vector<BodyUse> uses;
+  const auto *scatter = user.as<prim::Scatter>();
+  for (Scalar body : user.bodies())
+    uses.push_back({body, !scatter ? sizeOf(user.extents()) : uses.empty() ? outer : inner});
+  return uses;
 }
 
 class Inliner {
@@ -78,11 +81,11 @@ public:
       if (shouldInline(id)) {
         for (ValueId user : users_[id]) {
           inlineInto(graph_, user, id);
-          for (Scalar load : loadsOf(graph_[id].bodies))
+          for (Scalar load : loadsOf(graph_[id].bodies()))
             users_[load->tensor].insert(user);
         }
       } else {
-        for (Scalar load : loadsOf(graph_[id].bodies))
+        for (Scalar load : loadsOf(graph_[id].bodies()))
           users_[load->tensor].insert(id);
       }
     }
@@ -92,49 +95,49 @@ private:
   /// Whether the map can run at the end of another kernel, where storing it costs no dispatch.
   bool hasHost(ValueId id) const {
     const Value &map = graph_[id];
-    if (map.primitive != Primitive::Map)
+    if (!map.is<prim::Map>())
       return false;
-    return std::ranges::any_of(loadsOf(map.bodies), [&](Scalar load) {
+    return std::ranges::any_of(loadsOf(map.bodies()), [&](Scalar load) {
       const Value &operand = graph_[load->tensor];
-      bool anchor = operand.primitive == Primitive::Contraction ||
-                    operand.primitive == Primitive::Attention || hosted_[load->tensor];
-      return !constant_[load->tensor] && (operand.primitive == Primitive::Reduce ||
+      bool anchor =
+          operand.is<prim::Contraction>() || operand.is<prim::Attention>() || hosted_[load->tensor];
+      return !constant_[load->tensor] && (operand.is<prim::Reduce>() ||
                                           (anchor && product(operand.shape) == product(map.shape)));
     });
   }
 
   /// Widening an integer tensor, which stays small in memory if its users do the widening.
   bool dequantizes(const Value &map) const {
-    std::vector<Scalar> loads = loadsOf(map.bodies);
+    std::vector<Scalar> loads = loadsOf(map.bodies());
     std::erase_if(loads, [&](Scalar load) { return constant_[load->tensor]; });
     return loads.size() == 1 && isInteger(loads[0]->stored) && byteSize(loads[0]->stored) == 1 &&
-           isFloating(map.dtype) && partCount(map.bodies) <= 12 &&
+           isFloating(map.dtype) && partCount(map.bodies()) <= 12 &&
            product(graph_[loads[0]->tensor].shape) == product(map.shape);
   }
 
   bool shouldInline(ValueId id) const {
     const Value &map = graph_[id];
-    if (map.primitive != Primitive::Map || results_[id] || constant_[id] || users_[id].empty())
+    if (!map.is<prim::Map>() || results_[id] || constant_[id] || users_[id].empty())
       return false;
-    size_t parts = codeSize(map.bodies);
+    size_t parts = codeSize(map.bodies());
     double evaluated = 0;
     bool feedsProduct = false;
     for (ValueId userId : users_[id]) {
       const Value &user = graph_[userId];
       size_t copies = 0;
-      for (size_t body = 0; body < user.bodies.size(); ++body) {
-        for (Scalar load : loadsOf(user.bodies[body])) {
+      for (const BodyUse &use : bodyUsesOf(user)) {
+        for (Scalar load : loadsOf(use.body)) {
           if (load->tensor != id)
             continue;
           if (!keepsIndicesShallow(graph_, load))
             return false;
           ++copies;
-          evaluated += evaluations(user, body);
-          feedsProduct |= isMatrixOperand(user, body);
+          evaluated += use.evaluations;
+          feedsProduct |= use.isMatrixOperand;
         }
       }
       if (runsOnHost(user) != map.onCpu ||
-          codeSize(user.bodies) + copies * parts > kLargestInlinedCode)
+          codeSize(user.bodies()) + copies * parts > kLargestInlinedCode)
         return false;
     }
     if (dequantizes(map))

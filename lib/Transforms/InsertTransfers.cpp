@@ -16,12 +16,12 @@ void placeState(Graph &graph) {
   std::vector<std::vector<ValueId>> users = usersOf(graph);
   std::vector<bool> constant = graph.constantValues();
   for (ValueId id = 0; id < users.size(); ++id)
-    if (graph[id].primitive == Primitive::State)
+    if (graph[id].is<prim::State>())
       graph[id].onCpu =
           std::ranges::all_of(users[id], [&](ValueId user) { return runsOnHost(graph[user]); });
   for (StateUpdate &update : graph.updates) {
     // Another state's old value must be saved before any state is overwritten.
-    if (graph[update.value].primitive == Primitive::State) {
+    if (graph[update.value].is<prim::State>()) {
       bool onCpu = graph[update.value].onCpu;
       update.value = addCopy(graph, update.value);
       graph[update.value].onCpu = onCpu;
@@ -33,16 +33,16 @@ void placeState(Graph &graph) {
 void stageConvolutionInputs(Graph &graph, const std::vector<bool> &constant) {
   for (ValueId id : graph.liveValues()) {
     const Value &value = graph[id];
-    if (value.primitive != Primitive::Contraction || value.onCpu || constant[id])
+    if (!value.is<prim::Contraction>() || value.onCpu || constant[id])
       continue;
-    Scalar lhs = value.bodies[0];
+    Scalar lhs = value.get<prim::Contraction>().lhs;
+    Shape inner = value.inner();
     if (lhs.op() != ScalarOp::Load || lhs->index.empty() ||
-        (graph[lhs->tensor].primitive != Primitive::Input && !graph[lhs->tensor].onCpu))
+        (!graph[lhs->tensor].is<prim::Input>() && !graph[lhs->tensor].onCpu))
       continue;
-    unsigned channels = value.rank() + value.inner.size() - 1;
-    bool slides = std::ranges::count(value.inner, Expr(1)) + 1 < std::ssize(value.inner);
-    if (!slides || lhs->index.back().uses(channels) ||
-        typicalValue(value.inner.back()) < kManyChannels)
+    unsigned channels = value.rank() + inner.size() - 1;
+    bool slides = std::ranges::count(inner, Expr(1)) + 1 < std::ssize(inner);
+    if (!slides || lhs->index.back().uses(channels) || typicalValue(inner.back()) < kManyChannels)
       continue;
     ValueId copy = addCopy(graph, lhs->tensor);
     graph[copy].onCpu = false;
@@ -60,7 +60,7 @@ void insertTransfers(Graph &graph) {
   std::vector<ValueId> live = graph.liveValues();
   std::unordered_map<ValueId, ValueId> exports;
   auto forHost = [&](ValueId id) {
-    if (constant[id] || graph[id].onCpu || graph[id].primitive == Primitive::Input)
+    if (constant[id] || graph[id].onCpu || graph[id].is<prim::Input>())
       return id;
     auto [entry, added] = exports.try_emplace(id);
     if (added)
@@ -69,13 +69,15 @@ void insertTransfers(Graph &graph) {
   };
   for (ValueId id : live)
     if (runsOnHost(graph[id]) && !constant[id])
-      for (Scalar load : loadsOf(graph[id].bodies))
+      for (Scalar load : loadsOf(graph[id].bodies()))
         if (ValueId copy = forHost(load->tensor); copy != load->tensor)
           redirectLoads(graph[id], load->tensor, copy);
   for (ValueId id : live) {
-    std::vector<ValueId> operands = graph[id].operands;
+    if (!graph[id].controlFlow())
+      continue;
+    std::vector<ValueId> operands = graph[id].controlFlow()->operands;
     std::ranges::transform(operands, operands.begin(), forHost);
-    graph[id].operands = operands;
+    graph[id].controlFlow()->operands = operands;
   }
   for (Port &output : graph.outputs)
     if (output.kind == PortKind::Tensor)

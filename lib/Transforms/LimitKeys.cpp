@@ -83,11 +83,10 @@ private:
 void limitKeys(Graph &graph) {
   for (ValueId id : graph.liveValues()) {
     Value &value = graph[id];
-    if (value.primitive != Primitive::Attention || value.bodies.size() > 4 || value.inner[0] == 1)
-      continue;
-    if (std::optional<Scalar> limit =
-            KeyLimit(value.innerVariables()[0]).of(throughMaps(graph, value.bodies[3])))
-      value.bodies.push_back(*limit);
+    if (auto *attention = value.as<prim::Attention>();
+        attention && !attention->keyLimit && attention->keys != 1)
+      attention->keyLimit =
+          KeyLimit(value.innerVariables()[0]).of(throughMaps(graph, attention->score));
   }
 }
 

@@ -35,12 +35,13 @@ struct Weights {
 std::optional<Weights> describeWeights(const Graph &graph, ValueId id,
                                        const std::vector<bool> &constant) {
   const Value &value = graph[id];
-  if (value.primitive != Primitive::Contraction || constant[id] || value.rank() == 0 ||
+  if (!value.is<prim::Contraction>() || constant[id] || value.rank() == 0 ||
       value.shape.back().constant().value_or(1) % kColumnAlignment != 0)
     return std::nullopt;
   Expr column = value.outerVariables().back();
+  const auto &sum = value.get<prim::Contraction>();
   Weights weights{id};
-  bool mergeable = !value.bodies[0].uses(column->number);
+  bool mergeable = !sum.lhs.uses(column->number);
   Rewriter abstract([&](Scalar part) {
     if (part.op() != ScalarOp::Load || !part.uses(column->number))
       return part;
@@ -50,7 +51,7 @@ std::optional<Weights> describeWeights(const Graph &graph, ValueId id,
     weights.axes.push_back(axis.value_or(0));
     return Scalar::partial(weights.loads.size() - 1, part.type());
   });
-  weights.formula = {abstract(value.bodies[1]), abstract(value.bodies[2])};
+  weights.formula = {abstract(sum.rhs), abstract(sum.addend)};
   if (!mergeable || weights.loads.empty() || weights.formula[0].uses(column->number) ||
       weights.formula[1].uses(column->number))
     return std::nullopt;
@@ -64,7 +65,7 @@ template <class T> std::vector<T> without(std::vector<T> items, size_t position)
 
 bool canMerge(const Graph &graph, const Weights &a, const Weights &b) {
   const Value &left = graph[a.product], &right = graph[b.product];
-  if (a.formula != b.formula || a.axes != b.axes || left.inner != right.inner ||
+  if (a.formula != b.formula || a.axes != b.axes || left.inner() != right.inner() ||
       left.dtype != right.dtype || left.onCpu != right.onCpu ||
       left.keepsPrecision != right.keepsPrecision ||
       without(left.shape, left.rank() - 1) != without(right.shape, right.rank() - 1))
@@ -110,7 +111,8 @@ void merge(Graph &graph, const std::vector<Weights> &group) {
       return part;
     return joinedLoad(graph, group, part->bits, merged.outerVariables().back());
   });
-  merged.bodies = {merged.bodies[0], fill(group[0].formula[0]), fill(group[0].formula[1])};
+  merged.get<prim::Contraction>().rhs = fill(group[0].formula[0]);
+  merged.get<prim::Contraction>().addend = fill(group[0].formula[1]);
   ValueId id = graph.add(std::move(merged));
   Expr start = 0;
   for (const Weights &member : group) {
@@ -130,20 +132,21 @@ void addMissingBiases(Graph &graph) {
   for (ValueId id : graph.liveValues()) {
     if (!describeWeights(graph, id, constant))
       continue;
-    Scalar bias = graph[id].bodies[2];
+    Scalar bias = graph[id].get<prim::Contraction>().addend;
     if (bias.constant() == 0)
       unbiased.push_back(id);
     else if (bias.op() == ScalarOp::Load && bias->index.size() == 1)
-      biases[graph[id].bodies[0]].push_back(bias);
+      biases[graph[id].get<prim::Contraction>().lhs].push_back(bias);
   }
   for (ValueId id : unbiased) {
-    const std::vector<Scalar> &siblings = biases[graph[id].bodies[0]];
+    const std::vector<Scalar> &siblings = biases[graph[id].get<prim::Contraction>().lhs];
     if (siblings.size() + 1 < kFewestMerged)
       continue;
     Scalar like = siblings[0];
-    ValueId zeros = graph.add(
-        mapLike(graph[like->tensor], like->stored, {graph[id].shape.back()}, graph[id].bodies[2]));
-    graph[id].bodies[2] = graph.load(zeros, {graph[id].outerVariables().back()});
+    ValueId zeros = graph.add(mapLike(graph[like->tensor], like->stored, {graph[id].shape.back()},
+                                      graph[id].get<prim::Contraction>().addend));
+    graph[id].get<prim::Contraction>().addend =
+        graph.load(zeros, {graph[id].outerVariables().back()});
   }
 }
 
@@ -158,7 +161,7 @@ void mergeProducts(Graph &graph) {
     std::optional<Weights> weights = describeWeights(graph, id, constant);
     if (!weights)
       continue;
-    std::vector<size_t> &candidates = groupsByActivation[graph[id].bodies[0]];
+    std::vector<size_t> &candidates = groupsByActivation[graph[id].get<prim::Contraction>().lhs];
     auto found = std::ranges::find_if(
         candidates, [&](size_t group) { return canMerge(graph, groups[group][0], *weights); });
     if (found != candidates.end()) {

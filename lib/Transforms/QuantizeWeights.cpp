@@ -173,11 +173,11 @@ std::optional<Scalar> loadedWeight(const Graph &graph, Scalar body) {
     if (body.op() != ScalarOp::Load || body.type() != DType::F32)
       break;
     const Value &value = graph[body->tensor];
-    if (value.primitive == Primitive::Weight && value.rank() >= 2 && product(value.shape) != 0)
+    if (value.is<prim::Weight>() && value.rank() >= 2 && product(value.shape) != 0)
       return body;
-    if (value.primitive != Primitive::Map)
+    if (!value.is<prim::Map>())
       break;
-    body = substitute(value.bodies[0], body->index);
+    body = substitute(elementOf(value), body->index);
   }
   return std::nullopt;
 }
@@ -190,12 +190,13 @@ struct MatrixUse {
 };
 
 std::optional<MatrixUse> productUse(const Graph &graph, const Value &product) {
-  if (product.inner.size() != 1)
+  if (product.inner().size() != 1)
     return std::nullopt;
-  for (size_t side : {1, 0}) {
-    std::optional<Scalar> load = loadedWeight(graph, product.bodies[side]);
+  const auto &sum = product.get<prim::Contraction>();
+  for (auto [factor, other] : {std::pair(sum.rhs, sum.lhs), std::pair(sum.lhs, sum.rhs)}) {
+    std::optional<Scalar> load = loadedWeight(graph, factor);
     // A depthwise convolution's weight has no axis of its own.
-    if (!load || ((*load)->variables & ~product.bodies[1 - side]->variables) == 0)
+    if (!load || ((*load)->variables & ~other->variables) == 0)
       continue;
     const Index &index = (*load)->index;
     if (auto summed = std::ranges::find(index, product.innerVariables()[0]); summed != index.end())
@@ -204,13 +205,14 @@ std::optional<MatrixUse> productUse(const Graph &graph, const Value &product) {
   return std::nullopt;
 }
 
-std::optional<MatrixUse> matrixUse(const Graph &graph, const Value &user) {
-  if (user.primitive == Primitive::Contraction)
+std::optional<MatrixUse> matrixUse(const Module &module, const Value &user) {
+  const Graph &graph = module.entry();
+  if (user.is<prim::Contraction>())
     return productUse(graph, user);
-  if (user.primitive != Primitive::Map || user.bodies[0].op() != ScalarOp::Load ||
-      graph.nodes[user.sources.back()].op != "aten.embedding.default")
+  if (!user.is<prim::Map>() || elementOf(user).op() != ScalarOp::Load ||
+      module.nodes[user.sources.back()].op != "aten.embedding.default")
     return std::nullopt;
-  std::optional<Scalar> load = loadedWeight(graph, user.bodies[0]);
+  std::optional<Scalar> load = loadedWeight(graph, elementOf(user));
   if (!load)
     return std::nullopt;
   return MatrixUse{(*load)->tensor, (*load)->index.size() - 1};
@@ -228,14 +230,16 @@ struct Candidate {
 };
 
 /// The candidates that lie in, or are used in, the modules that `flag` names.
-std::set<ValueId> weightsInModules(const Graph &graph, const std::map<ValueId, Candidate> &weights,
+std::set<ValueId> weightsInModules(const Module &module,
+                                   const std::map<ValueId, Candidate> &weights,
                                    const std::vector<std::string> &paths, std::string_view flag) {
   std::set<ValueId> found;
   for (const std::string &path : paths) {
     bool matched = false;
-    auto isWithin = [&](NodeId node) { return liesWithin(graph.nodes[node].module, path); };
+    auto isWithin = [&](NodeId node) { return liesWithin(module.nodes[node].module, path); };
     for (const auto &[id, candidate] : weights)
-      if (liesWithin(graph[id].name, path) || std::ranges::any_of(candidate.sources, isWithin)) {
+      if (liesWithin(module.entry()[id].name, path) ||
+          std::ranges::any_of(candidate.sources, isWithin)) {
         found.insert(id);
         matched = true;
       }
@@ -247,21 +251,22 @@ std::set<ValueId> weightsInModules(const Graph &graph, const std::map<ValueId, C
   return found;
 }
 
-std::map<ValueId, Candidate> chooseWeights(const Graph &graph, const Quantization &quantization) {
+std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantization &quantization) {
+  const Graph &graph = module.entry();
   std::map<ValueId, Candidate> chosen;
   std::vector<bool> isConstant = graph.constantValues();
   for (ValueId id : graph.liveValues()) {
     const Value &user = graph[id];
     std::optional<MatrixUse> use =
-        isConstant[id] || user.sources.empty() ? std::nullopt : matrixUse(graph, user);
+        isConstant[id] || user.sources.empty() ? std::nullopt : matrixUse(module, user);
     if (use)
       chosen.try_emplace(use->weight, use->axis)
           .first->second.sources.push_back(user.sources.back());
   }
-  for (ValueId id : weightsInModules(graph, chosen, quantization.int8Modules, "--int8-module"))
+  for (ValueId id : weightsInModules(module, chosen, quantization.int8Modules, "--int8-module"))
     chosen.at(id).needsInt8 = true;
   for (ValueId id :
-       weightsInModules(graph, chosen, quantization.excludedModules, "--no-quantize-module"))
+       weightsInModules(module, chosen, quantization.excludedModules, "--no-quantize-module"))
     chosen.erase(id);
   if (chosen.empty())
     fail(ErrorKind::Usage, "--quantize would have no effect: the model has no linear layer or "
@@ -271,9 +276,10 @@ std::map<ValueId, Candidate> chooseWeights(const Graph &graph, const Quantizatio
 
 } // namespace
 
-void quantizeWeights(Graph &graph, const Quantization &quantization) {
-  Builder b(graph);
-  for (const auto &[id, candidate] : chooseWeights(graph, quantization)) {
+void quantizeWeights(Module &module, const Quantization &quantization) {
+  Graph &graph = module.entry();
+  Builder b(module, graph);
+  for (const auto &[id, candidate] : chooseWeights(module, quantization)) {
     Value original = graph[id];
     b.setSource(candidate.sources[0]);
     WeightGroups groups(b, Tensor(graph, graph.add(original)), candidate.axis,

@@ -31,18 +31,19 @@ std::optional<size_t> onlyLoop(const Shape &extents) {
 class AttentionMatcher {
 public:
   AttentionMatcher(Graph &graph, const std::vector<int> &depths, ValueId output)
-      : graph_(graph), depths_(depths), output_(output), work_(graph[output]) {}
+      : graph_(graph), depths_(depths), output_(output), work_(graph[output]),
+        second_(work_.get<prim::Contraction>()) {}
 
   void run(int64_t widestHead) {
-    std::optional<size_t> loop = onlyLoop(work_.inner);
-    if (!loop || work_.bodies[2].constant() != 0 || work_.bodies[0].type() != DType::F32)
+    std::optional<size_t> loop = onlyLoop(second_.inner);
+    if (!loop || second_.addend.constant() != 0 || second_.lhs.type() != DType::F32)
       return;
     key_ = work_.innerVariables()[*loop];
-    std::optional<Scalar> score = scoreOfSoftmax(expand(work_.bodies[0]));
+    std::optional<Scalar> score = scoreOfSoftmax(expand(second_.lhs));
     if (!score)
       return;
     for (Scalar load : loadsOf(*score))
-      if (graph_[load->tensor].primitive == Primitive::Contraction && !load->zeroOutside &&
+      if (graph_[load->tensor].is<prim::Contraction>() && !load->zeroOutside &&
           !graph_[load->tensor].onCpu && replace(*score, load, widestHead))
         return;
   }
@@ -54,31 +55,36 @@ private:
       if (part.op() != ScalarOp::Load || part->tensor >= depths_.size() ||
           depths_[part->tensor] <= 0 || depths_[part->tensor] > kDeepestChain)
         return part;
-      absorbSources(work_, graph_[part->tensor]);
+      absorb(graph_[part->tensor]);
       return expand(inlinedLoad(graph_, part));
     })(scalar);
   }
 
-  /// The bodies of the value that `load` reads, at that place, with `along` as their one loop.
-  std::vector<Scalar> bodiesAt(Scalar load, Expr along) {
+  /// The primitive that `load` reads, at that place, with `along` as its one loop.
+  template <class Kind> Kind primitiveAt(Scalar load, Expr along) {
     const Value &value = graph_[load->tensor];
     Index values = load->index;
-    for (Expr extent : value.inner)
+    for (Expr extent : value.inner())
       values.push_back(extent == 1 ? 0 : along);
     Rewriter placed = Rewriter::substituting(std::move(values));
-    std::vector<Scalar> bodies = value.bodies;
-    std::ranges::transform(bodies, bodies.begin(), [&](Scalar body) { return placed(body); });
-    absorbSources(work_, value);
-    return bodies;
+    Primitive primitive = value.primitive;
+    rewriteBodies(primitive, std::ref(placed));
+    absorb(value);
+    return std::get<Kind>(primitive);
+  }
+
+  void absorb(const Value &matched) {
+    absorbSources(work_, matched);
+    work_.keepsPrecision |= matched.keepsPrecision;
   }
 
   bool reducesOverKeys(Scalar load, Combine combine, Scalar term) {
     if (load.op() != ScalarOp::Load || load.uses(key_->number))
       return false;
     const Value &value = graph_[load->tensor];
-    return value.primitive == Primitive::Reduce && value.combine == combine && !value.onCpu &&
-           onlyLoop(value.inner) && product(value.inner) == key_->operands[0] &&
-           expand(bodiesAt(load, key_)[0]) == term;
+    return value.is<prim::Reduce>() && value.get<prim::Reduce>().combine == combine &&
+           !value.onCpu && onlyLoop(value.inner()) && product(value.inner()) == key_->operands[0] &&
+           expand(primitiveAt<prim::Reduce>(load, key_).term) == term;
   }
 
   std::optional<Scalar> scoreOfSoftmax(Scalar weight) {
@@ -102,36 +108,36 @@ private:
                    (!emptyRow || *emptyRow == isEqual(largest, minusInfinity())) &&
                    (!occupiedRow ||
                     reducesOverKeys(*occupiedRow, Combine::Max, ~isEqual(score, minusInfinity())));
-    work_.zeroMaskedRows = emptyRow || occupiedRow;
+    zeroMaskedRows_ = emptyRow || occupiedRow;
     return matches ? std::optional(score) : std::nullopt;
   }
 
   /// Moves a uniform factor from an operand to the score, which leaves the operand a plain load.
   Scalar withoutFactor(Scalar operand, Scalar &dot) {
-    if (operand.op() != ScalarOp::Load || graph_[operand->tensor].primitive != Primitive::Map)
+    if (operand.op() != ScalarOp::Load || !graph_[operand->tensor].is<prim::Map>())
       return operand;
     Scalar scaled = withoutRounding(inlinedLoad(graph_, operand));
     if (scaled.op() != ScalarOp::Mul || scaled.operand(1)->variables != 0 ||
         scaled.operand(0).op() != ScalarOp::Load || graph_[operand->tensor].onCpu)
       return operand;
-    absorbSources(work_, graph_[operand->tensor]);
+    absorb(graph_[operand->tensor]);
     dot = dot * scaled.operand(1);
     return scaled.operand(0);
   }
 
   bool replace(Scalar score, Scalar product, int64_t widestHead) {
     const Value &scores = graph_[product->tensor];
-    std::optional<int64_t> depth = pumice::product(scores.inner).constant();
-    if (!onlyLoop(scores.inner) || !depth || *depth > widestHead || product.type() != DType::F32)
+    std::optional<int64_t> depth = pumice::product(scores.inner()).constant();
+    if (!onlyLoop(scores.inner()) || !depth || *depth > widestHead || product.type() != DType::F32)
       return false;
-    Shape extents = extentsOf(work_);
-    std::vector<Scalar> factors = bodiesAt(product, Expr::variable(extents.size(), *depth));
-    Scalar dot = Scalar::partial(0, DType::F32), value = work_.bodies[1];
-    Scalar query = withoutFactor(factors[0], dot), key = withoutFactor(factors[1], dot);
+    Shape extents = work_.extents();
+    auto first = primitiveAt<prim::Contraction>(product, Expr::variable(extents.size(), *depth));
+    Scalar dot = Scalar::partial(0, DType::F32), value = second_.rhs;
+    Scalar query = withoutFactor(first.lhs, dot), key = withoutFactor(first.rhs, dot);
     if (query.uses(key_->number))
       return false;
-    if (factors[2].constant() != 0)
-      dot = dot + factors[2];
+    if (first.addend.constant() != 0)
+      dot = dot + first.addend;
     score = Rewriter([&](Scalar part) { return part == product ? dot : part; })(score);
 
     std::optional<size_t> features, queries;
@@ -146,7 +152,6 @@ private:
 
     // Reorder the axes to (batch..., queries, features); the old value becomes a view of that.
     Value attention = work_;
-    attention.primitive = Primitive::Attention;
     attention.shape.clear();
     Index variables = variablesFor(extents), renamed(extents.size() + 1), at;
     auto addAxis = [&](std::optional<size_t> id) {
@@ -160,11 +165,13 @@ private:
         addAxis(id);
     addAxis(queries);
     addAxis(features);
-    attention.inner = {key_->operands[0], *depth};
-    renamed[key_->number] = attention.innerVariables()[0];
-    renamed.back() = attention.innerVariables()[1];
+    Expr keys = key_->operands[0];
+    renamed[key_->number] = Expr::variable(attention.rank(), keys);
+    renamed.back() = Expr::variable(attention.rank() + 1, *depth);
     Rewriter rename = Rewriter::substituting(renamed);
-    attention.bodies = {rename(query), rename(key), rename(value), rename(score)};
+    attention.primitive =
+        prim::Attention{keys,          *depth, rename(query),  rename(key), rename(value),
+                        rename(score), {},     zeroMaskedRows_};
     ValueId id = graph_.add(std::move(attention));
     graph_[output_] = mapLike(work_, work_.dtype, work_.shape, graph_.load(id, at));
     return true;
@@ -175,7 +182,9 @@ private:
   ValueId output_;
   /// The second product, gathering the sources of all that is matched.
   Value work_;
+  prim::Contraction second_;
   Expr key_;
+  bool zeroMaskedRows_ = false;
 };
 
 } // namespace
@@ -190,17 +199,17 @@ void recognizeAttention(Graph &graph, const Target &target) {
     const Value &value = graph[id];
     if (constant[id] || value.onCpu)
       continue;
-    if (value.primitive == Primitive::Map) {
-      exponential[id] = contains(value.bodies[0], ScalarOp::Exp);
-      for (Scalar load : loadsOf(value.bodies)) {
-        Primitive operand = graph[load->tensor].primitive;
+    if (value.is<prim::Map>()) {
+      exponential[id] = contains(elementOf(value), ScalarOp::Exp);
+      for (Scalar load : loadsOf(value.bodies())) {
+        const Value &operand = graph[load->tensor];
         exponential[id] = exponential[id] || exponential[load->tensor];
-        if (depths[load->tensor] > 0 || operand == Primitive::Reduce ||
-            (operand == Primitive::Contraction && !constant[load->tensor]))
+        if (depths[load->tensor] > 0 || operand.is<prim::Reduce>() ||
+            (operand.is<prim::Contraction>() && !constant[load->tensor]))
           depths[id] = std::max(depths[id], depths[load->tensor] + 1);
       }
-    } else if (value.primitive == Primitive::Contraction) {
-      std::vector<Scalar> loads = loadsOf(value.bodies[0]);
+    } else if (value.is<prim::Contraction>()) {
+      std::vector<Scalar> loads = loadsOf(value.get<prim::Contraction>().lhs);
       if (std::ranges::any_of(loads, [&](Scalar load) { return exponential[load->tensor]; }))
         AttentionMatcher(graph, depths, id).run(widestHead);
     }

@@ -22,7 +22,7 @@ int64_t bytesOf(const Value &value) {
 }
 
 bool isView(const Value &map) {
-  Scalar body = map.bodies[0];
+  Scalar body = elementOf(map);
   if (body.op() == ScalarOp::Narrow && body.operand(0).op() == ScalarOp::Constant)
     return true;
   return body->operands.empty() &&
@@ -31,28 +31,23 @@ bool isView(const Value &map) {
 
 bool sameDefinition(const Value &a, const Value &b) {
   return a.primitive == b.primitive && a.dtype == b.dtype && a.shape == b.shape &&
-         a.inner == b.inner && a.bodies == b.bodies && a.combine == b.combine && a.axis == b.axis &&
-         a.descending == b.descending && a.zeroMaskedRows == b.zeroMaskedRows &&
-         a.symbol == b.symbol && a.onCpu == b.onCpu && a.keepsPrecision == b.keepsPrecision;
+         a.onCpu == b.onCpu && a.keepsPrecision == b.keepsPrecision;
 }
 
 /// A loop over one term, or over none, is a map.
-void removeTrivialLoop(Value &value) {
-  if (bool sorts = value.primitive == Primitive::Sort;
-      (sorts || value.primitive == Primitive::Scan) && value.shape[value.axis] == 1) {
-    Scalar element = sorts ? Scalar::integer(0, value.dtype) : cast(value.bodies[0], value.dtype);
-    value = mapLike(value, value.dtype, value.shape, element);
-  }
-  bool sums = value.primitive == Primitive::Contraction;
-  if ((!sums && value.primitive != Primitive::Reduce) ||
-      (product(value.inner) != 1 && !isEmpty(value.inner)))
-    return;
-  Scalar element = value.bodies[0];
-  if (isEmpty(value.inner))
-    element = sums ? value.bodies[2] : identityOf(value.combine, element.type());
-  else if (sums)
-    element = value.bodies[0] * value.bodies[1] + value.bodies[2];
-  value = mapLike(value, value.dtype, value.shape, cast(element, value.dtype));
+std::optional<Scalar> withoutTrivialLoop(const Value &value) {
+  if (const auto *sort = value.as<prim::Sort>(); sort && sort->length == 1)
+    return Scalar::integer(0, value.dtype);
+  if (const auto *scan = value.as<prim::Scan>(); scan && value.shape[scan->axis] == 1)
+    return scan->term;
+  bool hasNoTerm = isEmpty(value.inner());
+  if (!hasNoTerm && product(value.inner()) != 1)
+    return std::nullopt;
+  if (const auto *sum = value.as<prim::Contraction>())
+    return hasNoTerm ? sum->addend : sum->lhs * sum->rhs + sum->addend;
+  if (const auto *reduce = value.as<prim::Reduce>())
+    return hasNoTerm ? identityOf(reduce->combine, reduce->term.type()) : reduce->term;
+  return std::nullopt;
 }
 
 class Simplifier {
@@ -65,16 +60,18 @@ public:
 
   void run() {
     for (ValueId id : graph_.liveValues()) {
-      for (ValueId &operand : graph_[id].operands)
-        operand = canonical_[operand];
-      if (graph_[id].bodies.empty())
+      if (prim::ControlFlow *control = graph_[id].controlFlow())
+        for (ValueId &operand : control->operands)
+          operand = canonical_[operand];
+      if (!graph_[id].isComputed())
         continue;
       seeThroughOperands(id);
-      removeTrivialLoop(graph_[id]);
+      if (Value &value = graph_[id]; std::optional<Scalar> element = withoutTrivialLoop(value))
+        value.primitive = prim::Map{cast(*element, value.dtype)};
       canonical_[id] = findEqual(id);
-      if (canonical_[id] != id && !graph_[canonical_[id]].bodies.empty())
+      if (canonical_[id] != id && graph_[canonical_[id]].isComputed())
         absorbSources(graph_[canonical_[id]], graph_[id]);
-      transparent_[id] = graph_[id].primitive == Primitive::Map &&
+      transparent_[id] = graph_[id].is<prim::Map>() &&
                          (isView(graph_[id]) || (constant_[id] && enlarges(graph_[id])));
     }
     for (Port &output : graph_.outputs)
@@ -104,22 +101,21 @@ private:
         absorbSources(user, producer);
       return inlinedLoad(graph_, load);
     });
-    for (Scalar &body : user.bodies)
-      body = rewriter(body);
+    rewriteBodies(user.primitive, std::ref(rewriter));
   }
 
   static bool usesF64(const Value &value) {
     bool found = false;
-    forEachPart(value.bodies, [&](Scalar part) { found |= part.type() == DType::F64; });
+    forEachPart(value.bodies(), [&](Scalar part) { found |= part.type() == DType::F64; });
     return found;
   }
 
   bool enlarges(const Value &map) const {
-    size_t parts = partCount(map.bodies);
+    size_t parts = partCount(map.bodies());
     if (bytesOf(map) <= kSmallConstantBytes || parts > kMostConstantParts)
       return false;
     int64_t operandBytes = 0, largest = 0;
-    for (Scalar load : loadsOf(map.bodies)) {
+    for (Scalar load : loadsOf(map.bodies())) {
       operandBytes += bytesOf(graph_[load->tensor]);
       largest = std::max(largest, bytesOf(graph_[load->tensor]));
     }
@@ -129,15 +125,15 @@ private:
 
   ValueId findEqual(ValueId id) {
     const Value &value = graph_[id];
-    if (Scalar body = value.bodies[0];
-        value.primitive == Primitive::Map && body.op() == ScalarOp::Load) {
+    if (value.is<prim::Map>() && elementOf(value).op() == ScalarOp::Load) {
+      Scalar body = elementOf(value);
       const Value &source = graph_[body->tensor];
       if (source.shape == value.shape && source.dtype == value.dtype &&
           body->index == value.outerVariables())
         return body->tensor;
     }
     uint64_t hash = product(value.shape)->hash;
-    for (Scalar body : value.bodies)
+    for (Scalar body : value.bodies())
       hash = stableHash(hash, body->hash);
     std::vector<ValueId> &candidates = seen_[hash];
     for (ValueId candidate : candidates)

@@ -13,32 +13,34 @@ constexpr int64_t kTermsPerChunk = 8192;
 
 void splitInChunks(Graph &graph, ValueId id) {
   Value total = graph[id];
+  auto &whole = total.get<prim::Reduce>();
   // Chunks of the outermost long axis keep the inner ones whole for vector loads.
   size_t axis = 0;
   auto termsInside = [&] {
-    return typicalValue(product(std::span(total.inner).subspan(axis + 1)));
+    return typicalValue(product(std::span(whole.inner).subspan(axis + 1)));
   };
-  while (termsInside() > kLongReduction || total.inner[axis] == 1)
+  while (termsInside() > kLongReduction || whole.inner[axis] == 1)
     ++axis;
   int64_t length = std::max<int64_t>(kTermsPerChunk / std::max<int64_t>(termsInside(), 1), 1);
-  Expr extent = total.inner[axis], chunks = ceilDiv(extent, length);
+  Expr extent = whole.inner[axis], chunks = ceilDiv(extent, length);
 
   Value partial = total;
-  partial.dtype = total.bodies[0].type();
+  partial.dtype = whole.term.type();
   partial.shape.insert(partial.shape.begin(), chunks);
-  partial.inner[axis] = length;
-  Index variables = variablesFor(extentsOf(partial));
+  partial.get<prim::Reduce>().inner[axis] = length;
+  Index variables = variablesFor(partial.extents());
   Index values(variables.begin() + 1, variables.end());
   Expr &position = values[total.rank() + axis];
   position += variables[0] * length;
   Expr inside = isLess(position, extent);
-  Scalar term = checkedOnlyIf(substitute(total.bodies[0], values), inside);
-  partial.bodies = {select(holds(inside), term, identityOf(total.combine, term.type()))};
+  Scalar term = checkedOnlyIf(substitute(whole.term, values), inside);
+  partial.get<prim::Reduce>().term =
+      select(holds(inside), term, identityOf(whole.combine, term.type()));
 
-  total.inner = {chunks};
+  whole.inner = {chunks};
   Index at = total.outerVariables();
   at.insert(at.begin(), total.innerVariables()[0]);
-  total.bodies = {graph.load(graph.add(std::move(partial)), at)};
+  whole.term = graph.load(graph.add(std::move(partial)), at);
   graph[id] = std::move(total);
 }
 
@@ -48,8 +50,8 @@ void splitLongReductions(Graph &graph) {
   std::vector<bool> constant = graph.constantValues();
   for (ValueId id : graph.liveValues()) {
     const Value &value = graph[id];
-    if (value.primitive == Primitive::Reduce && !value.onCpu && !constant[id] &&
-        typicalValue(product(value.inner)) > kLongReduction &&
+    if (value.is<prim::Reduce>() && !value.onCpu && !constant[id] &&
+        typicalValue(product(value.inner())) > kLongReduction &&
         typicalValue(product(value.shape)) < kFewResults)
       splitInChunks(graph, id);
   }

@@ -20,7 +20,7 @@ struct QuantizedOperand {
 };
 
 std::optional<QuantizedOperand> asQuantized(const Graph &graph, Scalar body, size_t outerRank) {
-  if (body.op() == ScalarOp::Load && graph[body->tensor].primitive == Primitive::Map)
+  if (body.op() == ScalarOp::Load && graph[body->tensor].is<prim::Map>())
     body = inlinedLoad(graph, body);
   Scalar isInside = Scalar::boolean(true);
   if (body.op() == ScalarOp::Select && body.operand(2).constant() == 0) {
@@ -57,8 +57,7 @@ std::optional<QuantizedOperand> asQuantized(const Graph &graph, Scalar body, siz
 /// The sum of each result's weights, as a constant with only the axes that the weights use.
 Scalar summedLevels(Graph &graph, const Value &product, Scalar level) {
   Value sums = product;
-  sums.primitive = Primitive::Reduce;
-  sums.bodies = {level};
+  sums.primitive = prim::Reduce{Combine::Sum, product.inner(), level};
   Index at = product.outerVariables();
   for (unsigned axis = 0; axis < at.size(); ++axis)
     if (!level.uses(axis)) {
@@ -74,23 +73,24 @@ void useIntegerProducts(Graph &graph) {
   std::vector<bool> constant = graph.constantValues();
   for (ValueId id : graph.liveValues()) {
     Value sums = graph[id];
-    if (sums.primitive != Primitive::Contraction || constant[id] ||
-        product(sums.inner).constant().value_or(INT64_MAX) > kMostTerms)
+    if (!sums.is<prim::Contraction>() || constant[id] ||
+        product(sums.inner()).constant().value_or(INT64_MAX) > kMostTerms)
       continue;
-    std::optional<QuantizedOperand> lhs = asQuantized(graph, sums.bodies[0], sums.rank());
-    std::optional<QuantizedOperand> rhs = asQuantized(graph, sums.bodies[1], sums.rank());
+    auto &sum = sums.get<prim::Contraction>();
+    std::optional<QuantizedOperand> lhs = asQuantized(graph, sum.lhs, sums.rank());
+    std::optional<QuantizedOperand> rhs = asQuantized(graph, sum.rhs, sums.rank());
     if (!lhs || !rhs || rhs->zero.constant() != 0)
       continue;
 
     Value result = sums;
     sums.dtype = DType::F32;
     sums.keepsPrecision = true;
-    sums.bodies = {cast(lhs->level, DType::F32), cast(rhs->level, DType::F32),
-                   Scalar::real(0, DType::F32)};
+    sum = {sum.inner, cast(lhs->level, DType::F32), cast(rhs->level, DType::F32),
+           Scalar::real(0, DType::F32)};
     Scalar total = graph.load(graph.add(sums), sums.outerVariables());
     if (lhs->zero.constant() != 0)
-      total = total - lhs->zero * summedLevels(graph, sums, sums.bodies[1]);
-    Scalar element = total * (lhs->scale * rhs->scale) + result.bodies[2];
+      total = total - lhs->zero * summedLevels(graph, sums, sum.rhs);
+    Scalar element = total * (lhs->scale * rhs->scale) + result.get<prim::Contraction>().addend;
     graph[id] = mapLike(result, result.dtype, result.shape, cast(element, result.dtype));
   }
 }

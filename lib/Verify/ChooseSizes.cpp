@@ -22,10 +22,10 @@ bool fitsTheCpu(const Graph &graph, std::span<const ValueId> live, const SizeSpa
   double bytes = 0, points = 0;
   for (ValueId id : live) {
     const Value &value = graph[id];
-    if (product(value.shape).constant() && product(value.inner).constant())
+    if (product(value.shape).constant() && product(value.inner()).constant())
       continue;
     bytes += count(value.shape) * static_cast<double>(byteSize(value.dtype));
-    points += count(value.shape) * (value.primitive == Primitive::Scatter ? 1 : count(value.inner));
+    points += count(value.shape) * (value.is<prim::Scatter>() ? 1 : count(value.inner()));
   }
   return bytes <= kMostBytes && points <= kMostPoints;
 }

@@ -24,7 +24,7 @@ double defaultTolerance(const Graph &reference, Precision precision) {
   double tolerance = precision == Precision::Fp16 ? kHalfTolerance : kFloatTolerance;
   for (ValueId id : reference.liveValues()) {
     // Weights are rounded alike on both sides.
-    if (reference[id].bodies.empty())
+    if (!reference[id].isComputed())
       continue;
     if (reference[id].dtype == DType::BF16)
       return kBFloatTolerance;
@@ -52,7 +52,8 @@ Comparer::Comparer(const Model &model, const VerifyOptions &options)
     : options_(options),
       candidate_(options.programPath.empty() ? Runner(model, options.compile, options.device)
                                              : Runner(options.programPath, options.device)),
-      reference_(Runner::reference(model, options.compile)), traits_(traitsOfOutputs(graph())),
+      reference_(Runner::reference(model, options.compile)),
+      traits_(traitsOfOutputs(*reference_.compilation().module)),
       tolerance_(options.tolerance.value_or(defaultTolerance(graph(), options.compile.precision))),
       wasNoisy_(traits_.size()) {
   if (!options.programPath.empty())

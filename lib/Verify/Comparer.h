@@ -13,7 +13,7 @@ public:
 
   const Runner &candidate() const { return candidate_; }
   /// As the reference runs it.
-  const Graph &graph() const { return *reference_.compilation().graph; }
+  const Graph &graph() const { return reference_.compilation().module->entry(); }
   double tolerance() const { return tolerance_; }
   /// The calls that both sides were given, up to the first that differed, or none if none did.
   std::span<const TestCall> callsToDifference() const {

@@ -20,9 +20,9 @@ struct Probe {
 
 Culprit culpritOf(const Compilation &tested, size_t position, NodeId node) {
   const DeviceKernel &kernel = tested.device.kernels[position];
-  Culprit culprit{position, kernel.name, {}, tested.graph->nodes[node]};
+  Culprit culprit{position, kernel.name, {}, tested.module->nodes[node]};
   for (NodeId id : kernel.nodes)
-    culprit.kernelNodes.push_back(tested.graph->nodes[id].name);
+    culprit.kernelNodes.push_back(tested.module->nodes[id].name);
   return culprit;
 }
 
@@ -91,7 +91,7 @@ void locateDifference(const Model &model, const VerifyOptions &options, const Co
   Runner candidate(probed, options.compile, options.device);
   if (!replay(candidate, calls))
     return;
-  std::vector<OutputTraits> traits = traitsOfOutputs(*reference.compilation().graph);
+  std::vector<OutputTraits> traits = traitsOfOutputs(*reference.compilation().module);
   for (const Probe &probe : probes) {
     pumice_value wanted = reference.output(probe.output);
     Deviation deviation =

@@ -16,37 +16,42 @@ bool hasRandomKey(Expr expr) {
 
 bool drawsNumbers(const Value &value) {
   bool draws = false;
-  forEachPart(value.bodies, [&](Scalar part) {
+  forEachPart(value.bodies(), [&](Scalar part) {
     draws = draws || (part.op() == ScalarOp::Symbolic && hasRandomKey(part->index[0]));
   });
-  for (const Graph &block : value.blocks)
-    draws = draws || std::ranges::any_of(block.values, drawsNumbers);
   return draws;
 }
 
 bool roundsFloats(const Value &value) {
   bool rounds = false;
-  forEachPart(value.bodies, [&](Scalar part) {
+  forEachPart(value.bodies(), [&](Scalar part) {
     rounds = rounds || (part.op() == ScalarOp::Convert && isInteger(part.type()) &&
                         isFloating(part.operand(0).type()));
   });
-  for (Scalar body : value.bodies)
+  for (Scalar body : value.bodies())
     rounds = rounds || isFloating(body.type());
-  for (const Graph &block : value.blocks)
-    rounds = rounds || std::ranges::any_of(block.values, roundsFloats);
   // The positions that a sort gives are exact, whatever its keys.
-  return rounds && value.primitive != Primitive::Sort &&
-         (isInteger(value.dtype) || !value.blocks.empty());
+  return rounds && !value.is<prim::Sort>() && isInteger(value.dtype);
+}
+
+/// Whether `test` holds for the value, or for one in a function that it calls.
+bool holdsWithin(const Module &module, const Value &value, bool (*test)(const Value &)) {
+  return test(value) || std::ranges::any_of(value.callees(), [&](FunctionId callee) {
+           return std::ranges::any_of(module.functions[callee].values, [&](const Value &inner) {
+             return holdsWithin(module, inner, test);
+           });
+         });
 }
 
 /// By value: whether it is a source, or a value that `carries` from one, in this call or the last.
-std::vector<bool> reachedFrom(const Graph &graph, bool (*isSource)(const Value &),
+std::vector<bool> reachedFrom(const Module &module, bool (*isSource)(const Value &),
                               bool (*carries)(const Value &)) {
+  const Graph &graph = module.entry();
   std::vector<ValueId> live = graph.liveValues();
   std::vector<bool> reached(graph.values.size());
   for (bool reachedState = true; std::exchange(reachedState, false);) {
     for (ValueId id : live)
-      reached[id] = reached[id] || isSource(graph[id]) ||
+      reached[id] = reached[id] || holdsWithin(module, graph[id], isSource) ||
                     (carries(graph[id]) &&
                      std::ranges::any_of(graph.operandsOf(id), [&](ValueId operand) -> bool {
                        return reached[operand];
@@ -63,10 +68,11 @@ std::vector<bool> reachedFrom(const Graph &graph, bool (*isSource)(const Value &
 
 } // namespace
 
-std::vector<OutputTraits> traitsOfOutputs(const Graph &graph) {
-  std::vector<bool> random = reachedFrom(graph, drawsNumbers, [](const Value &) { return true; });
-  std::vector<bool> rounded = reachedFrom(graph, roundsFloats, [](const Value &value) {
-    return isInteger(value.dtype) && value.primitive != Primitive::Sort;
+std::vector<OutputTraits> traitsOfOutputs(const Module &module) {
+  const Graph &graph = module.entry();
+  std::vector<bool> random = reachedFrom(module, drawsNumbers, [](const Value &) { return true; });
+  std::vector<bool> rounded = reachedFrom(module, roundsFloats, [](const Value &value) {
+    return isInteger(value.dtype) && !value.is<prim::Sort>();
   });
   std::vector<OutputTraits> traits;
   for (const Port &port : graph.outputs) {
@@ -96,11 +102,11 @@ std::vector<Shape> extentsIndexedByInputs(const Graph &graph) {
         for (size_t input : holds[load->tensor])
           extents[input].push_back(part->operands[0]);
     };
-    forEachPart(graph[id].bodies, [&](Scalar part) {
+    forEachPart(graph[id].bodies(), [&](Scalar part) {
       for (Expr index : part->index)
         forEachPart(index, noteIndex);
     });
-    if (graph[id].primitive == Primitive::Map && isInteger(graph[id].dtype))
+    if (graph[id].is<prim::Map>() && isInteger(graph[id].dtype))
       for (ValueId operand : graph.operandsOf(id))
         holds[id].insert(holds[operand].begin(), holds[operand].end());
   }

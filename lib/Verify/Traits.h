@@ -11,7 +11,7 @@ struct OutputTraits {
   /// Its integers were rounded from floats.
   bool isRounded = false;
 };
-std::vector<OutputTraits> traitsOfOutputs(const Graph &graph);
+std::vector<OutputTraits> traitsOfOutputs(const Module &module);
 
 /// For each input, the extents of the axes that its integers index.
 std::vector<Shape> extentsIndexedByInputs(const Graph &graph);

@@ -80,7 +80,7 @@ Verification verify(const Model &model, const VerifyOptions &options) {
   std::vector<TestCall> calls = options.calls(candidate.program());
   // The program's own graph has the guards that its target adds.
   const Graph &graph =
-      options.programPath.empty() ? *candidate.compilation().graph : comparer.graph();
+      options.programPath.empty() ? candidate.compilation().module->entry() : comparer.graph();
   const pumice_device_info *device = candidate.program().device();
   Verification verification{.device = device != nullptr ? device->name : "",
                             .programPath = options.programPath,

@@ -51,7 +51,7 @@ Reach dependencies(const Graph &graph, const std::vector<Region> &regions) {
   for (size_t region = 0; region < regions.size(); ++region) {
     for (ValueId id : regions[region].values) {
       for (ValueId operand : graph.operandsOf(id)) {
-        if (graph[operand].primitive == Primitive::Input)
+        if (graph[operand].is<prim::Input>())
           continue;
         // Operands were placed before their users, so there is no cycle.
         REQUIRE(regionOf.contains(operand));
@@ -77,7 +77,7 @@ size_t fewestRegions(const Graph &graph, uint32_t done, std::optional<bool> side
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     if (isDone(id) || !std::ranges::all_of(graph.operandsOf(id), isDone))
       continue;
-    std::optional<bool> next = graph[id].primitive == Primitive::Read ? side : graph[id].onCpu;
+    std::optional<bool> next = graph[id].is<prim::Read>() ? side : graph[id].onCpu;
     size_t count = fewestRegions(graph, done | 1U << id, next, known) + (next != side ? 1 : 0);
     fewest = std::min(fewest.value_or(count), count);
   }
@@ -96,8 +96,7 @@ TEST_CASE("partitions of random graphs are acyclic, and no two on one side could
 
     for (size_t later = 0; later < regions.size(); ++later) {
       for (ValueId id : regions[later].values)
-        REQUIRE((sums.graph[id].primitive == Primitive::Read ||
-                 sums.graph[id].onCpu == regions[later].onCpu));
+        REQUIRE((sums.graph[id].is<prim::Read>() || sums.graph[id].onCpu == regions[later].onCpu));
       for (size_t earlier = 0; earlier < later; ++earlier) {
         bool mergeMakesCycle = false;
         for (size_t between = earlier + 1; between < later; ++between)

@@ -9,10 +9,10 @@ static void listRegions(Session &session) {
   auto names = [&](const std::vector<ValueId> &ids) {
     std::string text;
     for (ValueId id : ids)
-      text += " %" + session.graph[id].name;
+      text += " %" + session.module.entry()[id].name;
     return text;
   };
-  for (const Region &region : partition(session.graph)) {
+  for (const Region &region : partition(session.module.entry())) {
     session.findings += concat(region.onCpu ? "cpu:" : "gpu:", names(region.values), "\n");
     if (!region.crossing.empty())
       session.findings +=

@@ -13,7 +13,7 @@ class OptionCategory;
 namespace pumice::opt {
 
 struct Session {
-  Graph graph;
+  Module module;
   Target target;
   /// A pass that decides something about the graph writes it here. It is printed in the graph's
   /// place.

@@ -6,9 +6,9 @@ namespace pumice::opt {
 
 static const PassRegistration int8Registration(
     {"quantize-int8", "Quantize the weights of products and embeddings to 8 bits",
-     [](Session &session) { quantizeWeights(session.graph, {WeightFormat::Int8}); }});
+     [](Session &session) { quantizeWeights(session.module, {WeightFormat::Int8}); }});
 static const PassRegistration int4Registration(
     {"quantize-int4", "Quantize the weights of products and embeddings to 4 bits",
-     [](Session &session) { quantizeWeights(session.graph, {WeightFormat::Int4}); }});
+     [](Session &session) { quantizeWeights(session.module, {WeightFormat::Int4}); }});
 
 } // namespace pumice::opt

@@ -5,10 +5,12 @@
 namespace pumice::opt {
 namespace {
 
-template <void (*Transform)(Graph &)> void onGraph(Session &session) { Transform(session.graph); }
+template <void (*Transform)(Graph &)> void onGraph(Session &session) {
+  Transform(session.module.entry());
+}
 
 template <void (*Transform)(Graph &, const Target &)> void forTarget(Session &session) {
-  Transform(session.graph, session.target);
+  Transform(session.module.entry(), session.target);
 }
 
 const PassRegistration simplifying({"simplify", "See through views, and merge equal values",

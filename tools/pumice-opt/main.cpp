@@ -76,12 +76,12 @@ public:
       refuseLoweringFlags(false);
       return print(model, parseModel);
     }
-    Graph graph = lowerToPrimitives(
+    Module module = lowerToPrimitives(
         model, {.cpuOps = {flags_.cpuOps.begin(), flags_.cpuOps.end()},
                 .cpuModules = {flags_.cpuModules.begin(), flags_.cpuModules.end()},
                 .keepGoing = flags_.keepGoing.getValue()});
-    finishPass("lower", graph);
-    transform(std::move(graph));
+    finishPass("lower", module);
+    transform(std::move(module));
   }
 
 private:
@@ -112,24 +112,24 @@ private:
     invariant(again == whole, "the printed text reads back differently:\n", again);
   }
 
-  void finishPass(const std::string &name, const Graph &graph) const {
-    if (std::optional<std::string> defect = findDefect(graph))
+  void finishPass(const std::string &name, const Module &module) const {
+    if (std::optional<std::string> defect = findDefect(module))
       fail(ErrorKind::Internal, "after --", name, ": ", *defect);
     if (llvm::is_contained(flags_.printAfter, name) ||
         llvm::is_contained(flags_.printAfter, "all")) {
       llvm::outs() << "// After --" << name << "\n";
-      print(graph, parseGraph);
+      print(module, parseGraph);
     }
   }
 
-  void transform(Graph graph) const {
-    Session session{std::move(graph), target_};
+  void transform(Module module) const {
+    Session session{std::move(module), target_};
     for (const Pass *pass : flags_.passes) {
       pass->run(session);
-      finishPass(pass->flag, session.graph);
+      finishPass(pass->flag, session.module);
     }
     if (session.findings.empty())
-      print(session.graph, parseGraph);
+      print(session.module, parseGraph);
     llvm::outs() << session.findings;
   }
 

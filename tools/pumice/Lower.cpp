@@ -62,7 +62,7 @@ private:
       reportFile->commit();
     }
     programFile.commit();
-    return cautionsText(model, *compilation.graph);
+    return cautionsText(model, compilation.module->entry());
   }
 
   void checkOutputs(const std::string &output) const {

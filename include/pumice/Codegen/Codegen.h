@@ -1,7 +1,7 @@
 // From planned kernels to SPIR-V.
 #pragma once
 
-#include "pumice/Plan/Plan.h"
+#include "pumice/Fusion/FusedGraph.h"
 
 namespace pumice {
 
@@ -50,7 +50,7 @@ struct Variant {
 struct Code {
   /// Distinct ones. Kernels that differ only in their tensors share a shader.
   std::vector<Shader> shaders;
-  /// For each of Plan::kernels, the likeliest first. None for one that never has any work.
+  /// For each of FusedGraph::kernels, the likeliest first. None for one that never has any work.
   std::vector<std::vector<Variant>> variants;
   std::vector<UniformWord> uniforms;
   /// The messages of checks. A kernel reports one more than the position.
@@ -69,12 +69,12 @@ struct CodeOptions {
 /// The outermost graph of a program, or a block of its control flow.
 struct CompiledGraph {
   Graph *graph;
-  Plan plan;
+  FusedGraph fused;
   Code code;
 };
 
 /// Writes the GLSL, and checks each shader against the target's limits.
-Code generateShaders(const Graph &graph, const Plan &plan, const Target &target,
+Code generateShaders(const Graph &graph, const FusedGraph &fused, const Target &target,
                      const CodeOptions &options);
 
 /// Fills in the SPIR-V, in parallel.

@@ -27,7 +27,7 @@ struct CompileOptions {
 
 struct Compilation {
   /// The program computes its weights from this while it is written.
-  std::unique_ptr<Graph> graph;
+  std::unique_ptr<Module> module;
   std::vector<Region> regions;
   DeviceWork device;
   /// By the name of the kernel in the program.

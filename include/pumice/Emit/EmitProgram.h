@@ -16,6 +16,7 @@ struct CompiledPlan {
 
 struct CompiledEntryPoint {
   std::string name;
+  const Module *module;
   /// In order of preference, so the one that needs least is last. All have the same inputs and
   /// outputs, and lay out state alike. Weights that they pack alike are stored once.
   std::vector<CompiledPlan> plans;
@@ -34,6 +35,6 @@ struct ProgramFacts {
 ProgramFile emitProgram(std::span<const CompiledEntryPoint> entryPoints, const ProgramFacts &facts);
 
 /// The archive's nodes whose work the kernel does, in the archive's order.
-std::vector<NodeId> nodesOf(const Graph &graph, const PlannedKernel &planned);
+std::vector<NodeId> nodesOf(const Graph &graph, const PlacedKernel &placed);
 
 } // namespace pumice

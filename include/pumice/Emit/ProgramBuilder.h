@@ -31,9 +31,9 @@ struct EncodedPlan {
 
 class ProgramBuilder final : public KernelTables {
 public:
-  /// The graph must outlive the program's file. It may gain values meanwhile, such as
+  /// The module must outlive the program's file. It may gain values meanwhile, such as
   /// packed weights, but those that it has must not change.
-  ProgramBuilder(const Graph &graph, flatbuffers::FlatBufferBuilder &flat, StoreTable &stores);
+  ProgramBuilder(const Module &module, flatbuffers::FlatBufferBuilder &flat, StoreTable &stores);
 
   /// Adds the steps of a block of control flow to a builder of its own, as for a whole graph.
   using BlockEmitter = std::function<void(const Graph &block, ProgramBuilder &)>;
@@ -89,7 +89,7 @@ private:
     std::vector<uint32_t> outputs;
   };
 
-  ProgramBuilder(const Graph &graph, std::shared_ptr<Shared> shared);
+  ProgramBuilder(const Module &module, const Graph &graph, std::shared_ptr<Shared> shared);
 
   template <class T> flatbuffers::Offset<fb::Step> stepOf(flatbuffers::Offset<T> action) {
     return fb::CreateStep(flat_, fb::ActionTraits<T>::enum_value, action.Union());
@@ -103,7 +103,7 @@ private:
   void updateHostState();
 
   // In ControlFlow.cpp.
-  EmittedBlock emitBlock(const Graph &block, std::span<const uint32_t> operands);
+  EmittedBlock emitBlock(FunctionId function, std::span<const uint32_t> operands);
   void addBranch(ValueId id);
   void addLoop(ValueId id);
   void addResult(ValueId id);
@@ -117,6 +117,7 @@ private:
   uint32_t resultOf(const Port &port);
   Offsets<fb::Guard> takeCheckableGuards();
 
+  const Module &module_;
   const Graph &graph_;
   std::vector<bool> constant_;
   std::shared_ptr<ConstantEvaluator> evaluator_;

@@ -45,11 +45,18 @@ public:
     Scalar mask = Scalar::boolean(true);
   };
 
+  /// For a pass, which needs neither source nodes nor functions.
   explicit Builder(Graph &graph) : graph_(graph) {}
+  /// `graph` is one of the module's functions.
+  Builder(Module &module, Graph &graph) : graph_(graph), module_(&module) {}
   Graph &graph() { return graph_; }
+  Module &module() const;
   /// Later values belong to this node: they take its name and its placement.
   void setSource(NodeId node) { source_ = node; }
   std::optional<NodeId> source() const { return source_; }
+  /// Later values do a part of the work of `whole`, and take its name, sources and placement.
+  void workFor(const Value &whole) { whole_ = whole; }
+  bool isOnCpu() const;
 
   Tensor input(const std::string &name, DType dtype, const Shape &shape);
   Tensor weight(const std::string &name, DType dtype, const Shape &shape, TensorData data);
@@ -64,9 +71,12 @@ public:
   Tensor contract(const Shape &shape, DType dtype, const Shape &inner, const InnerBody &lhs,
                   const InnerBody &rhs, const Body &addend = {});
   Tensor scan(Combine combine, const Shape &shape, DType dtype, size_t axis, const Body &term);
-  Tensor sort(const Shape &shape, size_t axis, bool descending, const Body &key);
+  /// With `kept`, gives only so many of the first positions.
+  Tensor sort(const Shape &shape, size_t axis, bool descending, const Body &key,
+              std::optional<Expr> kept = {});
   Tensor scatter(Combine combine, const Shape &shape, DType dtype, const Body &initial,
                  const Shape &updates, const std::function<Update(const Index &inner)> &update);
+  Tensor add(const Shape &shape, DType dtype, Primitive primitive);
   /// Reads a scalar back to the host. An integer is guarded to lie in `range`.
   Expr read(Scalar value, Interval range = {});
 
@@ -78,11 +88,13 @@ public:
   Expr checkedIndex(Scalar position, Expr extent, bool negativeWraps) const;
 
 private:
-  Tensor add(Value value);
+  Tensor named(const std::string &name, Tensor tensor);
   std::string inSource(const std::string &what) const;
 
   Graph &graph_;
+  Module *module_ = nullptr;
   std::optional<NodeId> source_;
+  std::optional<Value> whole_;
 };
 
 } // namespace pumice

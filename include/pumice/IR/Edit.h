@@ -6,12 +6,10 @@
 namespace pumice {
 
 /// Whether the host evaluates the value's bodies.
-inline bool runsOnHost(const Value &value) {
-  return value.onCpu || value.primitive >= Primitive::Read;
-}
+inline bool runsOnHost(const Value &value) { return value.onCpu || value.isHostStep(); }
 
-/// The extents of the variables that the value's bodies use, by id.
-Shape extentsOf(const Value &value);
+/// The element of a map.
+inline Scalar elementOf(const Value &map) { return map.get<prim::Map>().element; }
 
 bool contains(Scalar body, ScalarOp op);
 size_t partCount(std::span<const Scalar> bodies);

@@ -1,4 +1,4 @@
-// The text form of a graph of primitives. docs/text-form.md describes it.
+// The text form of a graph of primitives.
 #pragma once
 
 #include "pumice/IR/Graph.h"
@@ -11,9 +11,9 @@ struct PrintOptions {
 };
 
 /// The signature, guards and live values.
-std::string toString(const Graph &graph, const PrintOptions &options = {});
+std::string toString(const Module &module, const PrintOptions &options = {});
 
 /// Reads what `toString` writes, and verifies it. Errors name `origin`.
-Graph parseGraph(std::string_view text, const std::string &origin);
+Module parseGraph(std::string_view text, const std::string &origin);
 
 } // namespace pumice

@@ -4,7 +4,8 @@
 
 namespace pumice {
 
-/// Says which rule of `Graph.h` a port, a guard or a live value breaks, if one does.
-std::optional<std::string> findDefect(const Graph &graph);
+/// Says which rule of `Graph.h` or `Primitives.h` a port, a guard or a live value breaks, if one
+/// does.
+std::optional<std::string> findDefect(const Module &module);
 
 } // namespace pumice

@@ -18,9 +18,9 @@ struct LoweringOptions {
 
 /// Gives each node of `model` its verdict and its primitives. A node that leaves no live value is
 /// Folded. One whose values are constant keeps its verdict, since a later pass decides what folds.
-Graph lowerToPrimitives(const Model &model, const LoweringOptions &options = {});
+Module lowerToPrimitives(const Model &model, const LoweringOptions &options = {});
 
 /// Throws an error that lists every unsupported node, if there is one.
-void refuseUnsupportedNodes(const Graph &graph);
+void refuseUnsupportedNodes(const Module &module);
 
 } // namespace pumice

@@ -62,6 +62,6 @@ struct DeviceWork {
   void append(DeviceWork block);
 };
 
-DeviceWork describeDeviceWork(const Graph &graph, const Plan &plan, const Code &code);
+DeviceWork describeDeviceWork(const Graph &graph, const FusedGraph &fused, const Code &code);
 
 } // namespace pumice

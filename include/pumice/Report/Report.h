@@ -65,7 +65,7 @@ struct Report {
 };
 
 /// Fills in all but the names at the top, the program's size and the times.
-Report describe(const Model &model, const Graph &graph, std::span<const Region> regions,
+Report describe(const Model &model, const Module &module, std::span<const Region> regions,
                 DeviceWork device);
 
 /// Nodes that share a placement and a reason.

@@ -1,3 +1,4 @@
+#include "Definition.h"
 #include "pumice/IR/Syntax.h"
 #include "pumice/IR/Verify.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 class GraphParser {
 public:
-  GraphParser(SyntaxReader &in, std::vector<SourceNode> &nodes) : in_(in), nodes_(nodes) {}
+  GraphParser(SyntaxReader &in, Module &module) : in_(in), module_(module) {}
 
   Graph parse() {
     Scanner::Nested nested(in_);
@@ -20,7 +21,8 @@ public:
 
 private:
   void statement() {
-    if (in_.acceptDeclaration(nodes_, graph_.guards, graph_.inputStructure, graph_.outputStructure))
+    if (in_.acceptDeclaration(module_.nodes, graph_.guards, graph_.inputStructure,
+                              graph_.outputStructure))
       return;
     if (in_.accept("input")) {
       graph_.inputs.push_back(input());
@@ -74,7 +76,6 @@ private:
   Port input() {
     if (in_.isAt("%")) {
       SyntaxReader::Label label = declaration();
-      value_.primitive = Primitive::Input;
       ValueId id = values_[label.key] = graph_.add(value_);
       return {.name = in_.accept("as") ? in_.name() : label.name, .tensor = id};
     }
@@ -88,42 +89,31 @@ private:
   void definition() {
     SyntaxReader::Label label = declaration();
     in_.expect("=");
-    std::optional<Primitive> primitive = in_.acceptEnumerator(Primitive::Result);
-    if (!primitive)
-      in_.error("expected a primitive, such as map");
-    value_.primitive = *primitive;
-    bool isStored = primitive == Primitive::Weight || primitive == Primitive::State;
-    if (isStored)
-      value_.data = in_.elements(value_.dtype, value_.shape);
-    while (attribute()) {
+    size_t start = in_.position();
+    text_ = {.kind = std::string(in_.isAtWord() ? in_.word() : "")};
+    if (!isPrimitiveKind(text_.kind))
+      in_.errorAt(start, "expected a primitive, such as map");
+    if (text_.isStored())
+      text_.data = in_.elements(value_.dtype, value_.shape);
+    while (attribute() || primitiveAttribute()) {
     }
-    if (!isStored && *primitive <= Primitive::Read)
+    if (text_.hasBodies())
       bodies();
-    while (isControlFlow(*primitive) && in_.accept("block"))
-      value_.blocks.push_back(GraphParser(in_, nodes_).parse());
+    while (text_.isControlFlow() && in_.accept("block")) {
+      Graph block = GraphParser(in_, module_).parse();
+      text_.blocks.push_back(module_.functions.size());
+      module_.functions.push_back(std::move(block));
+    }
+    try {
+      value_.primitive = text_.primitive(value_.shape);
+    } catch (const Error &error) {
+      in_.errorAt(start, error.what());
+    }
     values_[label.key] = graph_.add(value_);
   }
 
   bool attribute() {
-    if (std::optional<Combine> combine = in_.acceptEnumerator(Combine::Replace))
-      value_.combine = *combine;
-    else if (in_.accept("over"))
-      value_.inner = isControlFlow(value_.primitive) ? expressions() : in_.shape();
-    else if (in_.accept("of ["))
-      in_.list("]", [&] { value_.operands.push_back(reference()); });
-    else if (in_.accept("carrying"))
-      value_.carried = in_.integer();
-    else if (in_.accept("slicing"))
-      value_.sliced = in_.integer();
-    else if (in_.accept("along") || in_.accept("number"))
-      value_.axis = in_.integer();
-    else if (in_.accept("into"))
-      value_.symbol = in_.expr();
-    else if (in_.accept("descending"))
-      value_.descending = true;
-    else if (in_.accept("zero_masked_rows"))
-      value_.zeroMaskedRows = true;
-    else if (in_.accept("cpu"))
+    if (in_.accept("cpu"))
       value_.onCpu = true;
     else if (in_.accept("precise"))
       value_.keepsPrecision = true;
@@ -131,6 +121,38 @@ private:
       in_.list("]", [&] { value_.sources.push_back(in_.node()); });
     else
       return false;
+    return true;
+  }
+
+  bool primitiveAttribute() {
+    auto accept = [&](const char *word) {
+      bool found = in_.accept(word);
+      if (found)
+        text_.given.insert(word);
+      return found;
+    };
+    if (std::optional<Combine> combine = in_.acceptEnumerator(Combine::Replace)) {
+      text_.combine = *combine;
+      text_.given.insert("combine");
+    } else if (accept("over")) {
+      text_.over = text_.isControlFlow() ? expressions() : in_.shape();
+    } else if (accept("of")) {
+      in_.expect("[");
+      in_.list("]", [&] { text_.operands.push_back(reference()); });
+    } else if (accept("carrying")) {
+      text_.carried = in_.integer();
+    } else if (accept("slicing")) {
+      text_.sliced = in_.integer();
+    } else if (accept("along") || accept("number")) {
+      text_.axis = in_.integer();
+    } else if (accept("among")) {
+      text_.among = in_.integerExpr();
+    } else if (accept("into")) {
+      text_.symbol = in_.expr();
+    } else {
+      return accept("descending") || accept("zero_masked_rows") || accept("distinct") ||
+             accept("inverse");
+    }
     return true;
   }
 
@@ -154,7 +176,7 @@ private:
       if (!bound_.emplace(name, scalar()).second)
         in_.errorAt(start, concat("$", name, " is already defined"));
     }
-    in_.list("}", [&] { value_.bodies.push_back(scalar()); });
+    in_.list("}", [&] { text_.bodies.push_back(scalar()); });
   }
 
   /// A loop variable or an indirect index.
@@ -175,11 +197,10 @@ private:
       in_.moveTo(start);
       return std::nullopt;
     }
-    if (id >= value_.rank() + value_.inner.size())
-      in_.errorAt(start,
-                  concat("this value loops over ", value_.rank() + value_.inner.size(), " axes"));
-    return Expr::variable(id,
-                          id < value_.rank() ? value_.shape[id] : value_.inner[id - value_.rank()]);
+    Shape extents = text_.extents(value_.shape);
+    if (id >= extents.size())
+      in_.errorAt(start, concat("this value loops over ", extents.size(), " axes"));
+    return Expr::variable(id, extents[id]);
   }
 
   Scalar load() {
@@ -257,26 +278,26 @@ private:
   }
 
   SyntaxReader &in_;
-  std::vector<SourceNode> &nodes_;
+  Module &module_;
   Graph graph_;
   std::map<std::string, ValueId> values_;
   /// The value being read, and the names that its bodies have bound.
   Value value_;
+  TextDefinition text_;
   std::map<std::string, Scalar> bound_;
 };
 
 } // namespace
 
-Graph parseGraph(std::string_view text, const std::string &origin) {
+Module parseGraph(std::string_view text, const std::string &origin) {
   SyntaxReader in(text, origin);
-  std::vector<SourceNode> nodes;
+  Module module;
   in.expect("graph");
-  Graph graph = GraphParser(in, nodes).parse();
+  module.entry() = GraphParser(in, module).parse();
   in.expectEnd();
-  graph.nodes = std::move(nodes);
-  if (std::optional<std::string> defect = findDefect(graph))
+  if (std::optional<std::string> defect = findDefect(module))
     fail(ErrorKind::BadInput, origin, ": ", *defect);
-  return graph;
+  return module;
 }
 
 } // namespace pumice

@@ -11,8 +11,10 @@ namespace {
 
 class GraphPrinter {
 public:
-  GraphPrinter(const Graph &graph, const PrintOptions &options, SyntaxWriter &syntax)
-      : graph_(graph), options_(options), syntax_(syntax), labels_(graph.values.size()) {}
+  GraphPrinter(const Module &module, const Graph &graph, const PrintOptions &options,
+               SyntaxWriter &syntax)
+      : module_(module), graph_(graph), options_(options), syntax_(syntax),
+        labels_(graph.values.size()) {}
 
   std::string statements() {
     std::string text;
@@ -59,46 +61,67 @@ private:
 
   std::string definition(ValueId id) {
     const Value &value = graph_[id];
-    std::string head = concat("  ", declaration(id), " = ", value.primitive);
-    if (value.primitive == Primitive::Weight || value.primitive == Primitive::State)
-      head += " " + elementsText(value.data, value.dtype, value.shape, options_);
-    return concat(head, attributes(value), value.bodies.empty() ? "" : bodies(value), blocks(value),
-                  "\n");
+    std::string head = concat("  ", declaration(id), " = ", nameOf(value.primitive));
+    if (const TensorData *data = value.data())
+      head += " " + elementsText(*data, value.dtype, value.shape, options_);
+    return concat(head, attributes(value), value.isComputed() ? bodies(value.bodies()) : "",
+                  blocks(value), "\n");
   }
 
   std::string blocks(const Value &value) {
     std::string text;
-    for (const Graph &block : value.blocks) {
+    for (FunctionId callee : value.callees()) {
       text += " block {\n  ";
-      for (char c : GraphPrinter(block, options_, syntax_).statements())
+      for (char c :
+           GraphPrinter(module_, module_.functions[callee], options_, syntax_).statements())
         text += c == '\n' ? "\n  " : std::string(1, c);
       text += "}";
     }
     return text;
   }
 
-  std::string attributes(const Value &value) {
-    using enum Primitive;
-    std::string text;
-    if (value.primitive == Reduce || value.primitive == Scan || value.primitive == Scatter)
-      text += concat(" ", value.combine);
-    if (!value.inner.empty())
-      text += " over " + syntax_.shape(value.inner);
-    if (value.primitive == Scan || value.primitive == Sort)
-      text += concat(" along ", value.axis);
-    if (value.primitive == Read || value.primitive == While || value.primitive == Repeat)
-      text += " into " + syntax_.expr(value.symbol);
-    if (value.primitive == Result)
-      text += concat(" number ", value.axis);
+  std::string controlAttributes(const Value &value) {
+    const auto *loop = value.as<prim::Loop>();
+    std::vector<Expr> numbers = value.controlFlow()->awaited;
+    numbers.insert(numbers.begin(), loop ? loop->count : value.get<prim::Branch>().condition);
     std::vector<std::string> operands;
-    for (ValueId operand : value.operands)
+    for (ValueId operand : value.controlFlow()->operands)
       operands.push_back(labels_[operand]);
-    text += concat(operands.empty() ? "" : concat(" of [", join(operands), "]"),
-                   value.carried == 0 ? "" : concat(" carrying ", value.carried),
-                   value.sliced == 0 ? "" : concat(" slicing ", value.sliced));
-    text += concat(value.descending ? " descending" : "",
-                   value.zeroMaskedRows ? " zero_masked_rows" : "", value.onCpu ? " cpu" : "",
-                   value.keepsPrecision ? " precise" : "");
+    std::string text = " over " + syntax_.shape(numbers);
+    text += loop ? " into " + syntax_.expr(loop->round) : "";
+    return concat(text, operands.empty() ? "" : concat(" of [", join(operands), "]"),
+                  loop && loop->carried != 0 ? concat(" carrying ", loop->carried) : "",
+                  loop && loop->sliced != 0 ? concat(" slicing ", loop->sliced) : "");
+  }
+
+  std::string primitiveAttributes(const Value &value) {
+    std::string over = value.inner().empty() ? "" : " over " + syntax_.shape(value.inner());
+    auto along = [&](unsigned axis, Expr length) {
+      return concat(" along ", axis,
+                    length == value.shape[axis] ? "" : " among " + syntax_.expr(length));
+    };
+    if (const auto *reduce = value.as<prim::Reduce>())
+      return concat(" ", reduce->combine, over);
+    if (const auto *attention = value.as<prim::Attention>())
+      return concat(over, attention->zeroMaskedRows ? " zero_masked_rows" : "");
+    if (const auto *scan = value.as<prim::Scan>())
+      return concat(" ", scan->combine, " along ", scan->axis);
+    if (const auto *sort = value.as<prim::Sort>())
+      return concat(along(sort->axis, sort->length), sort->descending ? " descending" : "");
+    if (const auto *scatter = value.as<prim::Scatter>())
+      return concat(" ", scatter->combine, over, scatter->isDistinct ? " distinct" : "");
+    if (const auto *fourier = value.as<prim::Fourier>())
+      return concat(along(fourier->axis, fourier->length), fourier->isInverse ? " inverse" : "");
+    if (const auto *read = value.as<prim::Read>())
+      return " into " + syntax_.expr(read->symbol);
+    if (const auto *result = value.as<prim::Result>())
+      return concat(" number ", result->number, " of [", labels_[result->control], "]");
+    return value.controlFlow() ? controlAttributes(value) : over;
+  }
+
+  std::string attributes(const Value &value) {
+    std::string text = concat(primitiveAttributes(value), value.onCpu ? " cpu" : "",
+                              value.keepsPrecision ? " precise" : "");
     std::vector<std::string> sources;
     for (NodeId source : value.sources)
       sources.push_back(syntax_.node(source));
@@ -106,22 +129,22 @@ private:
   }
 
   /// A part that is used once is written where it is used, unless the line would grow too long.
-  std::string bodies(const Value &value) {
+  std::string bodies(const std::vector<Scalar> &all) {
     constexpr size_t kLongestInline = 60;
     std::unordered_map<Scalar, size_t> uses;
     std::vector<Scalar> parts;
-    forEachPart(value.bodies, [&](Scalar part) {
+    forEachPart(all, [&](Scalar part) {
       parts.push_back(part);
       for (Scalar operand : part->operands)
         ++uses[operand];
     });
-    for (Scalar body : value.bodies)
+    for (Scalar body : all)
       ++uses[body];
 
     texts_.clear();
     std::string lines;
     size_t bound = 0;
-    std::unordered_set<Scalar> roots(value.bodies.begin(), value.bodies.end());
+    std::unordered_set<Scalar> roots(all.begin(), all.end());
     for (Scalar part : parts) {
       std::string text = operation(part);
       bool isShort = text.size() <= kLongestInline || roots.contains(part);
@@ -132,7 +155,7 @@ private:
       texts_.emplace(part, std::move(text));
     }
     std::vector<std::string> results;
-    for (Scalar body : value.bodies)
+    for (Scalar body : all)
       results.push_back(texts_.at(body));
     return lines.empty() ? concat(" { ", join(results), " }")
                          : concat(" {\n", lines, "    ", join(results), "\n  }");
@@ -173,6 +196,7 @@ private:
     }
   }
 
+  const Module &module_;
   const Graph &graph_;
   const PrintOptions &options_;
   SyntaxWriter &syntax_;
@@ -183,9 +207,9 @@ private:
 
 } // namespace
 
-std::string toString(const Graph &graph, const PrintOptions &options) {
-  SyntaxWriter syntax(graph.nodes);
-  std::string statements = GraphPrinter(graph, options, syntax).statements();
+std::string toString(const Module &module, const PrintOptions &options) {
+  SyntaxWriter syntax(module.nodes);
+  std::string statements = GraphPrinter(module, module.entry(), options, syntax).statements();
   return concat("graph {\n", syntax.symbolLines(), syntax.nodeLines(), statements, "}\n");
 }
 

@@ -38,25 +38,26 @@ std::optional<std::set<ValueId>> constantDefinition(const Graph &graph, ValueId 
   return found;
 }
 
-/// Calls `visit` on each value of `graph` and of the blocks within it.
-void forEachValueWithin(Graph &graph, const std::function<void(Value &)> &visit) {
+/// Calls `visit` on each value of `graph` and of the functions that it calls.
+void forEachValueWithin(Module &module, Graph &graph, const std::function<void(Value &)> &visit) {
   for (Value &value : graph.values) {
     visit(value);
-    for (Graph &block : value.blocks)
-      forEachValueWithin(block, visit);
+    for (FunctionId callee : value.callees())
+      forEachValueWithin(module, module.functions[callee], visit);
   }
 }
 
-/// A graph of its own, for a step of the host to run.
+/// A function of its own, for control flow to call.
 class Separate final : public Block {
 public:
-  Separate(Builder &outer, Value &control) : outer_(outer.graph()), control_(control), b_(graph_) {
-    loan_.emplace(outer_, graph_);
+  Separate(Builder &outer, prim::ControlFlow &control, size_t carried = 0, size_t sliced = 0)
+      : outer_(outer.graph()), control_(control), id_(outer.module().functions.size()),
+        graph_(outer.module().functions.emplace_back()), b_(outer.module(), graph_) {
     b_.setSource(outer.source().value());
     for (size_t position = 0; position < control.operands.size(); ++position) {
-      bool isSliced = position >= control.carried && position < control.carried + control.sliced;
-      Tensor input = addInput(control.operands[position], isSliced);
-      if (position < control.carried + control.sliced)
+      Tensor input =
+          addInput(control.operands[position], position >= carried && position < carried + sliced);
+      if (position < carried + sliced)
         parameters_.push_back(input);
       else
         captured_.emplace(control.operands[position], input.id());
@@ -84,13 +85,12 @@ public:
     graph_.outputs.push_back(std::move(output));
   }
 
-  /// Hands the graph to the control flow.
-  void finish(const Tensors &outputs) {
+  /// `round` counts the calls, if there may be several.
+  FunctionId finish(const Tensors &outputs, Expr round = 0) {
     for (const Tensor &output : outputs)
       addOutput({.tensor = output.id()});
-    loan_.reset();
-    drawOwnRandomNumbers();
-    control_.blocks.push_back(std::move(graph_));
+    drawOwnRandomNumbers(round);
+    return id_;
   }
 
 private:
@@ -111,13 +111,13 @@ private:
         return part;
       return Scalar::load(captured_.at(part->tensor), part->stored, part->index, part->zeroOutside);
     });
-    std::ranges::transform(copy.bodies, copy.bodies.begin(), std::ref(renumber));
+    rewriteBodies(copy.primitive, std::ref(renumber));
     captured_.emplace(id, graph_.add(std::move(copy)));
   }
 
   /// Each block, and each round of a loop, gets a key of its own.
-  void drawOwnRandomNumbers() {
-    Expr salt = control_.symbol + (stableHash(outer_.values.size(), control_.blocks.size()) >> 2);
+  void drawOwnRandomNumbers(Expr round) {
+    Expr salt = round + (stableHash(outer_.values.size(), id_) >> 2);
     Rewriter salted([](Scalar part) { return part; },
                     [&](Expr part) -> std::optional<Expr> {
                       if (part.kind() != ExprKind::Symbol ||
@@ -125,33 +125,24 @@ private:
                         return std::nullopt;
                       return Expr::apply(ExprKind::BitXor, {part, salt});
                     });
-    forEachValueWithin(graph_, [&](Value &value) {
-      std::ranges::transform(value.bodies, value.bodies.begin(), std::ref(salted));
-    });
+    forEachValueWithin(b_.module(), graph_,
+                       [&](Value &value) { rewriteBodies(value.primitive, std::ref(salted)); });
   }
 
   Graph &outer_;
-  Value &control_;
-  Graph graph_;
+  prim::ControlFlow &control_;
+  FunctionId id_;
+  Graph &graph_;
   Builder b_;
-  std::optional<NodeLoan> loan_;
   Tensors parameters_;
   std::map<ValueId, ValueId> captured_;
 };
 
-Value stepOf(Builder &b, Primitive primitive) {
-  NodeId source = b.source().value();
-  return {.primitive = primitive,
-          .name = b.graph().nodes[source].name,
-          .sources = {source},
-          .onCpu = true};
-}
-
-Value loopOf(Builder &b, Primitive primitive, Expr count, const Tensors &carried,
-             const Tensors &sliced) {
-  Value loop = stepOf(b, primitive);
-  loop.inner = {count};
-  loop.symbol = Expr::symbol(loop.name + ".round", {.lower = 0}, SymbolOrigin::Data);
+prim::Loop loopOf(Builder &b, Expr count, const Tensors &carried, const Tensors &sliced) {
+  const std::string &name = b.module().nodes[b.source().value()].name;
+  prim::Loop loop;
+  loop.count = count;
+  loop.round = Expr::symbol(name + ".round", {.lower = 0}, SymbolOrigin::Data);
   for (const Tensors *group : {&carried, &sliced})
     for (const Tensor &operand : *group)
       loop.operands.push_back(operand.id());
@@ -162,19 +153,24 @@ Value loopOf(Builder &b, Primitive primitive, Expr count, const Tensors &carried
 
 /// Lists the data symbols that the blocks use and do not read themselves, so that it waits for
 /// them.
-ValueId addControl(Builder &b, Value control) {
-  std::vector<Expr> used;
-  std::vector<Expr> own = {control.symbol};
+ValueId addControl(Builder &b, Primitive primitive) {
+  ValueId id = b.add({}, DType::F32, std::move(primitive)).id();
+  Value &control = b.graph()[id];
+  std::vector<Expr> &used = control.controlFlow()->awaited;
+  std::vector<Expr> own;
+  if (const auto *loop = control.as<prim::Loop>())
+    own.push_back(loop->round);
   auto use = [&](Expr expr) {
     for (Expr symbol : expr->hasDataSymbol ? symbolsOf(expr) : std::vector<Expr>())
       if (symbol->origin == SymbolOrigin::Data && std::ranges::count(used, symbol) == 0)
         used.push_back(symbol);
   };
-  for (const Graph &block : control.blocks) {
+  for (FunctionId callee : control.callees()) {
+    const Graph &block = b.module().functions[callee];
     for (const Value &value : block.values) {
-      own.push_back(value.symbol);
-      std::ranges::for_each(extentsOf(value), use);
-      forEachPart(value.bodies, [&](Scalar part) { std::ranges::for_each(part->index, use); });
+      if (const auto *read = value.as<prim::Read>())
+        own.push_back(read->symbol);
+      value.forEachExpr(use);
     }
     for (const Guard &guard : block.guards)
       use(guard.condition);
@@ -182,23 +178,17 @@ ValueId addControl(Builder &b, Value control) {
       use(output.number);
   }
   std::erase_if(used, [&](Expr symbol) { return std::ranges::count(own, symbol) != 0; });
-  control.inner.insert(control.inner.end(), used.begin(), used.end());
-  return b.graph().add(std::move(control));
+  return id;
 }
 
-Tensor addResult(Builder &b, ValueId control, size_t number, DType dtype, Shape shape) {
-  Value result = stepOf(b, Primitive::Result);
-  result.dtype = dtype;
-  result.shape = std::move(shape);
-  result.axis = number;
-  result.operands = {control};
-  return {b.graph(), b.graph().add(std::move(result))};
+Tensor addResult(Builder &b, ValueId control, size_t number, DType dtype, const Shape &shape) {
+  return b.add(shape, dtype, prim::Result{control, static_cast<unsigned>(number)});
 }
 
 void addSizeOutput(Graph &block, Expr size) {
   ValueId id = block.add({.name = "size",
                           .dtype = DType::I64,
-                          .bodies = {Scalar::of(size, DType::I64)},
+                          .primitive = prim::Map{Scalar::of(size, DType::I64)},
                           .onCpu = true});
   block.outputs.push_back({.name = concat("output_", block.outputs.size()), .tensor = id});
 }
@@ -246,13 +236,17 @@ Tensors unroll(Builder &b, Tensors carried, const Tensors &sliced, int64_t count
 Tensors buildBranch(Builder &b, Expr condition, const BlockBody &ifTrue, const BlockBody &ifFalse) {
   if (InPlace here(b); condition.constant())
     return (condition == 0 ? ifFalse : ifTrue)(here, {});
-  Value branch = stepOf(b, Primitive::Branch);
-  branch.inner = {condition};
+  prim::Branch branch;
+  branch.condition = condition;
   std::vector<Tensors> sides;
-  for (const BlockBody *body : {&ifTrue, &ifFalse}) {
+  std::vector<Graph *> blocks;
+  auto build = [&](const BlockBody &body) {
     Separate block(b, branch);
-    block.finish(sides.emplace_back((*body)(block, {})));
-  }
+    blocks.push_back(&block.builder().graph());
+    return block.finish(sides.emplace_back(body(block, {})));
+  };
+  branch.ifTrue = build(ifTrue);
+  branch.ifFalse = build(ifFalse);
   auto isAlike = [](const Tensor &x, const Tensor &y) {
     return x.dtype() == y.dtype() && x.rank() == y.rank();
   };
@@ -264,13 +258,13 @@ Tensors buildBranch(Builder &b, Expr condition, const BlockBody &ifTrue, const B
   for (size_t result = 0; result < sides[0].size(); ++result) {
     for (size_t axis = 0; axis < sides[0][result].rank(); ++axis) {
       auto isKnownOutside = [&](size_t side) {
-        return branch.blocks[side].readsOf(sides[side][result].size(axis)).empty();
+        return blocks[side]->readsOf(sides[side][result].size(axis)).empty();
       };
       if (isKnownOutside(0) && isKnownOutside(1))
         continue;
-      sizeOutputs[{result, axis}] = branch.blocks[0].outputs.size();
+      sizeOutputs[{result, axis}] = blocks[0]->outputs.size();
       for (size_t side : {0, 1})
-        addSizeOutput(branch.blocks[side], sides[side][result].size(axis));
+        addSizeOutput(*blocks[side], sides[side][result].size(axis));
     }
   }
 
@@ -291,16 +285,16 @@ Tensors buildBranch(Builder &b, Expr condition, const BlockBody &ifTrue, const B
 
 Tensors buildWhile(Builder &b, const Tensors &carried, const LoopTest &test,
                    const BlockBody &body) {
-  Value loop = loopOf(b, Primitive::While, 1, carried, {});
-  Separate testBlock(b, loop);
+  prim::Loop loop = loopOf(b, 1, carried, {});
+  Separate testBlock(b, loop, loop.carried);
   testBlock.addOutput(
       {.kind = PortKind::Boolean, .number = test(testBlock, testBlock.parameters())});
-  testBlock.finish({});
+  loop.test = testBlock.finish({}, loop.round);
 
-  Separate block(b, loop);
+  Separate block(b, loop, loop.carried, loop.sliced);
   Tensors outputs = body(block, block.parameters());
   conform(block.builder(), outputs, carried);
-  block.finish(outputs);
+  loop.body = block.finish(outputs, loop.round);
   ValueId control = addControl(b, std::move(loop));
   Tensors results;
   for (const Tensor &operand : carried)
@@ -318,14 +312,14 @@ Tensors buildRepeat(Builder &b, const Tensors &carried, const Tensors &sliced, i
   if (int64_t fixed = count.constant().value_or(0); fixed > 0 && fixed <= mostUnrolled)
     return unroll(b, carried, sliced, fixed, body);
 
-  Value loop = loopOf(b, Primitive::Repeat, count, carried, sliced);
-  Separate block(b, loop);
+  prim::Loop loop = loopOf(b, count, carried, sliced);
+  Separate block(b, loop, loop.carried, loop.sliced);
   Tensors outputs = body(block, block.parameters());
   conform(block.builder(), outputs, carried);
   for (const Tensor &output : outputs)
     require(block.builder().graph().readsOf(output.numel()).empty(),
             "the size of a row that it stacks depends on that row's data");
-  block.finish(outputs);
+  loop.body = block.finish(outputs, loop.round);
   ValueId control = addControl(b, std::move(loop));
   Tensors results;
   for (const Tensor &output : outputs) {

@@ -71,23 +71,24 @@ ValueId newValueOf(const ModelArgument &target, const ModelArgument &value,
 
 } // namespace
 
-Graph lowerToPrimitives(const Model &model, const LoweringOptions &options) {
-  Graph graph{.nodes = model.sources,
-              .guards = model.guards,
-              .inputStructure = model.inputStructure,
-              .outputStructure = model.outputStructure};
-  ops::applyCpuRequests(graph.nodes, options);
+Module lowerToPrimitives(const Model &model, const LoweringOptions &options) {
+  Module module{.nodes = model.sources};
+  Graph &graph = module.entry();
+  graph = {.guards = model.guards,
+           .inputStructure = model.inputStructure,
+           .outputStructure = model.outputStructure};
+  ops::applyCpuRequests(module.nodes, options);
 
-  ops::NodeLowerer lowerer(model, graph);
+  ops::NodeLowerer lowerer(model, module);
   defineInputs(model, lowerer);
   defineWeights(model, lowerer);
   for (const ModelNode &node : model.nodes)
     lowerer.lower(node);
   if (!options.keepGoing)
-    refuseUnsupportedNodes(graph);
+    refuseUnsupportedNodes(module);
   // Stand-ins hide what the nodes before an unsupported one are needed for.
-  if (std::ranges::count(graph.nodes, Placement::Unsupported, &SourceNode::placement) > 0)
-    return graph;
+  if (std::ranges::count(module.nodes, Placement::Unsupported, &SourceNode::placement) > 0)
+    return module;
 
   for (const ModelPort &output : model.outputs) {
     Port &port = graph.outputs.emplace_back(portFor(output, lowerer.resolve(output.value)));
@@ -98,10 +99,10 @@ Graph lowerToPrimitives(const Model &model, const LoweringOptions &options) {
     if (weight.update)
       graph.updates.push_back({tensorOf(weight.value, lowerer).id(),
                                newValueOf(weight.value, *weight.update, lowerer)});
-  ops::settleVerdicts(graph, options);
-  if (std::optional<std::string> defect = findDefect(graph))
+  ops::settleVerdicts(module, options);
+  if (std::optional<std::string> defect = findDefect(module))
     fail(ErrorKind::Internal, *defect);
-  return graph;
+  return module;
 }
 
 } // namespace pumice

@@ -34,8 +34,9 @@ void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
 
 } // namespace
 
-NodeLowerer::NodeLowerer(const Model &model, Graph &graph)
-    : model_(model), outermost_(graph), values_(model.values.size()), used_(model.usedValues()) {}
+NodeLowerer::NodeLowerer(const Model &model, Module &module)
+    : model_(model), outermost_(module, module.entry()), values_(model.values.size()),
+      used_(model.usedValues()) {}
 
 void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
   values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Tensor, .tensor = tensor};
@@ -66,8 +67,7 @@ Argument NodeLowerer::resolve(const ModelArgument &argument) const {
 void NodeLowerer::lower(const ModelNode &node) {
   builder_->setSource(node.source);
   size_t guardCount = graph().guards.size();
-  std::string subject = concat("node '", graph().nodes[node.source].name, "' (",
-                               graph().nodes[node.source].op, "): ");
+  std::string subject = concat("node '", sourceOf(node).name, "' (", sourceOf(node).op, "): ");
   try {
     require(node.obstacle.empty(), node.obstacle);
     if (isHigherOrder(node.op))
@@ -115,7 +115,7 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
   // An in-place operator records the dtype of its target, not of what it computes.
   std::vector<DType> resultTypes =
       node.inPlace ? std::vector<DType>() : Parameter<Recorded>::read(recorded).dtypes;
-  SourceNode &source = graph().nodes[node.source];
+  SourceNode &source = sourceOf(node);
   for (const Constraint &constraint : op->constraints())
     if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes)) {
       require(constraint.limitsGpuOnly, *breach);
@@ -159,7 +159,7 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
 }
 
 void NodeLowerer::refuse(const ModelNode &node, const std::string &reason) {
-  SourceNode &source = graph().nodes[node.source];
+  SourceNode &source = sourceOf(node);
   if (source.placement != Placement::Unsupported) {
     source.placement = Placement::Unsupported;
     source.reason = reason;

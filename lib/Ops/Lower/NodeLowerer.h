@@ -11,7 +11,7 @@ bool isHigherOrder(std::string_view op);
 /// Walks a model's nodes, appends their primitives to a graph and records the registry's verdicts.
 class NodeLowerer {
 public:
-  NodeLowerer(const Model &model, Graph &graph);
+  NodeLowerer(const Model &model, Module &module);
 
   Builder &builder() { return *builder_; }
   void define(ValueRef ref, const Tensor &tensor);
@@ -37,6 +37,7 @@ private:
   void defineHandedOver(ValueRef ref, const Tensor &tensor);
 
   Graph &graph() { return builder_->graph(); }
+  SourceNode &sourceOf(const ModelNode &node) { return builder_->module().nodes[node.source]; }
 
   const Model &model_;
   Builder outermost_;

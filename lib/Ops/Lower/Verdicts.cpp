@@ -60,34 +60,31 @@ void applyOpRequest(std::vector<SourceNode> &nodes, const std::string &name) {
 
 bool touchesFloat64(const Value &value) {
   bool touches = value.dtype == DType::F64;
-  forEachPart(value.bodies, [&](Scalar part) { touches = touches || part.type() == DType::F64; });
+  forEachPart(value.bodies(), [&](Scalar part) { touches = touches || part.type() == DType::F64; });
   return touches;
 }
 
-/// Marks in `hasWork` the nodes that the live values come from, within blocks too.
-void placeValues(Graph &graph, const std::map<NodeId, std::string> &precise,
-                 std::vector<bool> &hasWork) {
+/// Marks in `hasWork` the nodes that the live values come from.
+void placeValues(Graph &graph, std::vector<SourceNode> &nodes, std::vector<bool> &hasWork) {
   std::vector<ValueId> computed = graph.liveValues();
-  std::erase_if(computed, [&](ValueId id) {
-    return graph[id].primitive < Primitive::Map || graph[id].sources.empty();
-  });
+  std::erase_if(computed,
+                [&](ValueId id) { return graph[id].isGiven() || graph[id].sources.empty(); });
   std::vector<bool> isConstant = graph.constantValues();
   for (ValueId id : computed) {
     NodeId source = graph[id].sources.back();
     hasWork[source] = true;
-    if (graph[id].bodies.empty())
+    if (!graph[id].isComputed())
       continue;
     graph[id].onCpu = touchesFloat64(graph[id]);
     if (graph[id].onCpu && !isConstant[id])
-      moveToCpu(graph.nodes[source], "it computes in f64, which only the CPU executor does");
+      moveToCpu(nodes[source], "it computes in f64, which only the CPU executor does");
   }
 
   for (ValueId id : computed) {
     Value &value = graph[id];
-    value.onCpu = value.onCpu || graph.nodes[value.sources.back()].placement == Placement::Cpu;
-    value.keepsPrecision = value.keepsPrecision || precise.contains(value.sources.back());
+    value.onCpu = value.onCpu || nodes[value.sources.back()].placement == Placement::Cpu;
+    value.keepsPrecision = value.keepsPrecision || !nodes[value.sources.back()].fp32Reason.empty();
   }
-  forEachBlock(graph, [&](Graph &block) { placeValues(block, precise, hasWork); });
 }
 
 } // namespace
@@ -102,11 +99,14 @@ void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &opt
       moveToCpu(node, "--cpu-only asks for it");
 }
 
-void settleVerdicts(Graph &graph, const LoweringOptions &options) {
-  std::vector<bool> hasWork(graph.nodes.size());
-  placeValues(graph, nodesInModules(graph.nodes, options.fp32Modules, "--fp32-module"), hasWork);
-  for (NodeId id = 0; id < graph.nodes.size(); ++id)
-    if (SourceNode &node = graph.nodes[id];
+void settleVerdicts(Module &module, const LoweringOptions &options) {
+  std::vector<bool> hasWork(module.nodes.size());
+  for (const auto &[id, path] : nodesInModules(module.nodes, options.fp32Modules, "--fp32-module"))
+    module.nodes[id].fp32Reason = concat("--fp32-module ", path, " asks for it");
+  for (FunctionId function : module.liveFunctions())
+    placeValues(module.functions[function], module.nodes, hasWork);
+  for (NodeId id = 0; id < module.nodes.size(); ++id)
+    if (SourceNode &node = module.nodes[id];
         !hasWork[id] && node.placement != Placement::Unsupported) {
       node.placement = Placement::Folded;
       node.reason = "it leaves no tensor work";
@@ -115,10 +115,10 @@ void settleVerdicts(Graph &graph, const LoweringOptions &options) {
 
 } // namespace pumice::ops
 
-void pumice::refuseUnsupportedNodes(const Graph &graph) {
+void pumice::refuseUnsupportedNodes(const Module &module) {
   std::string list;
   size_t count = 0;
-  for (const SourceNode &node : graph.nodes) {
+  for (const SourceNode &node : module.nodes) {
     if (node.placement != Placement::Unsupported)
       continue;
     ++count;

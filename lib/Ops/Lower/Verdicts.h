@@ -10,6 +10,6 @@ void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &opt
 
 /// After lowering: moves float64 work to the CPU, marks the nodes that left no live value as
 /// folded, and gives each value the placement and the precision of its node.
-void settleVerdicts(Graph &graph, const LoweringOptions &options);
+void settleVerdicts(Module &module, const LoweringOptions &options);
 
 } // namespace pumice::ops

@@ -10,17 +10,18 @@ namespace {
 /// A map that only widens its result is bypassed, so that the GPU needs no 64-bit types.
 Tensor inSinglePrecision(Builder &b, const Tensor &values) {
   const Value &value = b.graph()[values.id()];
-  if (value.primitive != Primitive::Map || value.bodies[0].op() != ScalarOp::Convert ||
+  if (!value.is<prim::Map>() || value.get<prim::Map>().element.op() != ScalarOp::Convert ||
       byteSize(value.dtype) != 8)
     return convert(b, values, DType::F32);
-  Scalar narrow = cast(value.bodies[0], DType::F32);
+  Scalar narrow = cast(value.get<prim::Map>().element, DType::F32);
   return b.map(values.shape(), DType::F32, [&](const Index &at) { return substitute(narrow, at); });
 }
 
 /// Symmetric schemes still pass a tensor of zero points.
 bool isWeightOfZeros(const Value &value) {
-  return value.primitive == Primitive::Weight &&
-         std::ranges::all_of(value.data.bytes, [](std::byte byte) { return byte == std::byte(); });
+  return value.is<prim::Weight>() && std::ranges::all_of(value.data()->bytes, [](std::byte byte) {
+           return byte == std::byte();
+         });
 }
 
 Operand perBlock(Builder &b, const Blocks &blocks, const Operand &operand) {

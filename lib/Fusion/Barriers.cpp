@@ -21,14 +21,15 @@ struct Touch {
   }
 };
 
-std::vector<Touch> touchesOf(const Plan &plan, const PlannedKernel &planned, const Launch &launch) {
+std::vector<Touch> touchesOf(const FusedGraph &fused, const PlacedKernel &placed,
+                             const Launch &launch) {
   std::vector<Touch> touches;
-  for (size_t position = 0; position < planned.operands.size(); ++position) {
-    const Operand &operand = planned.operands[position];
+  for (size_t position = 0; position < placed.operands.size(); ++position) {
+    const Operand &operand = placed.operands[position];
     // Any failing invocation may win the status word.
-    if (operand.tensor == plan.status)
+    if (operand.tensor == fused.status)
       continue;
-    const Storage &storage = plan.tensors.at(operand.tensor);
+    const Storage &storage = fused.tensors.at(operand.tensor);
     Span window = launch.windows[position];
     touches.push_back({storage.texture.has_value(), storage.resource,
                        (storage.offset + window.begin).range().lower,
@@ -41,13 +42,13 @@ std::vector<Touch> touchesOf(const Plan &plan, const PlannedKernel &planned, con
 } // namespace
 
 void placeBarriers(Planner &planner) {
-  Plan &plan = planner.plan;
-  for (const Step &step : plan.steps) {
+  FusedGraph &fused = planner.fused;
+  for (const Step &step : fused.steps) {
     std::vector<Touch> sinceBarrier;
     for (size_t position : step.kernels) {
-      PlannedKernel &planned = plan.kernels[position];
-      for (Launch &launch : planned.launches) {
-        std::vector<Touch> touches = touchesOf(plan, planned, launch);
+      PlacedKernel &placed = fused.kernels[position];
+      for (Launch &launch : placed.launches) {
+        std::vector<Touch> touches = touchesOf(fused, placed, launch);
         launch.barrierBefore = std::ranges::any_of(touches, [&](const Touch &touch) {
           return std::ranges::any_of(
               sinceBarrier, [&](const Touch &earlier) { return touch.conflictsWith(earlier); });

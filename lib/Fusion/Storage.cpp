@@ -35,18 +35,18 @@ Home homeOf(const Planner &planner, ValueId id) {
   const Value &value = planner.graph[id];
   if (planner.constant[id])
     return Home::Weights;
-  if (planner.graph[planner.memoryOf(id)].primitive == Primitive::State)
+  if (planner.graph[planner.memoryOf(id)].is<prim::State>())
     return Home::State;
   if (planner.exported[id])
     return Home::Output;
-  return value.primitive == Primitive::Input || value.onCpu ? Home::Input : Home::Scratch;
+  return value.is<prim::Input>() || value.onCpu ? Home::Input : Home::Scratch;
 }
 
 /// A weight is packed for the first product that reads it, or else for its first reader.
 void orderWeights(Planner &planner) {
   for (bool productsOnly : {true, false}) {
-    for (const PlannedKernel &planned : planner.plan.kernels) {
-      const Kernel &kernel = planned.kernel;
+    for (const PlacedKernel &placed : planner.fused.kernels) {
+      const Kernel &kernel = placed.kernel;
       if (productsOnly && kernel.kind != KernelKind::Product)
         continue;
       std::vector<Expr> loops = loopOrder(kernel);
@@ -102,9 +102,8 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
     return concat(target.name, " prefers buffers");
   if (storage.element == DType::I64)
     return "no image format holds i64";
-  if (storage.home == Home::Scratch &&
-      (value.primitive == Primitive::Scatter || value.primitive == Primitive::Sort))
-    return concat("a ", value.primitive, " writes single elements");
+  if (storage.home == Home::Scratch && (value.is<prim::Scatter>() || value.is<prim::Sort>()))
+    return concat("a ", nameOf(value.primitive), " writes single elements");
 
   Shape shape = vectorShape(storage, value.shape);
   std::vector<int64_t> sizes;
@@ -129,11 +128,11 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
 }
 
 void obeyImageLimits(Planner &planner) {
-  for (const PlannedKernel &planned : planner.plan.kernels) {
+  for (const PlacedKernel &placed : planner.fused.kernels) {
     int64_t sampled = planner.target.sampledImages();
     int64_t written = planner.target.storageImages();
-    for (const Operand &operand : planned.operands) {
-      Storage &storage = planner.plan.tensors.at(operand.tensor);
+    for (const Operand &operand : placed.operands) {
+      Storage &storage = planner.fused.tensors.at(operand.tensor);
       if (storage.texture && --(operand.writes ? written : sampled) < 0) {
         storage.texture.reset();
         storage.reason = "a kernel that uses it would exceed the target's limit on images";
@@ -147,7 +146,7 @@ void obeyImageLimits(Planner &planner) {
 void assignStorage(Planner &planner) {
   orderWeights(planner);
   auto declare = [&](ValueId id, size_t wave) {
-    auto [entry, added] = planner.plan.tensors.try_emplace(id);
+    auto [entry, added] = planner.fused.tensors.try_emplace(id);
     Storage &storage = entry->second;
     storage.firstWave = added ? wave : std::min(storage.firstWave, wave);
     storage.lastWave = std::max(storage.lastWave, wave);
@@ -162,10 +161,10 @@ void assignStorage(Planner &planner) {
       storage.aliasOf = planner.aliases.at(id);
     storage.reason = tryTexture(planner, value, storage);
   };
-  for (const PlannedKernel &planned : planner.plan.kernels) {
-    for (const Operand &operand : planned.operands) {
-      declare(operand.tensor, planned.wave);
-      declare(planner.memoryOf(operand.tensor), planned.wave);
+  for (const PlacedKernel &placed : planner.fused.kernels) {
+    for (const Operand &operand : placed.operands) {
+      declare(operand.tensor, placed.wave);
+      declare(planner.memoryOf(operand.tensor), placed.wave);
     }
   }
   obeyImageLimits(planner);

@@ -86,7 +86,7 @@ void arrangeMap(const Planner &planner, ValueId id, Kernel &kernel) {
     kernel.rows.variables.clear();
     for (unsigned axis : *wanted)
       kernel.rows.variables.push_back(variables[axis]);
-  } else if (std::optional<Scalar> load = dominantLoad(planner, loadsOf(map.bodies[0]))) {
+  } else if (std::optional<Scalar> load = dominantLoad(planner, loadsOf(map.bodies()[0]))) {
     kernel.rows.variables = inMemoryOrder(planner, *load, kernel.rows.variables);
   }
 }
@@ -118,7 +118,7 @@ void arrangeReduction(const Planner &planner, const Value &value, Reduction redu
 /// Returns false for a sum with no rows or columns to reuse an operand across, such as a depthwise
 /// convolution.
 bool arrangeProduct(const Planner &planner, const Value &value, Kernel &kernel) {
-  Scalar lhs = value.bodies[0], rhs = value.bodies[1];
+  Scalar lhs = value.bodies()[0], rhs = value.bodies()[1];
   std::vector<Expr> batch, rows, columns;
   for (Expr variable : loopsOf(value.outerVariables())) {
     bool left = lhs.uses(variable->number), right = rhs.uses(variable->number);
@@ -190,18 +190,18 @@ std::vector<unsigned> orderFollowing(const Index &at, const Shape &shape,
 std::optional<std::vector<unsigned>> orderWantedOf(const Planner &planner, ValueId id) {
   for (ValueId userId : planner.users[id]) {
     const Value &user = planner.graph[userId];
-    if (user.primitive != Primitive::Contraction || user.inner.empty())
+    if (!user.is<prim::Contraction>() || user.inner().empty())
       continue;
-    for (Scalar load : loadsOf(user.bodies[0])) {
-      std::vector<Expr> loops = loopsOf(variablesFor(extentsOf(user)));
-      if (load->tensor != id || !load.uses(extentsOf(user).size() - 1))
+    for (Scalar load : loadsOf(user.bodies()[0])) {
+      std::vector<Expr> loops = loopsOf(variablesFor(user.extents()));
+      if (load->tensor != id || !load.uses(user.extents().size() - 1))
         continue;
       std::vector<unsigned> order = orderFollowing(load->index, planner.graph[id].shape, loops);
       if (!order.empty() && !load->index[order.back()].isUniform() &&
           std::ranges::none_of(user.outerVariables(), [&](Expr outer) {
             return outer.kind() == ExprKind::Variable &&
                    load->index[order.back()].uses(outer->number) &&
-                   !user.bodies[1].uses(outer->number);
+                   !user.bodies()[1].uses(outer->number);
           }))
         return order;
     }
@@ -251,36 +251,32 @@ std::vector<Expr> loopOrder(const Kernel &kernel) {
 
 Kernel anchorKernel(Planner &planner, ValueId id) {
   const Value &value = planner.graph[id];
-  Kernel kernel{.members = {id}, .extents = extentsOf(value)};
+  Kernel kernel{.members = {id}, .extents = value.extents()};
   Index outer = value.outerVariables();
-  switch (value.primitive) {
-  case Primitive::Reduce:
-    arrangeReduction(planner, value, {value.combine, value.bodies[0]}, kernel);
-    break;
-  case Primitive::Contraction:
+  if (const auto *reduce = value.as<prim::Reduce>()) {
+    arrangeReduction(planner, value, {reduce->combine, reduce->term}, kernel);
+  } else if (const auto *sum = value.as<prim::Contraction>()) {
     if (arrangeProduct(planner, value, kernel))
       kernel.halfOperands = mayRoundOperands(planner, value, kernel.bodies);
     else
-      arrangeReduction(planner, value, {Combine::Sum, value.bodies[0] * value.bodies[1]}, kernel);
-    break;
-  case Primitive::Attention:
+      arrangeReduction(planner, value, {Combine::Sum, sum->lhs * sum->rhs}, kernel);
+  } else if (value.is<prim::Attention>()) {
     kernel.kind = KernelKind::Attention;
-    kernel.bodies = value.bodies;
+    kernel.bodies = value.bodies();
     kernel.batch = {loopsOf({outer.begin(), outer.end() - 2})};
     kernel.rows = {loopsOf({outer[outer.size() - 2]})};
     kernel.columns = {{outer.back()}, true};
     kernel.inner = {value.innerVariables(), true};
-    kernel.halfOperands = mayRoundOperands(planner, value, std::span(value.bodies).first(3));
-    break;
-  case Primitive::Scan:
-  case Primitive::Sort:
-    kernel.kind = value.primitive == Primitive::Scan ? KernelKind::Scan : KernelKind::Sort;
-    kernel.bodies = value.bodies;
-    kernel.inner = {{outer[value.axis]}, true};
-    outer[value.axis] = 0;
+    kernel.halfOperands = mayRoundOperands(planner, value, std::span(kernel.bodies).first(3));
+  } else if (value.is<prim::Scan, prim::Sort>()) {
+    unsigned axis =
+        value.is<prim::Scan>() ? value.get<prim::Scan>().axis : value.get<prim::Sort>().axis;
+    kernel.kind = value.is<prim::Scan>() ? KernelKind::Scan : KernelKind::Sort;
+    kernel.bodies = value.bodies();
+    kernel.inner = {{outer[axis]}, true};
+    outer[axis] = 0;
     kernel.rows = {loopsOf(outer)};
-    break;
-  default:
+  } else {
     arrangeMap(planner, id, kernel);
   }
   return kernel;
@@ -288,16 +284,18 @@ Kernel anchorKernel(Planner &planner, ValueId id) {
 
 Kernel scatterKernel(const Graph &graph, ValueId id) {
   const Value &value = graph[id];
+  std::vector<Scalar> all = value.bodies();
   Kernel kernel{.kind = KernelKind::Scatter,
                 .members = {id},
-                .extents = extentsOf(value),
-                .bodies = {value.bodies.begin() + 1, value.bodies.end()}};
+                .extents = value.extents(),
+                .bodies = {all.begin() + 1, all.end()}};
   // Updates that differ in a variable which alone makes up a destination's axis cannot collide.
   for (Expr variable : loopsOf(value.innerVariables())) {
-    bool separates = std::ranges::any_of(std::span(value.bodies).subspan(3), [&](Scalar position) {
-      return position.op() == ScalarOp::Symbolic &&
-             isDistinctAlong(graph, position->index[0], variable);
-    });
+    bool separates =
+        std::ranges::any_of(value.get<prim::Scatter>().destination, [&](Scalar position) {
+          return position.op() == ScalarOp::Symbolic &&
+                 isDistinctAlong(graph, position->index[0], variable);
+        });
     (separates ? kernel.rows : kernel.inner).variables.push_back(variable);
   }
   return kernel;

@@ -11,12 +11,12 @@ namespace {
 /// Whether the update is a scatter into the state's old value, which nothing else needs.
 bool canUpdateInPlace(const Planner &planner, StateUpdate update) {
   const Value &value = planner.graph[update.value];
-  if (value.primitive != Primitive::Scatter || value.onCpu || planner.constant[update.value] ||
+  if (!value.is<prim::Scatter>() || value.onCpu || planner.constant[update.value] ||
       planner.aliases.contains(update.value) || value.shape != planner.graph[update.state].shape ||
-      value.bodies[0] != planner.graph.load(update.state, value.outerVariables()))
+      value.bodies()[0] != planner.graph.load(update.state, value.outerVariables()))
     return false;
   return planner.users[update.state].size() == 1 &&
-         std::ranges::none_of(loadsOf(std::span(value.bodies).subspan(1)),
+         std::ranges::none_of(loadsOf(std::span<const Scalar>(value.bodies()).subspan(1)),
                               [&](Scalar load) { return load->tensor == update.state; });
 }
 
@@ -24,7 +24,7 @@ bool canUpdateInPlace(const Planner &planner, StateUpdate update) {
 
 void placeStateUpdates(Planner &planner) {
   Graph &graph = planner.graph;
-  std::vector<Region> &regions = planner.plan.regions;
+  std::vector<Region> &regions = planner.fused.regions;
   regions = partition(graph);
   std::vector<bool> results(graph.values.size());
   for (const Port &output : graph.outputs)
@@ -32,8 +32,9 @@ void placeStateUpdates(Planner &planner) {
       results[output.tensor] = true;
   for (const Region &region : regions)
     for (ValueId id : region.values)
-      for (ValueId operand : graph[id].operands)
-        results[operand] = true;
+      if (const prim::ControlFlow *control = graph[id].controlFlow())
+        for (ValueId operand : control->operands)
+          results[operand] = true;
 
   for (StateUpdate update : graph.updates) {
     if (graph[update.state].onCpu) {
@@ -56,7 +57,7 @@ void placeStateUpdates(Planner &planner) {
   planner.exported.resize(graph.values.size());
   for (ValueId id = 0; id < results.size(); ++id)
     planner.exported[id] =
-        !graph[id].bodies.empty() && !graph[id].onCpu && !planner.constant[id] &&
+        graph[id].isComputed() && !graph[id].onCpu && !planner.constant[id] &&
         (results[id] || std::ranges::any_of(planner.users[id],
                                             [&](ValueId user) { return runsOnHost(graph[user]); }));
 }

@@ -24,24 +24,24 @@ public:
   Absorber(Planner &planner, const Step &segment)
       : planner_(planner), results_(resultValues(planner.graph)) {
     for (size_t position : segment.kernels)
-      for (ValueId member : planner.plan.kernels[position].kernel.members)
-        owners_[member] = &planner.plan.kernels[position];
+      for (ValueId member : planner.fused.kernels[position].kernel.members)
+        owners_[member] = &planner.fused.kernels[position];
     for (size_t position : segment.kernels)
-      if (PlannedKernel &planned = planner.plan.kernels[position]; canAbsorb(planned.kernel))
-        products_.push_back(&planned);
+      if (PlacedKernel &placed = planner.fused.kernels[position]; canAbsorb(placed.kernel))
+        products_.push_back(&placed);
   }
 
   void run() {
-    std::map<const PlannedKernel *, PlannedKernel *> gates;
-    for (PlannedKernel *product : products_) {
-      if (PlannedKernel *gate = gateOf(*product); gate && !gates.contains(gate)) {
+    std::map<const PlacedKernel *, PlacedKernel *> gates;
+    for (PlacedKernel *product : products_) {
+      if (PlacedKernel *gate = gateOf(*product); gate && !gates.contains(gate)) {
         gates[product] = gate;
         gate->skipped = hasFewRows(product->kernel);
       }
     }
-    for (PlannedKernel *product : products_) {
-      PlannedKernel *norm = normOf(*product);
-      PlannedKernel *gate = gates.contains(product) ? gates.at(product) : nullptr;
+    for (PlacedKernel *product : products_) {
+      PlacedKernel *norm = normOf(*product);
+      PlacedKernel *gate = gates.contains(product) ? gates.at(product) : nullptr;
       if (norm)
         norm->skipped = hasFewRows(product->kernel);
       if ((norm || gate) && product->skipped == 0)
@@ -59,37 +59,37 @@ private:
   }
 
   /// The kernel that computes `tensor` and nothing else, if it could as well run later.
-  PlannedKernel *soleWriterOf(ValueId tensor) const {
+  PlacedKernel *soleWriterOf(ValueId tensor) const {
     if (!owners_.contains(tensor) || results_[tensor] || planner_.exported[tensor] ||
         planner_.aliases.contains(tensor) || owners_.at(tensor)->kernel.stores.size() != 1)
       return nullptr;
     bool readsState =
         std::ranges::any_of(loadsOf(owners_.at(tensor)->kernel.scalars()), [&](Scalar load) {
-          return planner_.graph[planner_.memoryOf(load->tensor)].primitive == Primitive::State;
+          return planner_.graph[planner_.memoryOf(load->tensor)].is<prim::State>();
         });
     return readsState ? nullptr : owners_.at(tensor);
   }
 
   /// Whether every other kernel that reads what `writer` stores is `allowed`.
-  bool isReadOnlyBy(const PlannedKernel &writer,
-                    const std::function<bool(const PlannedKernel &)> &allowed) const {
+  bool isReadOnlyBy(const PlacedKernel &writer,
+                    const std::function<bool(const PlacedKernel &)> &allowed) const {
     return std::ranges::all_of(planner_.users[writer.kernel.stores[0].tensor], [&](ValueId user) {
       return owners_.contains(user) && (owners_.at(user) == &writer || allowed(*owners_.at(user)));
     });
   }
 
   /// A product of the same lhs and shape, which only the epilogue of `product` reads.
-  PlannedKernel *gateOf(const PlannedKernel &product) const {
+  PlacedKernel *gateOf(const PlacedKernel &product) const {
     const Kernel &kernel = product.kernel;
     std::vector<Scalar> loads = loadsOf(kernel.scalars());
     for (Scalar load : loads) {
-      PlannedKernel *gate = soleWriterOf(load->tensor);
+      PlacedKernel *gate = soleWriterOf(load->tensor);
       if (gate && canAbsorb(gate->kernel) && gate->kernel.bodies[0] == kernel.bodies[0] &&
           gate->kernel.extents == kernel.extents &&
           gate->kernel.columns.variables == kernel.columns.variables &&
           load->index == gate->kernel.stores[0].at && !reads(kernel.bodies, load->tensor) &&
           std::ranges::count(loads, load->tensor, [](Scalar each) { return each->tensor; }) == 1 &&
-          isReadOnlyBy(*gate, [&](const PlannedKernel &reader) { return &reader == &product; }))
+          isReadOnlyBy(*gate, [&](const PlacedKernel &reader) { return &reader == &product; }))
         return gate;
     }
     return nullptr;
@@ -113,14 +113,14 @@ private:
   }
 
   /// The kernel that normalizes the lhs of `product`, if all that read it can take its place.
-  PlannedKernel *normOf(const PlannedKernel &product) const {
+  PlacedKernel *normOf(const PlacedKernel &product) const {
     ValueId lhs = product.kernel.bodies[0]->tensor;
-    PlannedKernel *norm = soleWriterOf(lhs);
+    PlacedKernel *norm = soleWriterOf(lhs);
     if (!norm || norm->kernel.kind != KernelKind::Rows || norm->kernel.reductions.empty() ||
         !norm->kernel.stores[0].perElement || norm->kernel.inner.variables.size() != 1 ||
         !norm->kernel.inner.vectorized)
       return nullptr;
-    bool replaceable = isReadOnlyBy(*norm, [&](const PlannedKernel &reader) {
+    bool replaceable = isReadOnlyBy(*norm, [&](const PlacedKernel &reader) {
       const Kernel &kernel = reader.kernel;
       std::vector<Scalar> scalars = kernel.scalars();
       return canAbsorb(kernel) && hasFewRows(kernel) == hasFewRows(product.kernel) &&
@@ -131,8 +131,8 @@ private:
     return replaceable ? norm : nullptr;
   }
 
-  static Kernel combined(const Kernel &product, const PlannedKernel *norm,
-                         const PlannedKernel *gate) {
+  static Kernel combined(const Kernel &product, const PlacedKernel *norm,
+                         const PlacedKernel *gate) {
     Kernel kernel = asReduction(product);
     kernel.reductions.clear();
     Scalar lhs = product.bodies[0];
@@ -158,7 +158,7 @@ private:
       for (Store &store : kernel.stores)
         store.value = forwarded(store.value);
     }
-    for (const PlannedKernel *absorbed : {gate, norm})
+    for (const PlacedKernel *absorbed : {gate, norm})
       if (absorbed)
         kernel.members.insert(kernel.members.begin(), absorbed->kernel.members.begin(),
                               absorbed->kernel.members.end());
@@ -167,14 +167,14 @@ private:
 
   Planner &planner_;
   std::vector<bool> results_;
-  std::map<ValueId, PlannedKernel *> owners_;
-  std::vector<PlannedKernel *> products_;
+  std::map<ValueId, PlacedKernel *> owners_;
+  std::vector<PlacedKernel *> products_;
 };
 
 } // namespace
 
 void absorbAtFewRows(Planner &planner) {
-  for (const Step &step : planner.plan.steps)
+  for (const Step &step : planner.fused.steps)
     if (step.kind == Step::Kind::Segment)
       Absorber(planner, step).run();
 }

@@ -56,18 +56,16 @@ Uses usesOf(const Planner &planner, ValueId id) {
   Uses uses;
   for (ValueId userId : planner.users[id]) {
     const Value &user = planner.graph[userId];
-    size_t operands = user.primitive == Primitive::Contraction ? 2
-                      : user.primitive == Primitive::Attention ? 3
-                                                               : 0;
-    for (size_t body = 0; body < user.bodies.size(); ++body) {
-      for (Scalar load : loadsOf(user.bodies[body])) {
+    size_t operands = user.is<prim::Contraction>() ? 2 : user.is<prim::Attention>() ? 3 : 0;
+    for (size_t body = 0; body < user.bodies().size(); ++body) {
+      for (Scalar load : loadsOf(user.bodies()[body])) {
         if (load->tensor != id)
           continue;
         bool indirect = std::ranges::any_of(load->index, [](Expr at) { return at->hasIndirect; });
         if (user.keepsPrecision)
           return {.other = true};
         // Scales of a quantized weight are loaded within an operand, but are not one.
-        bool whole = load == user.bodies[body];
+        bool whole = load == user.bodies()[body];
         (body < operands && whole ? uses.matrixOperand
          : indirect               ? uses.gathered
                                   : uses.other) = true;
@@ -78,17 +76,18 @@ Uses usesOf(const Planner &planner, ValueId id) {
 }
 
 bool carriesActivations(const Planner &planner, const Value &value, const Uses &uses) {
-  if (value.primitive == Primitive::Contraction || value.primitive == Primitive::Attention)
+  if (value.is<prim::Contraction>() || value.is<prim::Attention>())
     return true;
-  bool selects = value.combine == Combine::Max || value.combine == Combine::Min;
-  if (value.primitive != Primitive::Map && !(value.primitive == Primitive::Reduce && selects))
+  bool selects = value.is<prim::Reduce>() && (value.get<prim::Reduce>().combine == Combine::Max ||
+                                              value.get<prim::Reduce>().combine == Combine::Min);
+  if (!value.is<prim::Map>() && !(value.is<prim::Reduce>() && selects))
     return false;
   int64_t size = typicalValue(product(value.shape));
-  return std::ranges::any_of(loadsOf(value.bodies), [&](Scalar load) {
+  return std::ranges::any_of(loadsOf(value.bodies()), [&](Scalar load) {
     const Value &operand = planner.graph[load->tensor];
     if (planner.element[load->tensor] == DType::F16)
       return typicalValue(product(operand.shape)) * kLanes >= size || uses.matrixOperand;
-    return uses.matrixOperand && isFloating(operand.dtype) && value.primitive == Primitive::Map;
+    return uses.matrixOperand && isFloating(operand.dtype) && value.is<prim::Map>();
   });
 }
 
@@ -114,18 +113,18 @@ void choosePrecision(Planner &planner) {
       planner.huge[id] =
           readAtRunTime && (uses.other || uses.gathered) && holdsHugeElement(graph, id);
       halve = uses.matrixOperand || (uses.gathered && value.rank() > 1);
-    } else if (value.primitive == Primitive::Input) {
+    } else if (value.is<prim::Input>()) {
       // One that is only ever broadcast is likely an additive mask, filled with finfo.min.
       planner.huge[id] =
           !uses.matrixOperand && std::ranges::all_of(planner.users[id], [&](ValueId user) {
             return typicalValue(product(graph[user].shape)) > typicalValue(product(value.shape));
           });
     } else if (planner.aliases.contains(id)) {
-      halve = uses.matrixOperand && value.combine == Combine::Replace;
-    } else if (!value.bodies.empty()) {
-      planner.huge[id] =
-          (value.primitive == Primitive::Map || value.primitive == Primitive::Reduce) &&
-          passesHugeNumber(planner, value.bodies[0]);
+      halve = uses.matrixOperand && value.is<prim::Scatter>() &&
+              value.get<prim::Scatter>().combine == Combine::Replace;
+    } else if (value.isComputed()) {
+      planner.huge[id] = (value.is<prim::Map>() || value.is<prim::Reduce>()) &&
+                         passesHugeNumber(planner, value.bodies()[0]);
       halve = !value.onCpu && !planner.exported[id] && carriesActivations(planner, value, uses);
     }
     if (halve && !planner.huge[id] && !value.keepsPrecision)

@@ -1,7 +1,7 @@
 // The planner's stages, in the order in which they run.
 #pragma once
 
-#include "pumice/Plan/Plan.h"
+#include "pumice/Fusion/FusedGraph.h"
 
 #include <set>
 
@@ -27,7 +27,7 @@ struct Planner {
   /// Values that earlier attempts found must anchor their own kernel.
   const std::set<ValueId> &unfused;
 
-  Plan plan;
+  FusedGraph fused;
   std::vector<bool> constant;
   std::vector<std::vector<ValueId>> users;
   /// GPU values that the host reads, which are written in its layout.

@@ -69,18 +69,18 @@ bool isTooDeep(Expr position) {
 class Fuser {
 public:
   explicit Fuser(Planner &planner)
-      : planner_(planner), graph_(planner.graph), plan_(planner.plan) {}
+      : planner_(planner), graph_(planner.graph), fused_(planner.fused) {}
 
   void run() {
     for (ValueId id = 0; id < graph_.values.size(); ++id)
-      if (graph_[id].primitive == Primitive::Input || graph_[id].primitive == Primitive::State ||
+      if (graph_[id].is<prim::Input>() || graph_[id].is<prim::State>() ||
           (graph_[id].onCpu && !planner_.constant[id]))
         planner_.orders[id] = hostOrder(graph_[id].shape);
-    for (const Region &region : plan_.regions) {
+    for (const Region &region : fused_.regions) {
       for (ValueId id : region.values) {
         if (runsOnHost(graph_[id])) {
           closeSegment();
-          plan_.steps.push_back({Step::Kind::Host, id});
+          fused_.steps.push_back({Step::Kind::Host, id});
         } else if (!join(id)) {
           anchor(id);
         }
@@ -93,10 +93,10 @@ public:
 private:
   void closeSegment() {
     Step segment{Step::Kind::Segment};
-    for (; segmentStart_ < plan_.kernels.size(); ++segmentStart_)
+    for (; segmentStart_ < fused_.kernels.size(); ++segmentStart_)
       segment.kernels.push_back(segmentStart_);
     if (!segment.kernels.empty())
-      plan_.steps.push_back(std::move(segment));
+      fused_.steps.push_back(std::move(segment));
   }
 
   /// The physical order in which `kernel` can store the value, one whole vector at a time.
@@ -127,33 +127,33 @@ private:
 
   void anchor(ValueId id) {
     const Value &value = graph_[id];
-    bool inPlace = value.primitive == Primitive::Scatter && planner_.aliases.contains(id);
+    bool inPlace = value.is<prim::Scatter>() && planner_.aliases.contains(id);
     if (inPlace) {
       planner_.orders[id] = hostOrder(value.shape);
     } else {
       Kernel kernel = anchorKernel(planner_, id);
-      Scalar result = value.bodies[0];
+      Scalar result = value.bodies()[0];
       if (kernel.kind != KernelKind::Rows || !kernel.reductions.empty())
         result = Scalar::partial(0, kernel.kind == KernelKind::Sort ? DType::I32 : result.type());
-      if (value.primitive == Primitive::Contraction && value.bodies[2].constant() != 0)
-        result = result + value.bodies[2];
+      if (value.is<prim::Contraction>() && value.bodies()[2].constant() != 0)
+        result = result + value.bodies()[2];
       bool alongAxis = kernel.kind == KernelKind::Scan || kernel.kind == KernelKind::Sort;
       Store store{id, value.outerVariables(), cast(result, value.dtype), alongAxis};
       std::optional<std::vector<unsigned>> order = orderIn(kernel, store);
       if (!order)
         fail(ErrorKind::Internal, "the kernel of ", value.name, " cannot store it");
       planner_.orders[id] = *order;
-      members_.emplace(id, Member{plan_.kernels.size(), store});
-      plan_.kernels.push_back({std::move(kernel)});
+      members_.emplace(id, Member{fused_.kernels.size(), store});
+      fused_.kernels.push_back({std::move(kernel)});
     }
-    if (value.primitive == Primitive::Scatter)
-      plan_.kernels.push_back({scatterKernel(graph_, id)});
-    finishedIn_[id] = plan_.kernels.size() - 1;
+    if (value.is<prim::Scatter>())
+      fused_.kernels.push_back({scatterKernel(graph_, id)});
+    finishedIn_[id] = fused_.kernels.size() - 1;
   }
 
   bool join(ValueId id) {
     std::optional<ValueId> latest;
-    for (Scalar load : loadsOf(graph_[id].bodies))
+    for (Scalar load : loadsOf(graph_[id].bodies()))
       if (finishedIn_.contains(load->tensor) &&
           (!latest || finishedIn_[load->tensor] >= finishedIn_[*latest]))
         latest = load->tensor;
@@ -161,7 +161,7 @@ private:
       return false;
     std::string reason = tryJoin(id, finishedIn_[*latest]);
     if (!reason.empty())
-      plan_.refusedFusions.push_back({id, *latest, reason});
+      fused_.refusedFusions.push_back({id, *latest, reason});
     return reason.empty();
   }
 
@@ -173,13 +173,13 @@ private:
   /// The variables of `value` in terms of those of the kernel, if each element that it loads from
   /// the kernel might be computed by the same invocation.
   std::optional<Index> variablesIn(const Value &value, size_t position) const {
-    const Kernel &kernel = plan_.kernels[position].kernel;
-    std::vector<Scalar> loads = loadsOf(value.bodies);
+    const Kernel &kernel = fused_.kernels[position].kernel;
+    std::vector<Scalar> loads = loadsOf(value.bodies());
     std::erase_if(loads, [&](Scalar load) { return !isMemberLoad(load, position); });
     Scalar widest = std::ranges::max(
         loads, {}, [&](Scalar load) { return members_.at(load->tensor).store.perElement; });
     const Store &member = members_.at(widest->tensor).store;
-    Shape extents = extentsOf(value);
+    Shape extents = value.extents();
     auto solved = solveVariables(widest, extents, member, graph_[widest->tensor].shape);
     if (!solved)
       return std::nullopt;
@@ -204,7 +204,7 @@ private:
   Scalar forwarded(const Store &member) const {
     bool rounds = planner_.element[member.tensor] != graph_[member.tensor].dtype &&
                   std::ranges::any_of(planner_.users[member.tensor], [&](ValueId user) {
-                    return graph_[user].primitive == Primitive::Reduce;
+                    return graph_[user].is<prim::Reduce>();
                   });
     return rounds ? cast(member.value, planner_.element[member.tensor]) : member.value;
   }
@@ -212,17 +212,17 @@ private:
   /// Says why not, or joins and returns nothing.
   std::string tryJoin(ValueId id, size_t position) {
     const Value &value = graph_[id];
-    Kernel &kernel = plan_.kernels[position].kernel;
-    bool reduces = value.primitive == Primitive::Reduce;
+    Kernel &kernel = fused_.kernels[position].kernel;
+    bool reduces = value.is<prim::Reduce>();
     if (planner_.unfused.contains(id))
       return "together they would need more bindings than the target allows";
     if (planner_.aliases.contains(id))
       return "state is overwritten only after everything has read it";
-    if (value.primitive != Primitive::Map && !(reduces && !kernel.reductions.empty()))
+    if (!value.is<prim::Map>() && !(reduces && !kernel.reductions.empty()))
       return "it has a loop of its own, so it starts a kernel";
     if (kernel.kind > KernelKind::Attention)
       return concat("a ", kernel.kind, " has no epilogue");
-    if (partCount(kernel.scalars()) + partCount(value.bodies) +
+    if (partCount(kernel.scalars()) + partCount(value.bodies()) +
                 partCount(std::span(&members_.at(kernel.members.back()).store.value, 1)) >
             kMostKernelParts ||
         (reduces && kernel.reductions.size() == kMostReductions))
@@ -230,7 +230,7 @@ private:
 
     std::optional<Index> values = variablesIn(value, position);
     bool aligned = values.has_value();
-    Scalar body = value.bodies[0];
+    Scalar body = value.bodies()[0];
     if (values)
       body = Rewriter([&](Scalar part) {
         if (!isMemberLoad(part, position))
@@ -241,7 +241,7 @@ private:
       })(substitute(body, *values));
     if (!values || !aligned)
       return "it reads elements that other invocations compute";
-    if (indexDepth(std::span(&body, 1)) > std::max(kDeepestIndex, indexDepth(value.bodies)) ||
+    if (indexDepth(std::span(&body, 1)) > std::max(kDeepestIndex, indexDepth(value.bodies())) ||
         std::ranges::any_of(*values, isTooDeep))
       return "its indices would nest too deeply";
 
@@ -262,7 +262,7 @@ private:
       return "its layout differs from the one that the kernel computes in";
 
     if (reduces)
-      kernel.reductions.push_back({value.combine, body});
+      kernel.reductions.push_back({value.get<prim::Reduce>().combine, body});
     kernel.members.push_back(id);
     planner_.orders[id] = *order;
     members_.emplace(id, Member{position, store});
@@ -273,7 +273,7 @@ private:
   void keepNeededStores() {
     std::vector<bool> results = resultValues(graph_);
     for (const auto &[id, member] : members_) {
-      Kernel &kernel = plan_.kernels[member.kernel].kernel;
+      Kernel &kernel = fused_.kernels[member.kernel].kernel;
       bool needed = results[id] || planner_.exported[id] || planner_.aliases.contains(id) ||
                     std::ranges::any_of(planner_.users[id], [&](ValueId user) {
                       return finishedIn_.at(user) != member.kernel;
@@ -289,7 +289,7 @@ private:
 
   Planner &planner_;
   Graph &graph_;
-  Plan &plan_;
+  FusedGraph &fused_;
   std::map<ValueId, Member> members_;
   std::map<ValueId, size_t> finishedIn_;
   size_t segmentStart_ = 0;

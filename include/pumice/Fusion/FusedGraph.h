@@ -1,8 +1,8 @@
 // Every decision between the optimised graph and the shaders, with its reason.
 #pragma once
 
+#include "pumice/Fusion/Kernel.h"
 #include "pumice/Partition/Partition.h"
-#include "pumice/Plan/Kernel.h"
 #include "pumice/Target/Target.h"
 
 #include <map>
@@ -42,7 +42,7 @@ struct Storage {
   /// Set if it is state updated in place: the state whose memory it is.
   std::optional<ValueId> aliasOf;
 
-  /// A position in Plan::images for a texture, and otherwise in Plan::buffers.
+  /// A position in FusedGraph::images for a texture, and otherwise in FusedGraph::buffers.
   size_t resource = 0;
   int64_t offset = 0;
   /// At the call, padding included.
@@ -114,7 +114,7 @@ struct Launch {
   bool barrierBefore = false;
 };
 
-struct PlannedKernel {
+struct PlacedKernel {
   Kernel kernel;
   /// What a product runs instead while it `hasFewRows`, if that does the work of other kernels too.
   std::optional<Kernel> fewRows;
@@ -136,7 +136,7 @@ struct Step {
   Kind kind;
   /// The tensor to copy, or the value for the host to compute or read.
   ValueId value = 0;
-  /// For a segment: positions in Plan::kernels.
+  /// For a segment: positions in FusedGraph::kernels.
   std::vector<size_t> kernels;
 };
 
@@ -147,10 +147,10 @@ struct Unfused {
   std::string reason;
 };
 
-struct Plan {
+struct FusedGraph {
   std::vector<Region> regions;
   std::vector<Step> steps;
-  std::vector<PlannedKernel> kernels;
+  std::vector<PlacedKernel> kernels;
   std::map<ValueId, Storage> tensors;
   std::vector<Buffer> buffers;
   std::vector<Image> images;
@@ -170,10 +170,10 @@ struct Eviction {
 
 /// Plans an optimised graph. It appends the values that it needs, and guards for what kernels can
 /// address. If `evictions` comes back non-empty the plan is void: move those nodes to the CPU.
-Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
-              std::vector<Eviction> &evictions);
+FusedGraph makePlan(Graph &graph, const Target &target, const PlanOptions &options,
+                    std::vector<Eviction> &evictions);
 
 /// The kernels, storage, memory and steps, as text for tests.
-std::string toString(const Plan &plan, const Graph &graph);
+std::string toString(const FusedGraph &fused, const Graph &graph);
 
 } // namespace pumice

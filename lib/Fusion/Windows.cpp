@@ -29,8 +29,8 @@ void addGuard(Graph &graph, Expr condition, const std::string &message) {
 class WindowCutter {
 public:
   /// `earlierLaunches` are those of the node's other kernels.
-  WindowCutter(Planner &planner, PlannedKernel &planned, int64_t earlierLaunches)
-      : planner_(planner), planned_(planned), kernel_(planned.kernel),
+  WindowCutter(Planner &planner, PlacedKernel &placed, int64_t earlierLaunches)
+      : planner_(planner), placed_(placed), kernel_(placed.kernel),
         groups_{&kernel_.batch, &kernel_.rows, &kernel_.columns},
         range_(planner.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches) {}
 
@@ -45,13 +45,13 @@ public:
       totals_[group] = upperBound(groups_[group]->count()).value_or(INT64_MAX);
       lengths[group] = totals_[group];
     }
-    for (const Operand &operand : planned_.operands) {
+    for (const Operand &operand : placed_.operands) {
       const Storage &storage = storageOf(operand.tensor);
       whole.windows.push_back({0, storage.bytes});
       if (!storage.texture && upperBound(storage.bytes).value_or(INT64_MAX) > range_)
         large_.push_back(operand.tensor);
     }
-    planned_.launches = {whole};
+    placed_.launches = {whole};
     for (const LoopGroup *group : {groups_[0], groups_[1], groups_[2], &kernel_.inner})
       addGuard(planner_.graph, isAtMost(group->count(), kMostPositions),
                concat("'", nameOf(kernel_.members[0]),
@@ -84,7 +84,7 @@ public:
   }
 
 private:
-  const Storage &storageOf(ValueId tensor) const { return planner_.plan.tensors.at(tensor); }
+  const Storage &storageOf(ValueId tensor) const { return planner_.fused.tensors.at(tensor); }
   const std::string &nameOf(ValueId tensor) const { return planner_.graph[tensor].name; }
 
   bool canBeAllocated(ValueId tensor) const {
@@ -182,7 +182,7 @@ private:
           if (!describe(launches.emplace_back(whole), starts, lengths))
             return false;
     if (!launches.empty())
-      planned_.launches = std::move(launches);
+      placed_.launches = std::move(launches);
     stuck_.reset();
     return true;
   }
@@ -192,8 +192,8 @@ private:
       Span &span = launch.positions[group];
       span = {starts[group], max(min(span.end, starts[group] + lengths[group]), starts[group])};
     }
-    for (size_t operand = 0; operand < planned_.operands.size(); ++operand) {
-      ValueId tensor = planned_.operands[operand].tensor;
+    for (size_t operand = 0; operand < placed_.operands.size(); ++operand) {
+      ValueId tensor = placed_.operands[operand].tensor;
       if (std::ranges::count(large_, tensor) == 0)
         continue;
       if (widthOf(tensor, starts, lengths) > range_) {
@@ -237,7 +237,7 @@ private:
   }
 
   Planner &planner_;
-  PlannedKernel &planned_;
+  PlacedKernel &placed_;
   const Kernel &kernel_;
   std::array<const LoopGroup *, 3> groups_;
   int64_t range_;
@@ -253,15 +253,15 @@ private:
 
 void cutWindows(Planner &planner) {
   std::map<std::vector<NodeId>, int64_t> launchesOfNodes;
-  for (size_t position = 0; position < planner.plan.kernels.size(); ++position) {
-    PlannedKernel &planned = planner.plan.kernels[position];
-    const std::vector<NodeId> &nodes = planner.graph[planned.kernel.members[0]].sources;
-    WindowCutter cutter(planner, planned, launchesOfNodes[nodes]);
+  for (size_t position = 0; position < planner.fused.kernels.size(); ++position) {
+    PlacedKernel &placed = planner.fused.kernels[position];
+    const std::vector<NodeId> &nodes = planner.graph[placed.kernel.members[0]].sources;
+    WindowCutter cutter(planner, placed, launchesOfNodes[nodes]);
     std::optional<ValueId> stuck = cutter.run();
     if (!nodes.empty())
-      launchesOfNodes[nodes] += std::ssize(planned.launches);
+      launchesOfNodes[nodes] += std::ssize(placed.launches);
     // A product in windows has no form for few rows, so it cannot stand in for other kernels.
-    if (stuck || (planned.fewRows && planned.launches.size() > 1))
+    if (stuck || (placed.fewRows && placed.launches.size() > 1))
       planner.obstacles.push_back({position, stuck, cutter.whyHopeless()});
   }
 }

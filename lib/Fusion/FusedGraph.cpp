@@ -34,15 +34,15 @@ std::string describe(const planning::Planner &planner, const planning::Obstacle 
     return concat("it needs more than the target's ", planner.target.storageBuffersBeside(0),
                   " storage buffers in one kernel");
   return concat("it reaches across '", planner.graph[*obstacle.oversized].name, "', whose ",
-                upperBound(planner.plan.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),
+                upperBound(planner.fused.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),
                 " bytes exceed the target's maxStorageBufferRange of ",
                 planner.target.maxStorageBufferRange);
 }
 
 } // namespace
 
-Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
-              std::vector<Eviction> &evictions) {
+FusedGraph makePlan(Graph &graph, const Target &target, const PlanOptions &options,
+                    std::vector<Eviction> &evictions) {
   std::set<ValueId> unfused;
   for (int count = 1;; ++count) {
     size_t guards = graph.guards.size();
@@ -51,7 +51,7 @@ Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
     for (const planning::Obstacle &obstacle : planner.obstacles) {
       if (count < kMostAttempts && remedy(planner, obstacle, unfused))
         continue;
-      for (ValueId member : planner.plan.kernels[obstacle.kernel].kernel.members)
+      for (ValueId member : planner.fused.kernels[obstacle.kernel].kernel.members)
         for (NodeId node : graph[member].sources)
           evictions.push_back({node, describe(planner, obstacle)});
       if (evictions.empty())
@@ -59,19 +59,19 @@ Plan makePlan(Graph &graph, const Target &target, const PlanOptions &options,
              describe(planner, obstacle));
     }
     if (planner.obstacles.empty() || !evictions.empty())
-      return std::move(planner.plan);
+      return std::move(planner.fused);
     graph.guards.resize(guards);
   }
 }
 
-std::vector<Scalar> PlannedKernel::scalars() const {
+std::vector<Scalar> PlacedKernel::scalars() const {
   std::vector<Scalar> all = kernel.scalars();
   if (fewRows)
     std::ranges::copy(fewRows->scalars(), std::back_inserter(all));
   return all;
 }
 
-bool PlannedKernel::isConversion() const {
+bool PlacedKernel::isConversion() const {
   return kernel.kind == KernelKind::Rows && kernel.stores.size() == 1 &&
          kernel.stores[0].value.op() == ScalarOp::Load && operands.size() == 2;
 }
@@ -80,7 +80,7 @@ int64_t Image::bytes() const {
   return extent[0] * extent[1] * std::max<int64_t>(extent[2], 1) * kLanes * byteSize(element);
 }
 
-std::optional<int64_t> Plan::activationBytes() const {
+std::optional<int64_t> FusedGraph::activationBytes() const {
   Expr total;
   for (const Buffer &buffer : buffers)
     if (buffer.home == Home::Scratch)

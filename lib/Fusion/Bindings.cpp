@@ -14,12 +14,12 @@ constexpr int64_t kRangeWords = 6;
 
 class Binder {
 public:
-  Binder(const Planner &planner, PlannedKernel &planned)
-      : plan_(planner.plan), target_(planner.target), planned_(planned) {}
+  Binder(const Planner &planner, PlacedKernel &placed)
+      : fused_(planner.fused), target_(planner.target), placed_(placed) {}
 
   bool run() {
     int64_t buffers = 0;
-    for (size_t operand = 0; operand < planned_.operands.size(); ++operand) {
+    for (size_t operand = 0; operand < placed_.operands.size(); ++operand) {
       groups_.push_back({operand});
       buffers += storageOf(operand).texture ? 0 : 1;
     }
@@ -29,29 +29,29 @@ public:
         return false;
 
     for (size_t binding = 0; binding < groups_.size(); ++binding) {
-      for (Launch &launch : planned_.launches) {
+      for (Launch &launch : placed_.launches) {
         launch.bindings.push_back(bindingOf(groups_[binding], launch));
         for (size_t operand : groups_[binding]) {
-          planned_.operands[operand].binding = binding;
-          planned_.operands[operand].displaced |=
+          placed_.operands[operand].binding = binding;
+          placed_.operands[operand].displaced |=
               launch.bindings.back().begin != storageOf(operand).offset;
         }
       }
     }
-    return std::ranges::count(planned_.operands, true, &Operand::displaced) + kRangeWords <=
+    return std::ranges::count(placed_.operands, true, &Operand::displaced) + kRangeWords <=
            target_.maxPushConstantsSize / 4;
   }
 
 private:
   const Storage &storageOf(size_t operand) const {
-    return plan_.tensors.at(planned_.operands[operand].tensor);
+    return fused_.tensors.at(placed_.operands[operand].tensor);
   }
 
   Binding bindingOf(const std::vector<size_t> &group, const Launch &launch) const {
     const Storage &first = storageOf(group[0]);
     Binding binding{.isImage = first.texture.has_value(), .resource = first.resource};
     for (size_t operand : group)
-      binding.writes |= planned_.operands[operand].writes;
+      binding.writes |= placed_.operands[operand].writes;
     if (binding.isImage)
       return binding;
 
@@ -60,7 +60,7 @@ private:
       Span window = launch.windows[operand];
       // A whole tensor is bound at its largest, so that a change of size needs no new recording.
       if (window.begin == 0 && window.end == storage.bytes) {
-        if (!plan_.buffers[storage.resource].size.constant())
+        if (!fused_.buffers[storage.resource].size.constant())
           return binding;
         window.end = std::min({upperBound(max(roundUp(storage.bytes, 16), 16)).value_or(0),
                                bytesAtBound(storage), target_.maxStorageBufferRange});
@@ -83,7 +83,7 @@ private:
         std::vector<size_t> both = groups_[a];
         both.insert(both.end(), groups_[b].begin(), groups_[b].end());
         std::pair<bool, int64_t> cost;
-        for (const Launch &launch : planned_.launches) {
+        for (const Launch &launch : placed_.launches) {
           Binding binding = bindingOf(both, launch);
           std::optional<int64_t> size =
               binding.end ? upperBound(*binding.end - binding.begin) : std::nullopt;
@@ -103,9 +103,9 @@ private:
     return true;
   }
 
-  const Plan &plan_;
+  const FusedGraph &fused_;
   const Target &target_;
-  PlannedKernel &planned_;
+  PlacedKernel &placed_;
   /// The operands of each binding.
   std::vector<std::vector<size_t>> groups_;
 };
@@ -113,9 +113,9 @@ private:
 } // namespace
 
 void assignBindings(Planner &planner) {
-  for (size_t position = 0; position < planner.plan.kernels.size(); ++position) {
+  for (size_t position = 0; position < planner.fused.kernels.size(); ++position) {
     bool stuck = std::ranges::count(planner.obstacles, position, &Obstacle::kernel) > 0;
-    if (!stuck && !Binder(planner, planner.plan.kernels[position]).run())
+    if (!stuck && !Binder(planner, planner.fused.kernels[position]).run())
       planner.obstacles.push_back({position});
   }
 }

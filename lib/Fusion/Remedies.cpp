@@ -18,11 +18,11 @@ void expandAttention(Graph &graph, ValueId id) {
   Value attention = graph[id];
   size_t rank = attention.rank();
   Shape rows(attention.shape.begin(), attention.shape.end() - 1), scores = rows;
-  scores.push_back(attention.inner[0]);
+  scores.push_back(attention.inner()[0]);
   auto body = [&](size_t which, Index at, Expr key, Expr depth) {
     at.resize(rank);
     at.insert(at.end(), {key, depth});
-    return substitute(attention.bodies[which], std::move(at));
+    return substitute(attention.bodies()[which], std::move(at));
   };
   auto with = [&](Index at, Expr key) {
     at.resize(rank - 1);
@@ -36,7 +36,7 @@ void expandAttention(Graph &graph, ValueId id) {
       return body(which, at, at.back(), depth[0]);
     };
   };
-  Tensor dots = b.contract(scores, DType::F32, {attention.inner[1]}, factor(0), factor(1));
+  Tensor dots = b.contract(scores, DType::F32, {attention.inner()[1]}, factor(0), factor(1));
   Tensor score = b.map(scores, DType::F32, [&](const Index &at) {
     return Rewriter([&](Scalar part) { return part.op() == ScalarOp::Partial ? dots(at) : part; })(
         body(3, at, at.back(), 0));
@@ -51,7 +51,9 @@ void expandAttention(Graph &graph, ValueId id) {
   Tensor weights = b.map(scores, DType::F32, [&](const Index &at) {
     Index row(at.begin(), at.end() - 1);
     Scalar weight = exp(score(at) - largest(row)) / total(row);
-    return attention.zeroMaskedRows ? select(isEqual(largest(row), -INFINITY), 0, weight) : weight;
+    return attention.get<prim::Attention>().zeroMaskedRows
+               ? select(isEqual(largest(row), -INFINITY), 0, weight)
+               : weight;
   });
   b.contract(
       attention.shape, attention.dtype, {scores.back()},
@@ -79,18 +81,17 @@ size_t operandCount(std::span<const Scalar> bodies) {
 
 void replacePart(Value &value, Scalar part, Scalar replacement) {
   Rewriter replace([&](Scalar other) { return other == part ? replacement : other; });
-  for (Scalar &body : value.bodies)
-    body = replace(body);
+  rewriteBodies(value.primitive, std::ref(replace));
 }
 
 /// Stores the part of the bodies that leaves the fewest operands on either side.
 bool storeOnePart(Graph &graph, ValueId id) {
   std::optional<Scalar> best;
-  std::pair<size_t, size_t> fewest(operandCount(graph[id].bodies), 0);
-  forEachPart(graph[id].bodies, [&](Scalar part) {
+  std::pair<size_t, size_t> fewest(operandCount(graph[id].bodies()), 0);
+  forEachPart(graph[id].bodies(), [&](Scalar part) {
     Value rest = graph[id];
     replacePart(rest, part, Scalar::load(UINT32_MAX, part.type(), {}));
-    size_t inside = operandCount(std::span(&part, 1)), outside = operandCount(rest.bodies);
+    size_t inside = operandCount(std::span(&part, 1)), outside = operandCount(rest.bodies());
     if (std::pair cost(std::max(inside, outside), inside + outside); cost < fewest) {
       best = part;
       fewest = cost;
@@ -113,34 +114,38 @@ bool halveReduction(Graph &graph, ValueId id, Expr position) {
   if (loop == inner.end() || position->hasIndirect)
     return false;
   size_t axis = loop - inner.begin();
-  int64_t bound = upperBound(whole.inner[axis]).value_or(0);
+  int64_t bound = upperBound(whole.inner()[axis]).value_or(0);
   int64_t half = bound > 4 * kLanes ? (bound / 2 + kLanes - 1) / kLanes * kLanes : bound / 2;
   if (half == 0)
     return false;
 
-  DType type = whole.bodies[0].type();
+  DType type = whole.bodies()[0].type();
   std::vector<Scalar> parts;
   for (bool second : {false, true}) {
     Value part = whole;
     part.dtype = type;
     part.keepsPrecision = true;
-    part.inner[axis] = second ? max(whole.inner[axis] - half, 0) : min(whole.inner[axis], half);
-    Index values = variablesFor(extentsOf(part));
+    (part.is<prim::Reduce>() ? part.get<prim::Reduce>().inner
+                             : part.get<prim::Contraction>().inner)[axis] =
+        second ? max(whole.inner()[axis] - half, 0) : min(whole.inner()[axis], half);
+    Index values = variablesFor(part.extents());
     values[whole.rank() + axis] += second ? half : 0;
-    for (Scalar &body : part.bodies)
-      body = substitute(body, values);
-    if (whole.primitive == Primitive::Contraction && second)
-      part.bodies[2] = Scalar::integer(0, type);
-    if (product(part.inner) == 1) {
-      Scalar term = whole.primitive == Primitive::Reduce
-                        ? part.bodies[0]
-                        : part.bodies[0] * part.bodies[1] + part.bodies[2];
+    rewriteBodies(part.primitive, Rewriter::substituting(values));
+    if (whole.is<prim::Contraction>() && second)
+      part.get<prim::Contraction>().addend = Scalar::integer(0, type);
+    if (product(part.inner()) == 1) {
+      Scalar term = whole.is<prim::Reduce>()
+                        ? part.bodies()[0]
+                        : part.bodies()[0] * part.bodies()[1] + part.bodies()[2];
       part = mapLike(part, type, part.shape, term);
     }
     parts.push_back(graph.load(graph.add(std::move(part)), whole.outerVariables()));
   }
-  graph[id] = mapLike(whole, whole.dtype, whole.shape,
-                      cast(combined(whole.combine, parts[0], parts[1]), whole.dtype));
+  graph[id] = mapLike(
+      whole, whole.dtype, whole.shape,
+      cast(combined(whole.is<prim::Reduce>() ? whole.get<prim::Reduce>().combine : Combine::Sum,
+                    parts[0], parts[1]),
+           whole.dtype));
   return true;
 }
 
@@ -166,9 +171,9 @@ bool halveGather(Graph &graph, ValueId id, Scalar load, unsigned axis) {
 /// Copies out the slices that `id` reads from a wider tensor, such as the keys from a merged
 /// projection, so that neighbouring positions lie close together.
 bool compactSlices(Graph &graph, ValueId id, ValueId tensor) {
-  Shape extents = extentsOf(graph[id]);
+  Shape extents = graph[id].extents();
   bool compacted = false;
-  for (Scalar load : loadsOf(graph[id].bodies)) {
+  for (Scalar load : loadsOf(graph[id].bodies())) {
     if (load->tensor != tensor)
       continue;
     Expr elements = 1;
@@ -186,26 +191,25 @@ bool compactSlices(Graph &graph, ValueId id, ValueId tensor) {
 
 bool narrowReach(Planner &planner, ValueId id, ValueId tensor) {
   Graph &graph = planner.graph;
-  std::vector<Scalar> loads = loadsOf(graph[id].bodies);
+  std::vector<Scalar> loads = loadsOf(graph[id].bodies());
   std::erase_if(loads, [&](Scalar load) { return load->tensor != tensor; });
   if (loads.empty())
     return false;
-  if (loads.size() > 1 && graph[id].primitive == Primitive::Map) {
+  if (loads.size() > 1 && graph[id].is<prim::Map>()) {
     Scalar stored = materialize(graph, id, loads[0]);
     replacePart(graph[id], loads[0], stored);
     return true;
   }
-  bool reduces =
-      graph[id].primitive == Primitive::Reduce || graph[id].primitive == Primitive::Contraction;
-  for (unsigned axis : planner.plan.tensors.at(tensor).order) {
+  bool reduces = graph[id].is<prim::Reduce>() || graph[id].is<prim::Contraction>();
+  for (unsigned axis : planner.fused.tensors.at(tensor).order) {
     for (Scalar load : loads) {
       Expr position = load->index[axis];
       if (reduces && halveReduction(graph, id, position))
         return true;
       // A plain loop is already cut as finely as can be by the windows.
       bool plain = position.kind() == ExprKind::Variable &&
-                   axis != planner.plan.tensors.at(tensor).order.back();
-      if (position->hasIndirect || (!plain && graph[id].primitive == Primitive::Map && !reduces))
+                   axis != planner.fused.tensors.at(tensor).order.back();
+      if (position->hasIndirect || (!plain && graph[id].is<prim::Map>() && !reduces))
         if (halveGather(graph, id, load, axis))
           return true;
     }
@@ -216,9 +220,9 @@ bool narrowReach(Planner &planner, ValueId id, ValueId tensor) {
 } // namespace
 
 bool remedy(Planner &planner, const Obstacle &obstacle, std::set<ValueId> &unfused) {
-  const PlannedKernel &planned = planner.plan.kernels[obstacle.kernel];
-  const Kernel &kernel = planned.kernel;
-  if (planned.fewRows) {
+  const PlacedKernel &placed = planner.fused.kernels[obstacle.kernel];
+  const Kernel &kernel = placed.kernel;
+  if (placed.fewRows) {
     unfused.insert(kernel.members[0]);
     return true;
   }

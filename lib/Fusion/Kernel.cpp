@@ -1,4 +1,4 @@
-#include "pumice/Plan/Kernel.h"
+#include "pumice/Fusion/Kernel.h"
 
 #include <algorithm>
 #include <array>

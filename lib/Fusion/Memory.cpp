@@ -21,19 +21,19 @@ Expr reservedBytes(const Storage &storage) {
 
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(Planner &planner) : plan_(planner.plan), target_(planner.target) {}
+  explicit MemoryPlanner(Planner &planner) : fused_(planner.fused), target_(planner.target) {}
 
   void run() {
     std::vector<ValueId> ids, scratch;
-    for (const auto &[id, storage] : plan_.tensors)
+    for (const auto &[id, storage] : fused_.tensors)
       if (!storage.aliasOf)
         ids.push_back(id);
     // In the order of use, so that the weights of one kernel are close enough to share a binding.
     std::ranges::stable_sort(ids, {}, [&](ValueId id) {
-      return std::pair(id != plan_.status, plan_.tensors[id].firstWave);
+      return std::pair(id != fused_.status, fused_.tensors[id].firstWave);
     });
     for (ValueId id : ids) {
-      const Storage &storage = plan_.tensors[id];
+      const Storage &storage = fused_.tensors[id];
       if (storage.texture)
         placeInImage(id);
       else if (storage.home == Home::Scratch)
@@ -44,10 +44,10 @@ public:
         sizeAtCall(id);
     }
     planScratch(scratch);
-    for (auto &[id, storage] : plan_.tensors) {
+    for (auto &[id, storage] : fused_.tensors) {
       if (storage.aliasOf) {
-        storage.resource = plan_.tensors[*storage.aliasOf].resource;
-        storage.offset = plan_.tensors[*storage.aliasOf].offset;
+        storage.resource = fused_.tensors[*storage.aliasOf].resource;
+        storage.offset = fused_.tensors[*storage.aliasOf].offset;
       }
     }
   }
@@ -55,65 +55,65 @@ public:
 private:
   bool isFreeFor(const std::vector<ValueId> &tenants, const Storage &storage) const {
     return storage.home == Home::Scratch && std::ranges::all_of(tenants, [&](ValueId tenant) {
-             const Storage &other = plan_.tensors.at(tenant);
+             const Storage &other = fused_.tensors.at(tenant);
              return other.home == Home::Scratch && !overlapInTime(other, storage);
            });
   }
 
   void placeInImage(ValueId id) {
-    Storage &storage = plan_.tensors[id];
+    Storage &storage = fused_.tensors[id];
     std::array<int64_t, 3> extent = storage.texture.value_or(Texture()).extent;
     // Grow the free image that this adds least to, unless a new one would be smaller.
     Image grown{storage.element, extent};
     int64_t leastGrowth = grown.bytes();
-    storage.resource = plan_.images.size();
-    for (size_t position = 0; position < plan_.images.size(); ++position) {
-      Image image = plan_.images[position];
+    storage.resource = fused_.images.size();
+    for (size_t position = 0; position < fused_.images.size(); ++position) {
+      Image image = fused_.images[position];
       if (image.element != storage.element || (image.extent[2] == 0) != (extent[2] == 0) ||
           !isFreeFor(image.tensors, storage))
         continue;
       std::ranges::transform(image.extent, extent, image.extent.begin(), std::ranges::max);
-      if (int64_t growth = image.bytes() - plan_.images[position].bytes(); growth < leastGrowth) {
+      if (int64_t growth = image.bytes() - fused_.images[position].bytes(); growth < leastGrowth) {
         leastGrowth = growth;
         grown = std::move(image);
         storage.resource = position;
       }
     }
     grown.tensors.push_back(id);
-    plan_.images.resize(std::max(plan_.images.size(), storage.resource + 1));
-    plan_.images[storage.resource] = std::move(grown);
+    fused_.images.resize(std::max(fused_.images.size(), storage.resource + 1));
+    fused_.images[storage.resource] = std::move(grown);
   }
 
   /// After all earlier tensors of its home, starting a new buffer when one is full.
   void append(ValueId id) {
-    Storage &storage = plan_.tensors[id];
+    Storage &storage = fused_.tensors[id];
     int64_t bytes = bytesAtBound(storage);
     auto [open, isFirst] = openBuffers_.try_emplace(storage.home);
     auto &[position, used] = open->second;
     if (isFirst || used + bytes > std::min(target_.largestBuffer(), int64_t{1} << 30)) {
-      position = plan_.buffers.size();
+      position = fused_.buffers.size();
       used = 0;
-      plan_.buffers.push_back({storage.home});
+      fused_.buffers.push_back({storage.home});
     }
     storage.resource = position;
     storage.offset = used;
     used += bytes;
-    plan_.buffers[position].size = used;
-    plan_.buffers[position].tensors.push_back(id);
+    fused_.buffers[position].size = used;
+    fused_.buffers[position].tensors.push_back(id);
   }
 
   /// A buffer that grows during a call loses its contents, so a size that is only known then gets
   /// a buffer of its own.
   void sizeAtCall(ValueId id) {
-    Storage &storage = plan_.tensors[id];
-    auto found = std::ranges::find_if(plan_.buffers, [&](const Buffer &buffer) {
+    Storage &storage = fused_.tensors[id];
+    auto found = std::ranges::find_if(fused_.buffers, [&](const Buffer &buffer) {
       return !buffer.size.constant() && !buffer.size->hasDataSymbol &&
              !storage.bytes->hasDataSymbol && isFreeFor(buffer.tensors, storage);
     });
-    storage.resource = found - plan_.buffers.begin();
-    if (found == plan_.buffers.end())
-      plan_.buffers.push_back({storage.home});
-    Buffer &buffer = plan_.buffers[storage.resource];
+    storage.resource = found - fused_.buffers.begin();
+    if (found == fused_.buffers.end())
+      fused_.buffers.push_back({storage.home});
+    Buffer &buffer = fused_.buffers[storage.resource];
     buffer.size = max(buffer.size, reservedBytes(storage));
     buffer.tensors.push_back(id);
   }
@@ -123,7 +123,7 @@ private:
     std::vector<std::pair<int64_t, const Storage *>> placed;
     int64_t total = 0;
     for (auto [bytes, id] : sized) {
-      Storage &storage = plan_.tensors[id];
+      Storage &storage = fused_.tensors[id];
       std::vector<std::pair<int64_t, int64_t>> taken;
       for (auto [size, other] : placed)
         if (overlapInTime(*other, storage))
@@ -143,7 +143,7 @@ private:
     int64_t limit = std::min(target_.plannedMemoryLimit, target_.largestBuffer());
     std::vector<std::pair<int64_t, ValueId>> sized;
     for (ValueId id : ids)
-      sized.emplace_back(bytesAtBound(plan_.tensors[id]), id);
+      sized.emplace_back(bytesAtBound(fused_.tensors[id]), id);
     std::ranges::stable_sort(sized, std::greater(), [](auto entry) { return entry.first; });
 
     // While the arena would be too large, the largest tensors leave it.
@@ -152,7 +152,7 @@ private:
       std::erase_if(sized, [&](auto entry) {
         if (entry.first <= largest)
           return false;
-        plan_.tensors[entry.second].offset = 0;
+        fused_.tensors[entry.second].offset = 0;
         sizeAtCall(entry.second);
         return true;
       });
@@ -164,13 +164,13 @@ private:
       return;
     Buffer arena{Home::Scratch, total};
     for (auto [bytes, id] : sized) {
-      plan_.tensors[id].resource = plan_.buffers.size();
+      fused_.tensors[id].resource = fused_.buffers.size();
       arena.tensors.push_back(id);
     }
-    plan_.buffers.push_back(std::move(arena));
+    fused_.buffers.push_back(std::move(arena));
   }
 
-  Plan &plan_;
+  FusedGraph &fused_;
   const Target &target_;
   /// For each home, the buffer being filled and its bytes so far.
   std::map<Home, std::pair<size_t, int64_t>> openBuffers_;

@@ -1,0 +1,1 @@
+pumice_stage(Fusion LINK pumicePartition pumiceCpu)

@@ -1,1 +1,0 @@
-pumice_stage(Plan LINK pumicePartition pumiceCpu)
