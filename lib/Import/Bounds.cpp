@@ -13,7 +13,7 @@ namespace {
 
 class SymbolReplacer {
 public:
-  SymbolReplacer(Expr from, Expr to) : from_(from), to_(to) {}
+  explicit SymbolReplacer(const std::unordered_map<Expr, Expr> &values) : values_(values) {}
 
   void visit(Model &model) {
     for (ModelValue &value : model.values)
@@ -30,8 +30,9 @@ private:
   void visit(Expr &expr) {
     auto [done, isNew] = replaced_.try_emplace(expr);
     if (isNew)
-      done->second = rewrite(
-          expr, [&](Expr part) { return part == from_ ? std::optional(to_) : std::nullopt; });
+      done->second = rewrite(expr, [&](Expr part) {
+        return values_.contains(part) ? std::optional(values_.at(part)) : std::nullopt;
+      });
     expr = done->second;
   }
 
@@ -67,8 +68,7 @@ private:
     }
   }
 
-  Expr from_;
-  Expr to_;
+  const std::unordered_map<Expr, Expr> &values_;
   std::unordered_map<Expr, Expr> replaced_;
 };
 
@@ -108,6 +108,10 @@ Expr boundedSize(const Model &model, const InputBound &bound, const std::string 
 
 } // namespace
 
+void replaceSymbols(Model &model, const std::unordered_map<Expr, Expr> &values) {
+  SymbolReplacer(values).visit(model);
+}
+
 void restrictSize(Model &model, Expr size, Interval range) {
   if (range.contains(size.range().lower) && range.contains(size.range().upper))
     return;
@@ -116,7 +120,7 @@ void restrictSize(Model &model, Expr size, Interval range) {
     Interval narrowed = {std::max(allowed.lower, symbol.range().lower),
                          std::min(allowed.upper, symbol.range().upper)};
     if (narrowed.lower <= narrowed.upper)
-      return SymbolReplacer(symbol, Expr::symbol(symbol->name, narrowed)).visit(model);
+      return replaceSymbols(model, {{symbol, Expr::symbol(symbol->name, narrowed)}});
   }
   if (range.lower > size.range().lower)
     model.guards.push_back(

@@ -1,4 +1,4 @@
-pumice_stage(Ops LINK pumiceImport pumiceIR nlohmann_json::nlohmann_json)
+pumice_stage(Ops LINK pumiceImport pumiceIR pumiceCpu nlohmann_json::nlohmann_json)
 pumice_embed(pumiceOps decompositionLists Registry/decomposed.txt)
 target_include_directories(pumiceOps PRIVATE .)
 

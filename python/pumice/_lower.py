@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _command
+from ._operators import Operators, operator_flags, with_operators_replaced
 from ._program import Program, StrPath
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class Options(TypedDict, total=False):
     storage: Literal["auto", "buffer", "texture"]
     bounds: Mapping[str, int]
     """Upper bounds, as {"ids:1": 512}."""
+    operators: Operators
+    """Your own operators, each as a PyTorch function or the path of a graph."""
     cpu_ops: Sequence[str]
     cpu_modules: Sequence[str]
     cpu_only: bool
@@ -43,7 +46,9 @@ def flags_of(options: Options) -> list[str]:
         if name not in Options.__annotations__:
             raise TypeError(f"unknown option {name!r}; give {', '.join(Options.__annotations__)}")
         flag = "--" + name.replace("_", "-").removesuffix("s")
-        if isinstance(value, Mapping):
+        if name == "operators":
+            flags += operator_flags(value or {})
+        elif isinstance(value, Mapping):
             flags += [f"{flag}={key}={bound}" for key, bound in value.items()]
         elif isinstance(value, list | tuple | set):
             flags += [f"{flag}={item}" for item in value]
@@ -64,16 +69,18 @@ class Source:
         # An archive on disk is taken as it is, since loading it into PyTorch could run code.
         self._exported: Any = None
         self._decomposed: dict[Any, Any] = {}
+        operators = options.get("operators") or {}
         if isinstance(model, str | os.PathLike):
+            with_operators_replaced(None, operators)
             self.archive = Path(model).absolute()
             return
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(model, torch.export.ExportedProgram):
             kind = type(model).__name__
             raise TypeError(f"expected the result of torch.export.export or a path, not a {kind}")
-        self._exported = model
+        self._exported = with_operators_replaced(model, operators)
         self.archive = self.scratch / "model.pt2"
-        torch.export.save(model, self.archive)
+        torch.export.save(self._exported, self.archive)
 
     def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         return _command.attempt(name, self.archive, *arguments, *self.flags)

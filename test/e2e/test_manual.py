@@ -21,6 +21,7 @@ RUNNABLE = ["README.md"] + [
         "targets",
         "command-line",
         "python",
+        "own-operators",
         "executorch",
         "explain",
         "embedding",

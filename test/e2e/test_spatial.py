@@ -107,7 +107,10 @@ def test_bytes_are_resized_exactly(pumice):
             for antialias in (False, True)
         ]
 
-    pumice.check(resize, [(torch.randint(256, (1, 3, 25, 18), dtype=torch.uint8),)])
+    sizes = [(25, 18), (9, 31), (270, 480), (2, 3)]
+    calls = [(torch.randint(256, (1, 3, *size), dtype=torch.uint8),) for size in sizes]
+    pumice.check(resize, calls[:1])
+    pumice.check(resize, calls, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},))
 
 
 def test_sampling_on_a_grid(pumice):

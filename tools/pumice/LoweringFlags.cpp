@@ -10,6 +10,18 @@ namespace pumice::cli {
 
 constexpr int64_t kLargestGroup = 1 << 16;
 
+static LoweringOptions withOwnOperators(LoweringOptions options,
+                                        const std::vector<std::string> &flags) {
+  for (const std::string &flag : flags) {
+    auto [name, path] = llvm::StringRef(flag).split('=');
+    if (name.empty() || path.empty())
+      fail(ErrorKind::Usage, "--operator ", flag, ": write it like mylib.blend=blend.model");
+    options.ownOperators.push_back(
+        {name.str(), path.str(), std::make_shared<Model>(importModel(path.str()))});
+  }
+  return options;
+}
+
 void LoweringFlags::declare(Parameters &parameters) {
   parameters.add(model_, {.names = "MODEL",
                           .help = "A .pt2 archive from torch.export.save, or a graph in text form",
@@ -46,6 +58,10 @@ void LoweringFlags::declare(Parameters &parameters) {
                             .choices = {"auto", "buffer", "texture"}});
   parameters.add(bounds_, {"--bound", "Gives or tightens a dimension's upper bound. Repeatable",
                            "INPUT:AXIS=N"});
+  parameters.add(operators_, {"--operator",
+                              "Defines an operator, such as mylib.blend, by a graph in text form "
+                              "or a .pt2 archive. Repeatable",
+                              "OP=FILE"});
   parameters.add(
       lowering_.cpuOps,
       {"--cpu-op", "Keeps an operator, such as aten.cumsum, on the CPU. Repeatable", "OP"});
@@ -92,7 +108,7 @@ CompileOptions LoweringFlags::options(Progress &progress) const {
   return {.target = chooseTarget(target_),
           .precision = halves ? Precision::Fp16 : Precision::Fp32,
           .storage = storage_ == "auto" ? StoragePolicy::Auto : forced,
-          .lowering = lowering_,
+          .lowering = withOwnOperators(lowering_, operators_),
           .quantization = quantization(),
           .requireGpu = requireGpu_,
           .onStage = [&progress](const std::string &stage) { progress.update(stage); }};

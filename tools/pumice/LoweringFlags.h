@@ -30,6 +30,7 @@ private:
   std::string precision_ = "fp32";
   std::string storage_ = "auto";
   std::vector<std::string> bounds_;
+  std::vector<std::string> operators_;
   std::optional<std::string> weightFormat_;
   std::optional<int64_t> groupSize_;
   std::vector<std::string> unquantizedModules_;

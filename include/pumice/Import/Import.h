@@ -2,6 +2,8 @@
 
 #include "pumice/Import/Model.h"
 
+#include <unordered_map>
+
 namespace pumice {
 
 /// Gives or tightens the upper bound of an input's size, or with axis 0 of an integer input.
@@ -16,6 +18,9 @@ InputBound parseInputBound(std::string_view text);
 
 /// Narrows the size throughout the model. A bound that cannot apply is a usage error.
 void applyBound(Model &model, const InputBound &bound);
+
+/// Puts each value in the place of its symbol, all at once, throughout the model.
+void replaceSymbols(Model &model, const std::unordered_map<Expr, Expr> &values);
 
 struct ImportOptions {
   std::vector<InputBound> bounds;

@@ -4,6 +4,16 @@
 
 namespace pumice {
 
+/// A user's definition of an operator: a model whose inputs are named as its arguments are.
+struct OwnOperator {
+  /// Such as "mylib.blend", for all overloads, or "mylib.blend.default".
+  std::string name;
+  std::string path;
+  std::shared_ptr<const Model> definition;
+};
+/// A node takes the first that fits it, and otherwise the registry's definition.
+using OwnOperators = std::vector<OwnOperator>;
+
 /// A name that matches no operator, or a path that matches no module, is a usage error.
 struct LoweringOptions {
   /// Each is "aten.cumsum", for all overloads, or "aten.cumsum.default".
@@ -11,6 +21,7 @@ struct LoweringOptions {
   /// Each is a module's path, and covers the modules within it.
   std::vector<std::string> cpuModules;
   std::vector<std::string> fp32Modules;
+  OwnOperators ownOperators;
   bool cpuOnly = false;
   /// Records unsupported nodes instead of throwing. Such a graph can be reported, but not run.
   bool keepGoing = false;

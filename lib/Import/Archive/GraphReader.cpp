@@ -1,11 +1,13 @@
 #include "Archive/GraphReader.h"
 
 #include "Archive/Provenance.h"
+#include "Archive/Survivors.h"
 #include "Limits.h"
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace pumice {
 
@@ -270,11 +272,21 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
     return inlineWrapper(json, node.op, scope);
 
   obstacle_.clear();
-  for (const Json &input : json["inputs"].items())
+  std::vector<Json> inputs = json["inputs"].items();
+  // It wraps an operator in a token that only keeps the order of the nodes.
+  bool hasToken = node.op == "higher_order.with_effects" && inputs.size() >= 2;
+  if (hasToken) {
+    std::string wrapped = inputs[1]["arg"].choice().text();
+    node.op = wrapped.substr(wrapped.starts_with("torch.ops.") ? std::strlen("torch.ops.") : 0);
+    inputs.erase(inputs.begin(), inputs.begin() + 2);
+  }
+  for (const Json &input : inputs)
     node.arguments.push_back({input["name"].text(), resolve(input["arg"], scope)});
   ModelList results;
   for (const Json &output : json["outputs"].items())
     appendFlattened(define(output, scope), results);
+  if (hasToken && !results.empty())
+    results.erase(results.begin());
   if (results.size() == 1 && results[0].isNone())
     results.clear();
   for (const ModelArgument &result : results) {
@@ -296,7 +308,8 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
   std::ranges::for_each(node.results, checkUsable);
   if (scope.autocast && node.obstacle.empty() && node.op.starts_with("aten."))
     insertAutocasts(node, scope);
-  scope.nodes.push_back(std::move(node));
+  if (!assertsTwoSurvivors(node, scope.nodes))
+    scope.nodes.push_back(std::move(node));
 }
 
 } // namespace pumice

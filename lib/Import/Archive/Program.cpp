@@ -4,6 +4,7 @@
 #include "Archive/Guards.h"
 #include "Complex.h"
 #include "Mutation/Functionalize.h"
+#include "Mutation/Observers.h"
 #include "pumice/Support/Scanner.h"
 
 #include <algorithm>
@@ -27,6 +28,7 @@ public:
     sizes_.restrictDerivedSizes(model_);
     functionalize(model_);
     loadWeights();
+    freezeIdleObservers(model_);
     splitComplexValues(model_);
     return std::move(model_);
   }

@@ -3,6 +3,7 @@
 #include "Complex.h"
 #include "Mutation/Inverses.h"
 #include "Mutation/Layouts.h"
+#include "Mutation/Observers.h"
 #include "Mutation/Overlap.h"
 #include "Mutation/RunningStatistics.h"
 #include "pumice/Import/NumberOps.h"
@@ -357,6 +358,7 @@ void functionalize(Model &model) {
   UniqueNames names;
   for (const ModelValue &value : model.values)
     names.claim(value.name);
+  spellOutObservers(model, names);
   Functionalizer block(model, names);
   for (ModelNode &node : model.nodes)
     block.process(std::move(node));

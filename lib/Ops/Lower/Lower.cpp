@@ -79,7 +79,8 @@ Module lowerToPrimitives(const Model &model, const LoweringOptions &options) {
            .outputStructure = model.outputStructure};
   ops::applyCpuRequests(module.nodes, options);
 
-  ops::NodeLowerer lowerer(model, module);
+  ops::checkOwnOperatorsAreUsed(model, options.ownOperators);
+  ops::NodeLowerer lowerer(model, module, graph, options.ownOperators);
   defineInputs(model, lowerer);
   defineWeights(model, lowerer);
   for (const ModelNode &node : model.nodes)

@@ -22,6 +22,15 @@ Number applyToNumbers(std::string_view op, const std::vector<Argument> &passed) 
   return numberFrom(applyNumberOp(op, operands));
 }
 
+std::string remedyForLacking(const std::string &op) {
+  if (decomposes(op))
+    return "; call run_decompositions() before saving, which replaces it";
+  if (op.starts_with("higher_order."))
+    return "";
+  return concat("; give one as a PyTorch function, with pumice.lower(exported, operators={\"", op,
+                "\": function}), or as a graph, with --operator ", op, "=FILE");
+}
+
 /// Tracing assumed that no dynamic size is 1, so only sizes that can never agree are a mismatch.
 void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
   bool agrees = inferred.dtype() == recorded.dtype && inferred.rank() == recorded.shape.size();
@@ -34,8 +43,8 @@ void crossCheck(const Tensor &inferred, const ModelValue &recorded) {
 
 } // namespace
 
-NodeLowerer::NodeLowerer(const Model &model, Module &module)
-    : model_(model), outermost_(module, module.entry()), values_(model.values.size()),
+NodeLowerer::NodeLowerer(const Model &model, Module &module, Graph &graph, OwnOperators own)
+    : model_(model), own_(std::move(own)), outermost_(module, graph), values_(model.values.size()),
       used_(model.usedValues()) {}
 
 void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
@@ -95,6 +104,8 @@ Results NodeLowerer::apply(const ModelNode &node) {
     passed.push_back(resolve(argument.value));
     passed.back().name = argument.name;
   }
+  if (std::optional<Results> results = applyOwnOperator(node, passed))
+    return *results;
   return isNumberOp(node.op) ? applyToNumbers(node.op, passed) : applyDefinition(node, passed);
 }
 
@@ -102,7 +113,7 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
   const Operator *op = findOperator(node.op);
   if (op == nullptr)
     fail(ErrorKind::Unsupported, "Pumice has no definition of ", node.op,
-         decomposes(node.op) ? "; call run_decompositions() before saving, which replaces it" : "");
+         remedyForLacking(node.op));
 
   std::vector<Argument> arguments = bindArguments(*op, passed);
   Argument recorded{.number = {node.results.empty() ? Expr() : model_[node.results[0]].number}};

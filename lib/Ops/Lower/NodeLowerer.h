@@ -3,15 +3,18 @@
 #include "Common/ControlFlow.h"
 #include "pumice/Import/Model.h"
 #include "pumice/Ops/Definition.h"
+#include "pumice/Ops/Lower.h"
 
 namespace pumice::ops {
 
 bool isHigherOrder(std::string_view op);
+/// A definition that nothing calls is a usage error.
+void checkOwnOperatorsAreUsed(const Model &model, const OwnOperators &own);
 
 /// Walks a model's nodes, appends their primitives to a graph and records the registry's verdicts.
 class NodeLowerer {
 public:
-  NodeLowerer(const Model &model, Module &module);
+  NodeLowerer(const Model &model, Module &module, Graph &graph, OwnOperators own);
 
   Builder &builder() { return *builder_; }
   void define(ValueRef ref, const Tensor &tensor);
@@ -36,10 +39,18 @@ private:
   /// Defines a tensor, or the number that travels in one.
   void defineHandedOver(ValueRef ref, const Tensor &tensor);
 
+  // In OwnOperators.cpp.
+  /// Nothing if the user has not defined it.
+  std::optional<Results> applyOwnOperator(const ModelNode &node,
+                                          const std::vector<Argument> &passed);
+  /// Lowers the whole model, with an argument for each of its inputs.
+  Results lowerAsOperator(const std::vector<Argument> &arguments);
+
   Graph &graph() { return builder_->graph(); }
   SourceNode &sourceOf(const ModelNode &node) { return builder_->module().nodes[node.source]; }
 
   const Model &model_;
+  OwnOperators own_;
   Builder outermost_;
   /// That of the block being lowered.
   Builder *builder_ = &outermost_;

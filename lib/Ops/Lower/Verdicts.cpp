@@ -4,6 +4,7 @@
 #include "pumice/Ops/Registry.h"
 
 #include <algorithm>
+#include <set>
 
 namespace pumice::ops {
 namespace {
@@ -64,20 +65,40 @@ bool touchesFloat64(const Value &value) {
   return touches;
 }
 
+/// For each id, whether it depends on the elements of no input and no state.
+std::vector<bool> followsFromSizes(const Graph &graph) {
+  std::vector<bool> follows(graph.values.size());
+  for (ValueId id : graph.liveValues())
+    follows[id] = (graph[id].is<prim::Weight>() || graph[id].isComputed()) &&
+                  std::ranges::all_of(graph.operandsOf(id),
+                                      [&](ValueId operand) -> bool { return follows[operand]; });
+  return follows;
+}
+
 /// Marks in `hasWork` the nodes that the live values come from.
 void placeValues(Graph &graph, std::vector<SourceNode> &nodes, std::vector<bool> &hasWork) {
   std::vector<ValueId> computed = graph.liveValues();
   std::erase_if(computed,
                 [&](ValueId id) { return graph[id].isGiven() || graph[id].sources.empty(); });
   std::vector<bool> isConstant = graph.constantValues();
+  std::vector<bool> isTable = followsFromSizes(graph);
+  std::set<NodeId> readsElements;
+  for (ValueId id : computed)
+    if (!isTable[id])
+      readsElements.insert(graph[id].sources.back());
   for (ValueId id : computed) {
     NodeId source = graph[id].sources.back();
     hasWork[source] = true;
     if (!graph[id].isComputed())
       continue;
     graph[id].onCpu = touchesFloat64(graph[id]);
-    if (graph[id].onCpu && !isConstant[id])
+    if (!graph[id].onCpu || isConstant[id])
+      continue;
+    // A table such as a resize's weights is small, and the elements need not leave the GPU for it.
+    if (!isTable[id] || !readsElements.contains(source))
       moveToCpu(nodes[source], "it computes in f64, which only the CPU executor does");
+    else if (nodes[source].placement == Placement::Gpu)
+      nodes[source].reason = "the host computes a table for it from the sizes";
   }
 
   for (ValueId id : computed) {

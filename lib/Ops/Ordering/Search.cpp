@@ -1,5 +1,5 @@
 // Operators that place values among sorted ones, or count them.
-#include "Ordering/Sorted.h"
+#include "Indexing/Positions.h"
 
 namespace pumice::ops {
 namespace {
@@ -43,52 +43,6 @@ const Op kBucketize(
     [](Builder &b, const Operand &self, const Tensor &boundaries, bool narrowResult, bool right) {
       return searchSorted(b, boundaries, self, narrowResult, right, {}, {});
     });
-
-/// For a vector: one value of each run of equal ones, each element's run, and the runs' lengths.
-Tensors collapseRuns(Builder &b, const Tensor &values) {
-  Expr length = values.size(0);
-  Runs runs(b, length, [&](Expr at) {
-    return cast(holds(isEqual(at, 0)) | ~isEqual(values({at}), values({at - 1})), DType::I32);
-  });
-  Tensor starts = runs.owners(b, runs.readTotal(b, length));
-  return {pickAlong(b, values, 0, starts),
-          b.map({length}, DType::I64, [&](const Index &at) { return runs.end(at[0]) - 1; }),
-          b.map(starts.shape(), DType::I64, [&](const Index &at) {
-            return starts.loadOr({at[0] + 1}, Scalar::of(length, DType::I32)) - starts(at);
-          })};
-}
-
-/// A result that was not asked for is empty.
-Tensors askedFor(Builder &b, const Tensors &runs, const Shape &shape, bool inverse, bool counts) {
-  Tensor nothing = full(b, {0}, DType::I64, {});
-  return {runs[0], inverse ? reshape(b, runs[1], shape) : nothing, counts ? runs[2] : nothing};
-}
-
-Tensors uniqueConsecutive(Builder &b, const Tensor &self, bool inverse, bool counts,
-                          std::optional<int64_t> dim) {
-  require(!dim || self.rank() == 1, "dim is given for a tensor of rank ", self.rank(),
-          "; only elements are compared, not slices");
-  // PyTorch takes dim=0 of a vector for no dim, but dim=-1 for a dim, which gives every result.
-  bool givesAll = dim == -1;
-  return askedFor(b, collapseRuns(b, flatten(b, self)), self.shape(), inverse || givesAll,
-                  counts || givesAll);
-}
-const Op kUniqueConsecutive("unique_consecutive(Tensor self, bool return_inverse=False, "
-                            "bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)",
-                            {}, uniqueConsecutive);
-
-Tensors uniqueValues(Builder &b, const Tensor &self, bool /*sorted*/, bool inverse, bool counts) {
-  Sorted sorted(b, flatten(b, self), 0);
-  Tensors runs = collapseRuns(b, b.map(sorted.shape(), self.dtype(), sorted));
-  // Sorting a permutation inverts it.
-  Tensor ranks =
-      b.sort(sorted.shape(), 0, false, [&](const Index &at) { return sorted.origin(at); });
-  runs[1] = pickAlong(b, runs[1], 0, ranks);
-  return askedFor(b, runs, self.shape(), inverse, counts);
-}
-const Op kUnique("_unique2(Tensor self, bool sorted=True, bool return_inverse=False, "
-                 "bool return_counts=False) -> (Tensor, Tensor, Tensor)",
-                 {}, uniqueValues);
 
 Tensor extremeOf(Builder &b, Combine which, const Tensor &self) {
   return Reduction(self.shape(), {}, false).apply(b, which, self.dtype(), self);

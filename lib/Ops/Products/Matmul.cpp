@@ -1,6 +1,7 @@
 // Matrix products.
 #include "Common/Lowering.h"
 #include "Common/Products.h"
+#include "Linalg/Elimination.h"
 
 namespace pumice::ops {
 namespace {
@@ -40,7 +41,11 @@ const Op kMultiDot({"linalg_multi_dot(Tensor[] tensors) -> Tensor",
                    });
 
 Tensor matrixPower(Builder &b, const Tensor &self, int64_t n) {
-  require(n >= 0, "n is ", n, ", which needs an inverse");
+  if (n < 0) {
+    require(kFactorable.contains(self.dtype()), "a negative power needs f32 or f64");
+    Tensor inverse = inverseOf(b, self);
+    return n == -1 ? inverse : multiplyMatrices(b, inverse, matrixPower(b, inverse, -(n + 1)));
+  }
   if (n == 0)
     return b.map(self.shape(), self.dtype(),
                  [](const Index &at) { return holds(isEqual(at.back(), at[at.size() - 2])); });

@@ -1,5 +1,6 @@
 // Norms of vectors and matrices, and distances.
 #include "Common/Lowering.h"
+#include "Linalg/SingularValues.h"
 
 #include <cmath>
 
@@ -22,12 +23,15 @@ const Op kVectorNorm(
      "dtype) -> Tensor"},
     {dtypes("self", kFloats), outputDTypes(0, kFloats)}, vectorNorm);
 
-/// The largest or the smallest sum of a column (order 1) or of a row (infinite order).
+/// The largest or the smallest singular value (order 2), sum of a column (1) or of a row
+/// (infinite).
 Tensor matrixNorm(Builder &b, const Tensor &self, double p, const Ints &dims, bool keepdim,
                   std::optional<DType> dtype) {
   require(dims.size() == 2, "dim has ", dims.size(), " items, not 2");
-  require(std::abs(p) == 1 || std::isinf(p), "a matrix norm of order ", p,
-          " needs singular values");
+  if (std::abs(p) == 2)
+    return singularValueNorm(b, p > 0 ? Combine::Max : Combine::Min,
+                             convert(b, self, dtype.value_or(self.dtype())), dims, keepdim);
+  require(std::abs(p) == 1 || std::isinf(p), "no matrix norm has the order ", p);
   Tensor sums = vectorNorm(b, self, 1, {dims[std::isinf(p) ? 1 : 0]}, true, dtype);
   Reduction matrices(sums.shape(), dims, keepdim);
   if (matrices.count() == Expr(0))
@@ -56,7 +60,11 @@ const Op kNamedNorm({"linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None
                     {dtypes("self", kFloats), ranks("self", 2)},
                     [](Builder &b, const Tensor &self, const std::string &name, const Ints &dims,
                        bool keepdim, std::optional<DType> dtype) {
-                      require(name == "fro", "the norm '", name, "' needs singular values");
+                      if (name == "nuc")
+                        return singularValueNorm(b, Combine::Sum,
+                                                 convert(b, self, dtype.value_or(self.dtype())),
+                                                 dims.empty() ? Ints{0, 1} : dims, keepdim);
+                      require(name == "fro", "no matrix norm is named '", name, "'");
                       return vectorNorm(b, self, 2, dims, keepdim, dtype);
                     });
 

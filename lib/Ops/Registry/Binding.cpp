@@ -22,8 +22,11 @@ Argument valueFor(const SchemaArgument &declared, const Argument &given) {
 
 } // namespace
 
-std::vector<Argument> bindArguments(const Operator &op, const std::vector<Argument> &passed) {
+std::vector<Argument> bindArguments(const Operator &op, std::vector<Argument> passed) {
   const std::vector<SchemaArgument> &declared = op.schema.arguments;
+  for (size_t position = 0; position < std::min(passed.size(), declared.size()); ++position)
+    if (passed[position].name.empty())
+      passed[position].name = declared[position].name;
   for (const Argument &argument : passed)
     require(std::ranges::count(declared, argument.name, &SchemaArgument::name) == 1,
             "its definition has no argument named '", argument.name, "'");

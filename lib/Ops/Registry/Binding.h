@@ -5,8 +5,8 @@
 
 namespace pumice::ops {
 
-/// One argument for each parameter of the definition, from those that a node passes by name.
-std::vector<Argument> bindArguments(const Operator &op, const std::vector<Argument> &passed);
+/// One argument for each parameter of the definition, from those passed by name or by position.
+std::vector<Argument> bindArguments(const Operator &op, std::vector<Argument> passed);
 
 /// How a node with these arguments and result dtypes breaks `constraint`, if it does.
 std::optional<std::string> findBreach(const Constraint &constraint,

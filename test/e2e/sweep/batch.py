@@ -18,6 +18,9 @@ UNSPECIFIED = re.compile(r"aten\.((new_)?empty|resize)")
 # Among equal elements, any position is right.
 TIED = re.compile(r"aten\.(sort|argsort|topk|kthvalue|mode|(nan)?median)\.")
 
+# Only the values of these are unique, at that position. `test_linalg.py` checks the vectors.
+SPECTRAL = {r"aten\.(_?linalg_)?svd\.": 1, r"aten\._?linalg_eigh\.": 0}
+
 
 class ModelText:
     """In a symbolic sample, every size above 1 and every number that may be symbolic is."""
@@ -87,6 +90,8 @@ def is_random(sample):
 def is_open(sample, position):
     """Whether PyTorch leaves the elements of that result unspecified."""
     name = sample.operator.name
+    if any(re.match(pattern, name) and position != values for pattern, values in SPECTRAL.items()):
+        return True
     if TIED.match(name) and sample.results[position].dtype == torch.int64:
         keys = sample.arguments["self"]
         is_index = position > 0 or "argsort" in name

@@ -17,6 +17,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
+from . import family_recipes  # noqa: F401
 from .draw import DTYPES, Draw
 from .layers import layer_for
 from .real_sizes import FEWEST_ELEMENTS, MOST_ELEMENTS, draw_elements, move_for, real_shape
@@ -29,6 +30,8 @@ MOST_RESULTS = 130
 LIBRARIES = {
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
     "torchao": "torchao.quantization.quant_primitives",
+    "torchvision": "torchvision",
+    "transformers": "transformers.integrations.moe",
 }
 
 

@@ -1,0 +1,123 @@
+"""Dense linear algebra: built in place when small, a loop when large, folded when constant."""
+
+import pytest
+import torch
+from harness import assert_matches
+from torch import linalg, nn, randn
+from torch.export import Dim
+
+
+def well_conditioned(*shape):
+    side = shape[-1]
+    return (randn(shape) / side**0.5 / 2 + 2 * torch.eye(side))[..., torch.randperm(side), :]
+
+
+def solved(a, b):
+    positive = a @ a.mT
+    factor = linalg.cholesky(positive)
+    triangular = linalg.solve_triangular(factor, b, upper=False)
+    return linalg.inv(a), linalg.solve(a, b), linalg.slogdet(a)[1], factor, triangular
+
+
+def factored(a):
+    u, s, vh = linalg.svd(a, full_matrices=False)
+    values, vectors = linalg.eigh(a.mT @ a)
+    rebuilt = vectors * values[..., None, :] @ vectors.mT
+    return *linalg.qr(a), s, u * s[..., None, :] @ vh, u.mT @ u, vh @ vh.mT, values, rebuilt
+
+
+def test_small_systems_need_no_step_of_the_host(pumice):
+    calls = [(well_conditioned(n, 4, 4), randn(n, 4, 2)) for n in (3, 1, 500)]
+    batch = {0: Dim("n", min=1)}
+    assert pumice.check(solved, calls, (batch, batch)).placements == ["gpu"]
+
+
+def test_systems_of_any_size(pumice, form):
+    calls = [(well_conditioned(2, n, n), randn(2, n, 3)) for n in (5, 1, 70)]
+    side = Dim("side", min=1, max=100)
+    pumice.check(solved, calls, ({1: side, 2: side}, {1: side}), form=form)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (50, 19)])
+def test_factors_of_hard_matrices(pumice, shape):
+    """Of low rank, with repeated values, zero, huge and tiny. Only full rank has a unique QR."""
+    low = randn(shape[0], 1) * randn(shape[1])
+    hard = [low, torch.ones(shape), torch.eye(*shape), torch.zeros(shape)]
+    calls = [(matrix[None].repeat(2, 1, 1),) for matrix in hard]
+    calls += [(randn(2, *shape) * scale,) for scale in (1, 1e15, 1e-15)]
+
+    def unique_results(a):
+        q, r, *rest = factored(a)
+        return q @ r, q.mT @ q, *rest
+
+    pumice.check(unique_results, calls)
+
+
+def test_factors_of_any_shape(pumice):
+    calls = [(randn(shape),) for shape in ((6, 4), (9, 9), (1, 1), (7, 1))]
+    pumice.check(factored, calls, ({0: Dim.DYNAMIC(max=16), 1: Dim.DYNAMIC(max=16)},))
+
+
+def test_rank_and_pseudo_inverse_ignore_rounding_noise(pumice):
+    low = randn(4, 6, 2) @ randn(4, 2, 5)
+    pumice.check(lambda a: (linalg.matrix_rank(a), linalg.pinv(a, rtol=1e-4)), [(low,)])
+
+
+def test_halves_do_not_reach_a_solver(pumice):
+    call = (well_conditioned(2, 6, 6), randn(2, 6, 6))
+
+    def function(a, b):
+        return linalg.solve_triangular(a + 4 * torch.eye(6), b, upper=True), *linalg.qr(a)
+
+    pumice.check(function, [call], flags=["--precision", "fp16"])
+
+
+@pytest.mark.parametrize(
+    ("function", "bad", "message"),
+    [
+        (linalg.inv, [[3.0, 41.0], [3.0, 41.0]], "singular"),
+        (linalg.cholesky, [[1.0, 2.0], [2.0, 1.0]], "not positive-definite"),
+        (linalg.svdvals, [[1.0, torch.nan], [0.0, 1.0]], "non-finite"),
+    ],
+)
+def test_what_pytorch_raises_fails_the_call(pumice, form, function, bad, message):
+    matrices = torch.stack([torch.eye(2), torch.tensor(bad)])
+    with pytest.raises(linalg.LinAlgError):
+        function(matrices)
+    program = pumice.lower(pumice.export(function, (matrices,), form=form)).program
+    assert message in pumice.refusal(program, (matrices,))
+
+
+def test_singular_matrices_are_reported_where_pytorch_does_not_raise(pumice):
+    matrices = torch.tensor([[[1.0, 2.0], [2.0, 4.0]], [[0.0, 1.0], [1.0, 0.0]], [[0.0] * 2] * 2])
+
+    def function(a):
+        return linalg.inv_ex(a).info, linalg.det(a), *linalg.slogdet(a), linalg.cond(a, 1)
+
+    pumice.check(function, [(matrices,)])
+
+
+def test_exponentials_are_squared_as_often_as_each_needs(pumice):
+    skew = randn(3, 5, 5) * torch.tensor([0.01, 1, 10])[:, None, None]
+    pumice.check(linalg.matrix_exp, [(skew - skew.mT,), (torch.zeros(3, 5, 5),)])
+
+
+@pytest.mark.parametrize("method", ["matrix_exp", "cayley", "householder"])
+def test_parametrizations_fold(pumice, form, method):
+    layer = nn.utils.parametrizations.orthogonal(nn.Linear(24, 20), orthogonal_map=method)
+    with torch.no_grad():
+        layer.parametrizations.weight.original.add_(randn(20, 24).triu(1))
+    report = pumice.check(nn.Sequential(layer), [(randn(3, 24),)], form=form)
+    assert (report.placements, report["dispatches"]) == (["gpu"], 1)
+
+
+def test_program_does_not_grow_with_the_matrix(pumice):
+    def size(side):
+        call = (well_conditioned(side, side),)
+        lowered = pumice.lower(pumice.export(linalg.inv, call))
+        assert_matches(
+            pumice.run(lowered.program, [call])[0]["output_0"], call[0].inverse().numpy()
+        )
+        return lowered.report["dispatches"]
+
+    assert size(200) == size(20)
