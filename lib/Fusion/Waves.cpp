@@ -91,7 +91,8 @@ void schedule(Planner &planner) {
       for (const Operand &operand : fused.kernels[position].operands) {
         const Value &value = planner.graph[operand.tensor];
         bool onHost = value.is<prim::Input>() || value.onCpu;
-        if (onHost && !planner.constant[operand.tensor] && uploaded.insert(operand.tensor).second)
+        if (onHost && operand.tensor != fused.status && !planner.constant[operand.tensor] &&
+            uploaded.insert(operand.tensor).second)
           steps.push_back({Step::Kind::Upload, operand.tensor});
         if (planner.exported[operand.tensor] && operand.tensor != fused.status)
           downloads.push_back({Step::Kind::Download, operand.tensor});
