@@ -1,1 +1,1 @@
-pumice_stage(Driver LINK pumiceOps pumiceTransforms pumiceEmit pumiceReport)
+pumice_stage(Driver LINK pumiceOps pumiceOnnx pumiceTransforms pumiceEmit pumiceReport)

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import wave
 
+import numpy as np
 import pytest
 import torch
 from harness import ROOT, assert_matches, cosine, eager_results
@@ -73,6 +75,29 @@ def test_ranking_puts_the_answer_first(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["rank.py"])
     rank.main()
     assert "Wrap the loaf" in capsys.readouterr().out.splitlines()[1]
+
+
+@pytest.mark.network
+def test_piper_matches_onnx_runtime(pumice):
+    """Scales of 0 silence its random operators."""
+    import onnx_harness
+    import speak
+
+    voice = speak.hf_hub_download(speak.REPOSITORY, speak.VOICE)
+    ids = np.random.default_rng(0).integers(1, 100, (1, 8))
+    calls = [(ids, np.array([8]), np.float32([0, 1, 0]))]
+    onnx_harness.check(pumice, voice, calls, "--require-gpu", tolerance=1e-3)
+
+
+@pytest.mark.network
+@pytest.mark.slow
+def test_piper_speaks(monkeypatch, tmp_path):
+    import speak
+
+    monkeypatch.setattr(sys, "argv", ["speak.py", "-o", str(tmp_path / "speech.wav")])
+    speak.main()
+    with wave.open(str(tmp_path / "speech.wav")) as speech:
+        assert 2 < speech.getnframes() / speech.getframerate() < 6
 
 
 @pytest.mark.network

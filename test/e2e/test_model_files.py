@@ -110,7 +110,6 @@ def test_a_flipped_bit_in_a_mapped_weight_is_found(pumice, archive):
 OTHER_FILES = {
     "empty": b"",
     "ExecuTorch": b"\x20\0\0\0ET12eh00",
-    "ONNX": b"\x08\x08\x12\x07pytorch",
     "safetensors": b'\x10\0\0\0\0\0\0\0{"weight":{}}',
     "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT
+from onnx_harness import parse
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]
 
@@ -17,6 +18,10 @@ program = pumice.lower("digits.pt2", target="android", require_gpu=True)
 answer = program(numpy.load("images.npz")["images"])
 numpy.testing.assert_allclose(answer, numpy.load("answers.npz")["pytorch"], atol=1e-4)
 assert "<canvas" in pumice.explain("digits.pt2").html
+import importlib.util
+assert not any(map(importlib.util.find_spec, ("torch", "onnx")))
+doubled = pumice.lower("double.onnx")(numpy.float32([1, 2, 3]))
+numpy.testing.assert_array_equal(doubled, [2, 4, 6])
 """
 SYSTEM_PATH = "/usr/bin:/bin"
 WITHOUT_CHECKOUT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -36,6 +41,8 @@ def tools(tmp_path):
 
 def check_installation(folder, tools):
     shutil.copytree(ROOT / "examples" / "digits", folder, dirs_exist_ok=True)
+    double = parse("g (float[n] x) => (float[n] y) { y = Add(x, x) }")
+    (folder / "double.onnx").write_bytes(double.SerializeToString())
     # All that the environment still supplies is Python and a Vulkan driver.
     (driver,) = Path(sys.prefix).glob("share/vulkan/icd.d/lvp_*.json")
     clean = {"PATH": SYSTEM_PATH, "VK_DRIVER_FILES": str(driver)}

@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import nn
 from torch.export import Dim
@@ -113,12 +114,28 @@ def texts():
             yield re.sub(rb"(?m)^ *//.*\n", b"", piece)
 
 
+def onnx_models():
+    """The standard's conformance cases, then a model whose weights lie in the working folder."""
+    for path in Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"):
+        yield path.read_bytes()
+    model = onnx.parser.parse_model(
+        '<opset_import: ["": 20, "local": 1]> g (float[n] x) => (y) { y = local.F(x, w) }'
+        '<domain: "local", opset_import: ["": 20]> F (a, b) => (c) { c = Add(a, b) }'
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(4, "f4"), "w"))
+    Path("weights.bin").unlink(missing_ok=True)
+    external = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    onnx.save(model, "input.onnx", **external)
+    yield Path("input.onnx").read_bytes()
+
+
 SEEDS = {
     "Archive": lambda: [
         *map(entries_of, archives()),
         *(entries_of(archive, without_metadata) for archive in generated_archives()),
     ],
     "Npy": arrays,
+    "Onnx": onnx_models,
     "Program": lambda: map(Path.read_bytes, (ROOT / "test/runtime/programs").rglob("*.pumice")),
     "Sizes": lambda: map(str.encode, SIZES),
     "Text": texts,
@@ -136,6 +153,7 @@ def main():
 
     corpus = BUILD / "corpus" / options.fuzzer
     corpus.mkdir(parents=True, exist_ok=True)
+    os.chdir(corpus.parent)
     for index, seed in enumerate(SEEDS[options.fuzzer]()):
         (corpus / f"seed{index}").write_bytes(seed)
     limits = [f"-max_total_time={options.seconds}", "-timeout=20", "-rss_limit_mb=4096"]

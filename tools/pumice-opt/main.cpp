@@ -4,6 +4,7 @@
 #include "pumice/IR/Verify.h"
 #include "pumice/Import/Import.h"
 #include "pumice/Import/TextForm.h"
+#include "pumice/Onnx/Onnx.h"
 #include "pumice/Ops/Lower.h"
 #include "pumice/Support/Scanner.h"
 #include "pumice/Target/Profiles.h"
@@ -69,7 +70,8 @@ public:
       refuseLoweringFlags(true);
       return transform(parseGraph(text, flags_.input));
     }
-    Model model = isModelText(text) ? parseModel(text, flags_.input) : importModel(flags_.input);
+    Model model =
+        isModelText(text) ? parseModel(text, flags_.input) : onnx::importAnyModel(flags_.input);
     for (const InputBound &bound : importing_.bounds)
       applyBound(model, bound);
     if (!flags_.lower && flags_.passes.empty()) {

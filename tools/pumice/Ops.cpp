@@ -1,4 +1,5 @@
 #include "Command.h"
+#include "pumice/Onnx/Onnx.h"
 #include "pumice/Ops/Listing.h"
 
 #include <cstdio>
@@ -10,7 +11,8 @@ class Ops : public Command {
 public:
   void declare(Parameters &parameters) override {
     parameters.add(name_, {.names = "NAME",
-                           .help = "An operator, such as clamp, aten.clamp or aten.clamp.Tensor"});
+                           .help = "An operator, such as clamp, aten.clamp, aten.clamp.Tensor or "
+                                   "ONNX's Clip, or onnx for all of those"});
     parameters.add(
         format_,
         {.names = "--format", .help = "How to list them", .choices = {"text", "json", "markdown"}});
@@ -18,7 +20,12 @@ public:
 
   int run() override {
     auto *list = format_ == "json" ? ops::listAsJson : ops::listAsMarkdown;
-    std::fputs((format_ == "text" ? ops::listAsText : list)(name_).c_str(), stdout);
+    std::string listing = onnx::listOperators(name_, format_);
+    // JSON is one list, whose entries are all of one kind.
+    if (name_.empty() || listing.empty())
+      listing =
+          (format_ == "text" ? ops::listAsText : list)(name_) + (format_ == "json" ? "" : listing);
+    std::fputs(listing.c_str(), stdout);
     return 0;
   }
 

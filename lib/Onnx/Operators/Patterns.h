@@ -1,0 +1,12 @@
+// Finds the operators that an exporter wrote in pieces. Attention is found later, by its meaning.
+#pragma once
+
+#include "Writer/Aten.h"
+
+namespace pumice::onnx {
+
+/// If `last` completes a linear layer, a norm, a GELU or a safe softmax, the same value from that
+/// one operator. Otherwise `last`. Pieces that nothing else reads are left dead.
+Value recognized(const Value &last);
+
+} // namespace pumice::onnx
