@@ -130,6 +130,24 @@ void restrictSize(Model &model, Expr size, Interval range) {
         {isAtMost(size, range.upper), concat(size, " must be at most ", range.upper)});
 }
 
+void narrowToGuards(Model &model) {
+  for (size_t position = 0; position < model.guards.size(); ++position) {
+    for (int64_t least : {0, 1}) {
+      Expr condition = model.guards[position].condition;
+      std::vector<Expr> symbols = symbolsOf(condition);
+      if (symbols.size() != 1 || symbols[0].isReal() || symbols[0].range().lower >= least)
+        continue;
+      Expr below = Expr::symbol(symbols[0]->name, {symbols[0].range().lower, least - 1});
+      auto replace = [&](Expr part) {
+        return part == symbols[0] ? std::optional(below) : std::nullopt;
+      };
+      if (rewrite(condition, replace) == 0)
+        restrictSize(model, symbols[0], {.lower = least});
+    }
+  }
+  std::erase_if(model.guards, [](const Guard &guard) { return provably(guard.condition); });
+}
+
 void applyBound(Model &model, const InputBound &bound) {
   std::string flag = concat("--bound ", bound.input, ":", bound.axis, "=", bound.upper);
   Expr size = boundedSize(model, bound, flag);

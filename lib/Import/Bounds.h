@@ -9,4 +9,7 @@ namespace pumice {
 /// linear in one symbol narrows that symbol throughout the model; any other gets a guard.
 void restrictSize(Model &model, Expr size, Interval range);
 
+/// Raises the least value of each input's symbol to 0 or 1 where a guard refuses all below that.
+void narrowToGuards(Model &model);
+
 } // namespace pumice

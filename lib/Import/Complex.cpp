@@ -16,7 +16,7 @@ namespace {
 bool treatsPartsAlike(std::string_view name) {
   // clang-format off
   static const std::set<std::string_view> names = {
-      "_assert_tensor_metadata", "_unsafe_view", "alias", "as_strided", "cat", "chunk", "clone",
+      "_assert_tensor_metadata", "_neg_view", "resolve_neg", "_unsafe_view", "alias", "as_strided", "cat", "chunk", "clone",
       "contiguous", "copy", "cumsum", "detach", "expand", "fft_fftshift", "fft_ifftshift",
       "flatten", "flip", "gather", "index", "index_put", "index_select", "lift_fresh_copy",
       "mean", "movedim", "mT", "narrow", "neg", "permute", "ravel", "repeat", "reshape",
@@ -62,7 +62,8 @@ public:
       if (weight.update)
         fail(ErrorKind::Unsupported, "the model changes the complex tensor ", weight.path,
              "; keep its torch.view_as_real instead");
-      weight.data.strides.pop_back();
+      for (int64_t &stride : weight.data.strides)
+        stride = (Interval{0, stride} * Interval{0, 2}).upper;
       ModelWeight &part =
           imaginaryParts.emplace_back(imaginary(weight.value), weight.path + ".imag", weight.data);
       if (!part.data.bytes.empty())
@@ -72,7 +73,7 @@ public:
   }
 
 private:
-  bool isComplex(ValueRef value) const { return model_[value].isComplex; }
+  bool isComplex(ValueRef value) const { return model_[value].isComplex(); }
 
   /// The value itself stands for the real part.
   ValueRef imaginary(ValueRef value) {
@@ -135,12 +136,12 @@ private:
 
 void refuseComplexPorts(Model &model) {
   for (const ModelPort &input : model.inputs)
-    if (const auto *value = input.value.as<ValueRef>(); value && model[*value].isComplex)
+    if (const auto *value = input.value.as<ValueRef>(); value && model[*value].isComplex())
       fail(ErrorKind::Unsupported, "the input ", input.name,
            " is complex; pass its torch.view_as_real instead");
   for (const ModelPort &output : model.outputs) {
     const auto *value = output.value.as<ValueRef>();
-    if (!value || !model[*value].isComplex)
+    if (!value || !model[*value].isComplex())
       continue;
     std::string reason = concat(output.name, " is complex; return its torch.view_as_real instead");
     auto maker = std::ranges::find_if(model.nodes, [&](const ModelNode &node) {
@@ -154,15 +155,6 @@ void refuseComplexPorts(Model &model) {
 
 } // namespace
 
-bool reinterpretsComplex(const Model &model, const ModelNode &node) {
-  static const std::set<std::string_view> names = {"_conj",           "conj",        "imag", "real",
-                                                   "view_as_complex", "view_as_real"};
-  const ValueRef *operand =
-      node.arguments.empty() ? nullptr : node.arguments[0].value.as<ValueRef>();
-  return operand && node.results.size() == 1 && names.contains(atenName(node.op)) &&
-         (model[*operand].isComplex || model[node.results[0]].isComplex);
-}
-
 void splitComplexValues(Model &model) {
   if (std::ranges::none_of(model.values, &ModelValue::isComplex))
     return;
@@ -171,7 +163,7 @@ void splitComplexValues(Model &model) {
   splitter.splitWeights();
   model.nodes = splitter.split(model.nodes);
   for (ModelValue &value : model.values)
-    value.isComplex = false;
+    value.encoding = Encoding::Plain;
 }
 
 } // namespace pumice

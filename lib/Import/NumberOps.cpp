@@ -13,6 +13,9 @@ using Numbers = std::span<const ModelNumber>;
 struct NumberOp {
   size_t arity;
   ModelNumber (*apply)(Numbers);
+  /// Null if it is defined for all operands.
+  Guard (*domain)(Numbers) = nullptr;
+  bool takesWideIntegers = false;
 };
 
 ModelNumber arithmetic(Expr value) {
@@ -38,15 +41,51 @@ Expr rounded(ExprKind rounding, Expr value) {
   return value.isReal() ? Expr::apply(rounding, {value}) : value;
 }
 
-ModelNumber flooredQuotient(Numbers x) {
-  if (!anyIsReal(x))
-    return arithmetic(floorDiv(x[0].value, x[1].value));
-  return arithmetic(toReal(rounded(ExprKind::Floor, trueDiv(x[0].value, x[1].value))));
+/// The floor of a quotient of floats, if it is one of integers, as `n // 2.0` is.
+std::optional<Expr> wholeQuotient(Numbers x) {
+  Expr whole = rounded(ExprKind::Floor, trueDiv(x[0].value, x[1].value));
+  bool isExact = !whole.constant() && whole.kind() != ExprKind::Floor;
+  return isExact ? std::optional(toReal(whole)) : std::nullopt;
 }
 
 ModelNumber flooredRemainder(Numbers x) {
-  return arithmetic(anyIsReal(x) ? x[0].value - flooredQuotient(x).value * x[1].value
-                                 : mod(x[0].value, x[1].value));
+  if (!anyIsReal(x))
+    return arithmetic(mod(x[0].value, x[1].value));
+  return arithmetic(Expr::apply(ExprKind::RealMod, {x[0].value, x[1].value}));
+}
+
+ModelNumber flooredQuotient(Numbers x) {
+  if (!anyIsReal(x))
+    return arithmetic(floorDiv(x[0].value, x[1].value));
+  if (std::optional<Expr> whole = wholeQuotient(x))
+    return arithmetic(*whole);
+  // With the exact remainder taken away, the quotient is whole but for rounding.
+  Expr quotient = trueDiv(x[0].value - flooredRemainder(x).value, x[1].value);
+  return arithmetic(Expr::apply(ExprKind::RealRound, {quotient, 0}));
+}
+
+ModelNumber roundedToDigits(Numbers x) {
+  if (!x[0].value.isReal() && provably(isAtMost(0, x[1].value)))
+    return arithmetic(x[0].value);
+  Expr result = Expr::apply(ExprKind::RealRound, {x[0].value, x[1].value});
+  return arithmetic(x[0].value.isReal() ? result : rounded(ExprKind::Round, result));
+}
+
+Guard hasDivisor(Numbers x) { return {isTruthy(x[1]), "it must not divide by zero"}; }
+Guard hasCount(Numbers x) { return {isAtMost(0, x[1].value), "a shift must not be negative"}; }
+Guard hasRoot(Numbers x) {
+  return {negation(isLess(x[0].value, 0)), "a square root's operand must not be negative"};
+}
+Guard hasLogarithm(Numbers x) {
+  return {negation(isAtMost(x[0].value, 0)), "a logarithm's operand must be positive"};
+}
+Guard hasRealPower(Numbers x) {
+  Expr base = x[0].value, exponent = x[1].value;
+  Expr isWhole = isEqual(rounded(ExprKind::Floor, exponent), exponent);
+  Expr dividesByZero = both(isEqual(base, 0), isLess(exponent, 0));
+  Expr isDefined = select(isLess(base, 0), isWhole, negation(dividesByZero));
+  return {exponent.isReal() ? isDefined : negation(dividesByZero),
+          "a power must be real, and must not divide by zero"};
 }
 
 ModelNumber power(Numbers x) {
@@ -89,26 +128,29 @@ const std::map<std::string_view, NumberOp> &numberOps() {
       {"add", {2, [](Numbers x) { return arithmetic(x[0].value + x[1].value); }}},
       {"sub", {2, [](Numbers x) { return arithmetic(x[0].value - x[1].value); }}},
       {"mul", {2, [](Numbers x) { return arithmetic(x[0].value * x[1].value); }}},
-      {"truediv", {2, [](Numbers x) { return arithmetic(trueDiv(x[0].value, x[1].value)); }}},
-      {"floordiv", {2, flooredQuotient}},
-      {"mod", {2, flooredRemainder}},
-      {"pow", {2, power}},
+      {"truediv",
+       {2, [](Numbers x) { return arithmetic(trueDiv(x[0].value, x[1].value)); }, hasDivisor,
+        true}},
+      {"floordiv", {2, flooredQuotient, hasDivisor}},
+      {"mod", {2, flooredRemainder, hasDivisor}},
+      {"pow", {2, power, hasRealPower}},
       {"neg", {1, [](Numbers x) { return arithmetic(-x[0].value); }}},
       {"pos", {1, [](Numbers x) { return arithmetic(x[0].value); }}},
       {"abs", {1, [](Numbers x) { return arithmetic(max(x[0].value, -x[0].value)); }}},
       {"min", {2, [](Numbers x) { return arithmetic(min(x[0].value, x[1].value)); }}},
       {"max", {2, [](Numbers x) { return arithmetic(max(x[0].value, x[1].value)); }}},
-      {"lshift", {2, [](Numbers x) { return arithmetic(x[0].value * twoToThe(x)); }}},
-      {"rshift", {2, [](Numbers x) { return arithmetic(floorDiv(x[0].value, twoToThe(x))); }}},
+      {"lshift", {2, [](Numbers x) { return arithmetic(x[0].value * twoToThe(x)); }, hasCount}},
+      {"rshift",
+       {2, [](Numbers x) { return arithmetic(floorDiv(x[0].value, twoToThe(x))); }, hasCount}},
       {"and_", {2, bitwise<BitAnd, both>}},
       {"or_", {2, bitwise<BitOr, either>}},
       {"xor", {2, bitwise<BitXor, differs>}},
-      {"eq", {2, [](Numbers x) { return truth(isEqual(x[0].value, x[1].value)); }}},
-      {"ne", {2, [](Numbers x) { return truth(differs(x[0].value, x[1].value)); }}},
-      {"lt", {2, [](Numbers x) { return truth(isLess(x[0].value, x[1].value)); }}},
-      {"le", {2, [](Numbers x) { return truth(isAtMost(x[0].value, x[1].value)); }}},
-      {"gt", {2, [](Numbers x) { return truth(isLess(x[1].value, x[0].value)); }}},
-      {"ge", {2, [](Numbers x) { return truth(isAtMost(x[1].value, x[0].value)); }}},
+      {"eq", {2, [](Numbers x) { return truth(isEqual(x[0].value, x[1].value)); }, nullptr, true}},
+      {"ne", {2, [](Numbers x) { return truth(differs(x[0].value, x[1].value)); }, nullptr, true}},
+      {"lt", {2, [](Numbers x) { return truth(isLess(x[0].value, x[1].value)); }, nullptr, true}},
+      {"le", {2, [](Numbers x) { return truth(isAtMost(x[0].value, x[1].value)); }, nullptr, true}},
+      {"gt", {2, [](Numbers x) { return truth(isLess(x[1].value, x[0].value)); }, nullptr, true}},
+      {"ge", {2, [](Numbers x) { return truth(isAtMost(x[1].value, x[0].value)); }, nullptr, true}},
       {"truth", {1, [](Numbers x) { return truth(isTruthy(x[0])); }}},
       {"not", {1, [](Numbers x) { return truth(negation(isTruthy(x[0]))); }}},
       {"ite", {3, choose}},
@@ -118,10 +160,10 @@ const std::map<std::string_view, NumberOp> &numberOps() {
       {"floor", {1, toInteger<Floor>}},
       {"ceil", {1, toInteger<Ceil>}},
       {"round", {1, toInteger<Round>}},
-      {"sqrt", {1, ofReal<RealSqrt>}},
+      {"sqrt", {1, ofReal<RealSqrt>, hasRoot}},
       {"exp", {1, ofReal<RealExp>}},
-      {"log", {1, ofReal<RealLog>}},
-      {"log2", {1, ofReal<RealLog2>}},
+      {"log", {1, ofReal<RealLog>, hasLogarithm}},
+      {"log2", {1, ofReal<RealLog2>, hasLogarithm}},
       {"sin", {1, ofReal<RealSin>}},
       {"cos", {1, ofReal<RealCos>}},
       {"tan", {1, ofReal<RealTan>}},
@@ -150,9 +192,22 @@ bool isNumberOp(std::string_view op) { return findNumberOp(op) != nullptr; }
 
 ModelNumber applyNumberOp(std::string_view op, std::span<const ModelNumber> operands) {
   const NumberOp *found = findNumberOp(op);
+  if (found == &numberOps().at("round") && operands.size() == 2)
+    return roundedToDigits(operands);
   if (!found || operands.size() != found->arity)
     fail(ErrorKind::Unsupported, "there is no ", op, " of ", operands.size(), " numbers");
   return found->apply(operands);
+}
+
+Guard domainOf(std::string_view op, std::span<const ModelNumber> operands) {
+  const NumberOp *found = findNumberOp(op);
+  return found && found->domain && operands.size() == found->arity ? found->domain(operands)
+                                                                   : Guard{1};
+}
+
+bool takesWideIntegers(std::string_view op) {
+  const NumberOp *found = findNumberOp(op);
+  return found && found->takesWideIntegers;
 }
 
 } // namespace pumice

@@ -17,6 +17,11 @@ constexpr double kInt64Limit = 0x1p63;
 bool rounds(ExprKind kind) { return kind >= ExprKind::Floor && kind <= ExprKind::Round; }
 bool compares(ExprKind kind) { return kind == ExprKind::RealLess || kind == ExprKind::RealEqual; }
 
+/// Python works these out before a graph is traced, so only the runtime needs their values.
+bool isLeftToRuntime(ExprKind kind) {
+  return kind == ExprKind::RealMod || kind == ExprKind::RealRound;
+}
+
 double evaluate(ExprKind function, double a, double b) {
   // clang-format off
   switch (function) {
@@ -79,7 +84,8 @@ struct Fraction {
 
 /// The exact value of a real that doubles round as the fraction would, for any realistic size.
 std::optional<Fraction> asFraction(Expr real) {
-  if (real.kind() == ExprKind::ToReal)
+  // An integer with no least value is no size, and may have more digits than a double holds.
+  if (real.kind() == ExprKind::ToReal && real->operands[0].range().lower != Interval::kNoLower)
     return Fraction{real->operands[0], 1};
   if (std::optional<double> value = real.realConstant()) {
     for (int64_t scale = 1; scale <= 256 && std::abs(*value) < 0x1p20; scale *= 2)
@@ -130,6 +136,14 @@ void symbolic::boundReal(ExprNode &node) {
   } else if (compares(node.kind)) {
     lower = 0;
     upper = 1;
+  } else if (node.kind == ExprKind::RealMod) {
+    lower = std::min(node.operands[1]->realLower, 0.0);
+    upper = std::max(node.operands[1]->realUpper, 0.0);
+  } else if (node.kind == ExprKind::RealRound) {
+    if (node.operands[1]->realLower >= 0) {
+      lower = std::floor(node.operands[0]->realLower);
+      upper = std::ceil(node.operands[0]->realUpper);
+    }
   } else if (peaksAtCorners(node)) {
     Expr a = node.operands.front(), b = node.operands.back();
     std::array corners = {evaluate(node.kind, a->realLower, b->realLower),
@@ -154,7 +168,7 @@ Expr symbolic::applyReal(ExprKind function, std::vector<Expr> operands) {
     return operands[0];
   std::ranges::transform(operands, operands.begin(), toReal);
   std::optional<double> a = operands.front().realConstant(), b = operands.back().realConstant();
-  if (a && b) {
+  if (a && b && !isLeftToRuntime(function)) {
     double result = evaluate(function, *a, *b);
     if (!rounds(function) && !compares(function))
       return Expr::real(result);

@@ -1,5 +1,6 @@
 #include "pumice/Transforms/QuantizeWeights.h"
 
+#include "ExactWeights.h"
 #include "pumice/IR/Builder.h"
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
@@ -255,10 +256,13 @@ std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantizat
   const Graph &graph = module.entry();
   std::map<ValueId, Candidate> chosen;
   std::vector<bool> isConstant = graph.constantValues();
+  std::vector<bool> asIntegers = valuesUsedAsIntegers(graph);
   for (ValueId id : graph.liveValues()) {
     const Value &user = graph[id];
     std::optional<MatrixUse> use =
         isConstant[id] || user.sources.empty() ? std::nullopt : matrixUse(module, user);
+    if (use && asIntegers[id])
+      asIntegers[use->weight] = true;
     if (use)
       chosen.try_emplace(use->weight, use->axis)
           .first->second.sources.push_back(user.sources.back());
@@ -268,9 +272,13 @@ std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantizat
   for (ValueId id :
        weightsInModules(module, chosen, quantization.excludedModules, "--no-quantize-module"))
     chosen.erase(id);
+  std::erase_if(chosen, [&](const auto &entry) {
+    return asIntegers[entry.first] || !toleratesRounding(graph[entry.first]);
+  });
   if (chosen.empty())
     fail(ErrorKind::Usage, "--quantize would have no effect: the model has no linear layer or "
-                           "embedding with float weights that may be quantized");
+                           "embedding with float weights that may be quantized. Buffers, constants "
+                           "and tables of masks or ids are left as they are");
   return chosen;
 }
 

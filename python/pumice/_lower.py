@@ -68,7 +68,6 @@ class Source:
         self.scratch = Path(self._folder.name)
         # An archive on disk is taken as it is, since loading it into PyTorch could run code.
         self._exported: Any = None
-        self._decomposed: dict[Any, Any] = {}
         operators = options.get("operators") or {}
         if isinstance(model, str | os.PathLike):
             with_operators_replaced(None, operators)
@@ -78,9 +77,11 @@ class Source:
         if torch is None or not isinstance(model, torch.export.ExportedProgram):
             kind = type(model).__name__
             raise TypeError(f"expected the result of torch.export.export or a path, not a {kind}")
-        self._exported = with_operators_replaced(model, operators)
+        from . import _archive
+
+        self._exported = _archive.editable_copy(with_operators_replaced(model, operators))
         self.archive = self.scratch / "model.pt2"
-        torch.export.save(self._exported, self.archive)
+        _archive.save(self._exported, self.archive)
 
     def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         return _command.attempt(name, self.archive, *arguments, *self.flags)
@@ -94,18 +95,19 @@ class Source:
 
     def decompose_unsupported(self, report: dict[str, Any]) -> bool:
         """Applies PyTorch's decompositions of the ops that Pumice lacks, if it has any."""
-        lacking = {node["op"] for node in report["nodes"] if node["placement"] == "unsupported"}
+        # A node that is refused for another reason would lose that reason, and not its cause.
+        lacking = {
+            node["op"]
+            for node in report["nodes"]
+            if node["placement"] == "unsupported" and "has no definition of" in node["reason"]
+        }
         if self._exported is None or not lacking:
             return False
-        import torch
-        from torch._decomp import decomposition_table
+        from . import _archive, _decompose
 
-        known = {**decomposition_table, **torch.export.default_decompositions()}
-        wanted = {op: rule for op, rule in known.items() if str(op) in lacking}
-        if wanted.keys() <= self._decomposed.keys():
+        if not _decompose.decompose(self._exported, lacking):
             return False
-        self._decomposed |= wanted
-        torch.export.save(self._exported.run_decompositions(dict(self._decomposed)), self.archive)
+        _archive.save(self._exported, self.archive)
         return True
 
     def lower(self) -> Program:

@@ -32,6 +32,20 @@ class Lambda(torch.nn.Module):
         return self.function(*inputs)
 
 
+class Holder(torch.nn.Module):
+    """`function(self, *inputs)` as a module, with named layers and buffers."""
+
+    def __init__(self, function, **members):
+        super().__init__()
+        self.function = function
+        for name, member in members.items():
+            is_buffer = torch.is_tensor(member) and not isinstance(member, torch.nn.Parameter)
+            (self.register_buffer if is_buffer else self.__setattr__)(name, member)
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs)
+
+
 class Report(dict):
     """The JSON report of a lowering."""
 
@@ -58,7 +72,7 @@ class Lowered:
 def to_array(value):
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
-    value = value.detach()
+    value = value.detach().resolve_conj().resolve_neg()
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy().copy()
 
 

@@ -41,13 +41,12 @@ def test_a_branch_on_a_nested_input_is_checked(pumice, strict):
     assert "pair_right:0 % 2" in pumice.refusal(lowered.program, (*branch_call(6, 3), scale))
 
 
-def test_a_recorded_minimum_of_two_admits_one(pumice):
+def test_a_recorded_minimum_of_two_admits_less(pumice):
     def function(x):
         return x[:2] + x.shape[0]
 
     lowered = pumice.lower(pumice.export(function, (torch.randn(5, 3),), ({0: Dim.AUTO},)))
-    pumice.compare(lowered.program, function, [(torch.randn(n, 3),) for n in (1, 2, 40)])
-    assert "inputs_0" in pumice.refusal(lowered.program, (torch.randn(0, 3),))
+    pumice.compare(lowered.program, function, [(torch.randn(n, 3),) for n in (1, 2, 40, 0)])
 
 
 def test_a_derived_size_keeps_its_own_range(pumice):

@@ -87,7 +87,7 @@ DAMAGE = {
         "weights_config.json",
         replacing(b'"use_pickle": false', b'"use_pickle": true'),
         3,
-        "pickled",
+        "tensor subclass",
     ),
 }
 

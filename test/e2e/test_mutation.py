@@ -257,7 +257,7 @@ class Overwriter(nn.Module):
     def forward(self, x, row, overwritten):
         before = self.latest * self.counts[1:]
         self.latest.copy_(x[:2])
-        self.counts.copy_(row)
+        self.counts.copy_(row + 1)
         overwritten.copy_(row)
         return before
 
@@ -273,10 +273,11 @@ def test_a_copy_into_state_or_an_input_broadcasts_and_converts(pumice, form, fla
     assert_matches(overwritten, to_array(calls[0][1].half().expand(4, 6)), tolerance=0)
 
 
-def test_a_decomposed_copy_that_may_be_what_is_returned_is_refused(pumice):
+@pytest.mark.parametrize("use", [lambda x: x, torch.sum], ids=["returned", "read"])
+def test_a_decomposed_copy_that_may_be_what_is_used_is_refused(pumice, use):
     class Returner(Overwriter):
         def forward(self, row):
-            return self.latest.copy_(row * 2)
+            return use(self.latest.copy_(row * 2))
 
     archive = pumice.export(Returner(), (torch.ones(6),), form="core")
     assert "without run_decompositions()" in pumice("lower", archive, status=3).stderr

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
-from harness import assert_matches, cosine, eager_results
+from harness import Holder, assert_matches, cosine, eager_results
 from torch import nn, randn
 from torch.export import Dim
 
@@ -201,3 +201,28 @@ def test_verify_reports_the_cost_and_modules_can_be_left_out(pumice):
 def test_flags_that_would_do_nothing_are_refused(pumice, flags, message):
     archive = pumice.export(nn.Sequential(nn.Linear(8, 3), nn.ReLU()), (randn(2, 8),))
     assert message in pumice("lower", archive, *flags, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("table", "use"),
+    [
+        (torch.randn(64, 64), lambda rows: rows),
+        (nn.Parameter(torch.randn(64, 64) + torch.full((64, 64), -torch.inf).triu(1)), torch.exp),
+        (nn.Parameter(torch.randn(64, 64) + torch.full((64, 64), -1e9).triu(1)), torch.exp),
+        (nn.Parameter(torch.randint(999, (64, 64)).float()), lambda rows: rows),
+        (nn.Parameter(torch.rand(64, 64)), lambda rows: (rows * 1000).long()),
+    ],
+    ids=["buffer", "infinite mask", "finite mask", "ids", "used as integers"],
+)
+def test_only_learned_weights_are_quantized(pumice, table, use):
+    def function(m, ids, x):
+        return use(nn.functional.embedding(ids, m.table)), m.layer(x)
+
+    model, call = (
+        Holder(function, table=table, layer=nn.Linear(64, 64)),
+        (torch.arange(64), torch.randn(2, 64)),
+    )
+    lowered = pumice.lower(pumice.export(model, call), "--quantize", "int4")
+    [actual], [expected] = pumice.run(lowered.program, [call]), eager_results(model, [call])
+    assert_matches(actual["output_0"], expected["output_0"], tolerance=1e-6)
+    assert 1e-3 < abs(actual["output_1"] - expected["output_1"]).max() < 0.5

@@ -24,6 +24,8 @@ struct TensorData {
   std::vector<int64_t> strides;
   /// The bytes are a read-only mapping of a file, so their pages may be dropped once read.
   bool isMapped = false;
+  /// False for a buffer or a constant, whose exact values may matter.
+  bool isLearned = true;
 
   friend bool operator==(const TensorData &a, const TensorData &b) {
     return a.bytes.data() == b.bytes.data() && a.strides == b.strides;

@@ -1,6 +1,7 @@
 // A model as a functional graph of ATen nodes: nothing is mutated and nothing aliases.
 #pragma once
 
+#include "pumice/IR/Encoding.h"
 #include "pumice/IR/Graph.h"
 
 #include <variant>
@@ -14,6 +15,8 @@ enum class ValueRef : uint32_t {};
 struct TracedLayout {
   std::vector<Expr> strides;
   Expr offset;
+  /// Such as "cuda". Empty for the CPU.
+  std::string device;
 };
 
 /// A tensor or a Python number that an input, a weight or a node defines.
@@ -30,11 +33,14 @@ struct ModelValue {
   Expr number;
   /// Only the importer uses it, to decide what aliases. Absent means dense and row-major.
   std::optional<TracedLayout> layout;
-  /// Only the importer uses it, until it splits the value into two of `dtype`.
-  bool isComplex = false;
+  /// Only the importer uses it, until it has made every value plain.
+  Encoding encoding = Encoding::Plain;
+
+  bool isComplex() const { return encoding == Encoding::Complex; }
 };
 
-/// A Python number that is written in the graph.
+/// A Python number that is written in the graph. One that the importer adds may use the stand-ins
+/// of the recorded sizes.
 struct ModelNumber {
   Expr value;
   /// Integer, Real or Boolean.
@@ -79,6 +85,8 @@ struct ModelNode {
   /// If not empty, why no lowering can take it, such as a float8 operand. Its results' dtypes may
   /// then be stand-ins.
   std::string obstacle;
+  /// Only the importer uses it: the operator that a decomposition replaced by this node and others.
+  std::string decomposedFrom;
 
   /// Null if it was not passed.
   const ModelArgument *find(std::string_view name) const;
@@ -91,12 +99,22 @@ struct ModelBlock {
   ModelList results;
 };
 
+/// A dense layout.
+struct RequiredLayout {
+  /// The axes, from the slowest to the fastest.
+  std::vector<size_t> order;
+  /// Where the tensor starts in its storage, in elements, if that matters too.
+  std::optional<int64_t> offset;
+};
+
 struct ModelPort {
   std::string name;
   /// A value, a number, a string or None. An input that is not a value was baked into the graph.
   ModelArgument value;
   /// For an output: the input that this is the new value of.
   std::optional<size_t> mutatedInput;
+  /// For an input whose layout in memory can change PyTorch's answer: that of the example.
+  std::optional<RequiredLayout> layout;
 };
 
 /// A parameter, a buffer or a constant.
@@ -107,6 +125,8 @@ struct ModelWeight {
   TensorData data;
   /// Makes it state: this is what it holds after each call, and `data` is its first value.
   std::optional<ValueRef> update;
+  /// The archive holds no values for it, so `data` is zeros. Such a model can only be explained.
+  bool isAbsent = false;
 };
 
 struct Model {

@@ -17,7 +17,8 @@ namespace pumice {
 #define PUMICE_EXPR_FUNCTIONS(X)                                                                   \
   X(FloorDiv) X(Mod) X(Min) X(Max) X(NonNegative) X(IsZero) X(Select) X(Pow)                       \
   X(BitAnd) X(BitOr) X(BitXor) X(Floor) X(Ceil) X(Trunc) X(Round) X(RealLess) X(RealEqual)         \
-  X(ToReal) X(RealAdd) X(RealMul) X(RealDiv) X(RealPow) X(RealSqrt) X(RealExp) X(RealLog)          \
+  X(ToReal) X(RealAdd) X(RealMul) X(RealDiv) X(RealPow) X(RealMod) X(RealRound)                    \
+  X(RealSqrt) X(RealExp) X(RealLog)                                                                \
   X(RealLog2) X(RealSin) X(RealCos) X(RealTan) X(RealSinh) X(RealCosh) X(RealTanh) X(RealAsin)     \
   X(RealAcos) X(RealAtan) X(RealAsinh)
 // clang-format on

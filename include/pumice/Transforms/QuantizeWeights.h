@@ -18,7 +18,7 @@ struct Quantization {
   std::vector<std::string> int8Modules;
 };
 
-/// Replaces each float weight of a matrix product or an embedding by a map that decodes integers.
+/// Replaces each learned weight of a matrix product or an embedding by a map that decodes integers.
 /// All of its users read that map, so a tied weight is stored once. The integers and their scales
 /// are constants, computed while the program is written. Runs before `simplify`.
 /// It is a usage error if there is no such weight, or if a listed module has none.

@@ -3,6 +3,7 @@
 #include "Archive/Provenance.h"
 #include "Archive/Survivors.h"
 #include "Limits.h"
+#include "pumice/Import/NumberOps.h"
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
@@ -11,13 +12,22 @@
 
 namespace pumice {
 
-std::optional<DType> archiveDType(int64_t code) {
+std::optional<ElementType> archiveType(int64_t code) {
   using enum DType;
-  static const std::map<int64_t, DType> dtypes = {{1, U8},   {2, I8},   {3, I16},   {4, I32},
-                                                  {5, I64},  {6, F16},  {7, F32},   {8, F64},
-                                                  {10, F32}, {11, F64}, {12, Bool}, {13, BF16}};
-  auto found = dtypes.find(code);
-  return found == dtypes.end() ? std::nullopt : std::optional(found->second);
+  static const std::map<int64_t, ElementType> types = {{1, {U8}},
+                                                       {2, {I8}},
+                                                       {3, {I16}},
+                                                       {4, {I32}},
+                                                       {5, {I64}},
+                                                       {6, {F16}},
+                                                       {7, {F32}},
+                                                       {8, {F64}},
+                                                       {10, {F32, Encoding::Complex}},
+                                                       {11, {F64, Encoding::Complex}},
+                                                       {12, {Bool}},
+                                                       {13, {BF16}}};
+  auto found = types.find(code);
+  return found == types.end() ? std::nullopt : std::optional(found->second);
 }
 
 static std::string lackingDType(int64_t code) {
@@ -37,8 +47,6 @@ static std::string memoryFormatName(int64_t code) {
 }
 
 constexpr int64_t kStridedLayout = 7;
-constexpr int64_t kComplex64 = 10;
-constexpr int64_t kComplex128 = 11;
 
 /// The operators whose subgraph can simply take their place.
 static bool isWrapper(std::string_view op) {
@@ -62,6 +70,17 @@ const std::string *GraphReader::whyUnusable(ValueRef value) const {
   return found == unusable_.end() ? nullptr : &found->second;
 }
 
+ValueRef GraphReader::appendNode(const std::string &op, std::vector<NamedArgument> arguments,
+                                 ModelValue result) {
+  result.name = names_.claim(result.name);
+  model_.sources.push_back({.name = result.name, .op = op});
+  model_.nodes.push_back({op,
+                          std::move(arguments),
+                          {model_.add(std::move(result))},
+                          static_cast<NodeId>(model_.sources.size() - 1)});
+  return model_.nodes.back().results[0];
+}
+
 ValueRef GraphReader::defineValue(const std::string &name, PortKind kind, const Scope &scope) {
   ModelValue value{.name = names_.claim(name), .kind = kind};
   if (kind != PortKind::Tensor) {
@@ -83,11 +102,13 @@ ValueRef GraphReader::defineValue(const std::string &name, PortKind kind, const 
   if (value.layout->strides.size() != value.shape.size() ||
       std::ranges::any_of(value.shape, [](Expr size) { return size.range().upper < 0; }))
     fail(ErrorKind::BadInput, name, " has impossible sizes or strides; export the model again");
-  std::optional<DType> dtype = archiveDType(meta["dtype"].integer());
-  value.dtype = dtype.value_or(DType::F32);
-  value.isComplex = meta["dtype"].integer() == kComplex64 || meta["dtype"].integer() == kComplex128;
+  if (const std::string &device = meta["device"]["type"].text(); device != "cpu")
+    value.layout->device = device;
+  std::optional<ElementType> type = archiveType(meta["dtype"].integer());
+  value.dtype = type.value_or(ElementType()).dtype;
+  value.encoding = type.value_or(ElementType()).encoding;
   ValueRef ref = model_.add(std::move(value));
-  if (!dtype)
+  if (!type)
     markUnusable(ref, concat(name, " has ", lackingDType(meta["dtype"].integer())));
   else if (!isStrided)
     markUnusable(ref, concat(name, " is sparse; make it dense before exporting"));
@@ -139,8 +160,8 @@ ModelArgument GraphReader::decode(const Json &argument, Scope &scope, const Name
     return readSubgraph(argument, scope);
   if (key != "as_scalar_type")
     obstacle_ = concat("it has an argument of the kind '", key, "', which Pumice lacks");
-  else if (std::optional<DType> dtype = archiveDType(argument.integer()))
-    return *dtype;
+  else if (std::optional<ElementType> type = archiveType(argument.integer()))
+    return type->dtype;
   else
     obstacle_ = "it asks for " + lackingDType(argument.integer());
   return {};
@@ -261,6 +282,31 @@ void GraphReader::insertAutocasts(ModelNode &node, Scope &scope) {
     });
 }
 
+/// An integer past 64 bits becomes a float where PyTorch converts it to one, and wraps where a
+/// tensor's arithmetic would.
+ModelNumber GraphReader::readWideInteger(const Json &integer, const ModelNode &node) {
+  bool meetsFloat = false;
+  auto look = [&](ValueRef ref) {
+    const ModelValue &value = model_[ref];
+    meetsFloat |=
+        value.kind == PortKind::Real || (value.kind == PortKind::Tensor && isFloating(value.dtype));
+  };
+  for (const NamedArgument &argument : node.arguments)
+    forEachValue(argument.value, look);
+  std::ranges::for_each(node.results, look);
+  if (meetsFloat || takesWideIntegers(node.op))
+    return {Expr::real(integer.real()), PortKind::Real};
+
+  constexpr std::array<std::string_view, 7> kWrapping = {
+      "aten.add", "aten.sub", "aten.mul", "aten.bitwise_", "aten.__and", "aten.__or", "aten.__xor"};
+  std::optional<int64_t> wrapped = integer.wrappedInteger();
+  if (!wrapped || node.op.find("shift") != std::string::npos ||
+      std::ranges::none_of(kWrapping, [&](auto prefix) { return node.op.starts_with(prefix); }))
+    obstacle_ = concat("it computes with the integer ", integer.real(),
+                       ", which is past 64 bits; write it as a float");
+  return {wrapped.value_or(0)};
+}
+
 void GraphReader::readNode(const Json &json, Scope &scope) {
   if (model_.sources.size() == kMaxModelNodes)
     fail(ErrorKind::Unsupported, "the model has more nodes than the limit of ", kMaxModelNodes);
@@ -280,8 +326,16 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
     node.op = wrapped.substr(wrapped.starts_with("torch.ops.") ? std::strlen("torch.ops.") : 0);
     inputs.erase(inputs.begin(), inputs.begin() + 2);
   }
-  for (const Json &input : inputs)
-    node.arguments.push_back({input["name"].text(), resolve(input["arg"], scope)});
+  node.decomposedFrom = readFormerOperator(json);
+  std::map<size_t, Json> wideIntegers;
+  for (const Json &input : inputs) {
+    Json choice = input["arg"].choice();
+    bool isWide = choice.key() == "as_int" && choice.isPast64Bits();
+    if (isWide)
+      wideIntegers.emplace(node.arguments.size(), choice);
+    node.arguments.push_back(
+        {input["name"].text(), isWide ? ModelArgument() : resolve(input["arg"], scope)});
+  }
   ModelList results;
   for (const Json &output : json["outputs"].items())
     appendFlattened(define(output, scope), results);
@@ -298,6 +352,8 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
                                              .number = number ? number->value : Expr()}));
   }
 
+  for (const auto &[position, integer] : wideIntegers)
+    node.arguments[position].value = readWideInteger(integer, node);
   node.obstacle = obstacle_;
   auto checkUsable = [&](ValueRef value) {
     if (const std::string *reason = whyUnusable(value))

@@ -5,8 +5,12 @@
 
 namespace pumice {
 
-/// Nothing for a dtype that Pumice lacks. For a complex one, that of its parts.
-std::optional<DType> archiveDType(int64_t code);
+struct ElementType {
+  DType dtype = DType::F32;
+  Encoding encoding = Encoding::Plain;
+};
+/// Nothing for a dtype that Pumice lacks.
+std::optional<ElementType> archiveType(int64_t code);
 
 /// Turns the archive's graphs into nodes, as they were traced: they may still mutate and alias.
 /// Wrappers such as `torch.no_grad` are inlined.
@@ -33,8 +37,9 @@ public:
   /// Reads the nodes, and returns the graph's outputs.
   ModelList readBody(Scope &scope);
 
-  /// `wanted`, or the like of it that no value has yet.
-  std::string claimName(const std::string &wanted) { return names_.claim(wanted); }
+  /// Appends a node that the archive implies and does not hold, and gives its result.
+  ValueRef appendNode(const std::string &op, std::vector<NamedArgument> arguments,
+                      ModelValue result);
   /// Says why no node can use `value`.
   void markUnusable(ValueRef value, std::string reason) { unusable_[value] = std::move(reason); }
   /// Null if it is usable.
@@ -48,6 +53,7 @@ private:
   ValueRef defineValue(const std::string &name, PortKind kind, const Scope &scope);
   static Scope enter(const Json &subgraph, std::vector<ModelNode> &nodes, const Scope &outer);
   Subgraph readSubgraph(const Json &subgraph, const Scope &outer);
+  ModelNumber readWideInteger(const Json &integer, const ModelNode &node);
   void readNode(const Json &json, Scope &scope);
   void inlineWrapper(const Json &node, std::string_view op, Scope &scope);
   void insertAutocasts(ModelNode &node, Scope &scope);

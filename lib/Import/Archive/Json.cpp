@@ -58,11 +58,25 @@ const std::string &Json::text() const {
   return value_->get_ref<const std::string &>();
 }
 
+bool Json::isPast64Bits() const {
+  // The parser gives a float for an integer that no uint64 holds either.
+  return value_->is_number_unsigned()
+             ? !std::in_range<int64_t>(value_->get<uint64_t>())
+             : value_->is_number_float() && std::abs(value_->get<double>()) >= 0x1p63;
+}
+
 int64_t Json::integer() const {
-  require(value_->is_number_integer() &&
-              (!value_->is_number_unsigned() || std::in_range<int64_t>(value_->get<uint64_t>())),
-          "an integer of 64 bits");
+  if (isPast64Bits())
+    fail(ErrorKind::Unsupported, "'", key_, "' is ", real(),
+         ", and Pumice's integers have 64 bits; use a float there");
+  require(value_->is_number_integer(), "an integer");
   return value_->get<int64_t>();
+}
+
+std::optional<int64_t> Json::wrappedInteger() const {
+  if (!value_->is_number_unsigned())
+    return std::nullopt;
+  return static_cast<int64_t>(value_->get<uint64_t>());
 }
 
 double Json::real() const {

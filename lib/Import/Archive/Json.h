@@ -20,6 +20,8 @@ public:
   bool isArray() const;
   bool isText() const;
   bool isInteger() const;
+  /// It is a whole number that no int64 holds.
+  bool isPast64Bits() const;
 
   Json operator[](std::string_view key) const;
   /// Nothing for a field that is absent or null.
@@ -31,6 +33,8 @@ public:
 
   const std::string &text() const;
   int64_t integer() const;
+  /// The int64 with the same bits, for an integer that a uint64 holds.
+  std::optional<int64_t> wrappedInteger() const;
   /// Takes the strings that stand for infinities and NaN too.
   double real() const;
   bool boolean() const;

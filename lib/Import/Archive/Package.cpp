@@ -70,6 +70,34 @@ int64_t Payload::end() const {
   return last.upper;
 }
 
+int64_t Payload::endInBytes() const {
+  return (Interval{0, end()} * Interval{0, elementBytes}).upper;
+}
+
+bool Payload::overlaps(const Payload &other) const {
+  // In doubles, which hold any real address exactly and cannot overflow.
+  auto place = [](const Payload &payload, int64_t element) {
+    return static_cast<double>(payload.address.value_or(0)) +
+           static_cast<double>(element) * static_cast<double>(payload.elementBytes);
+  };
+  return std::max(place(*this, offset), place(other, other.offset)) <
+         std::min(place(*this, end()), place(other, other.end()));
+}
+
+Payload Payload::absent(const Shape &shape) {
+  Payload payload{.isAbsent = true, .strides = std::vector<int64_t>(shape.size())};
+  for (Expr size : shape)
+    payload.sizes.push_back(size.constant().value_or(-1));
+  return payload;
+}
+
+void Payload::check(const std::string &path) const {
+  auto isNegative = [](int64_t value) { return value < 0; };
+  if (sizes.size() != strides.size() || offset < 0 || std::ranges::any_of(sizes, isNegative) ||
+      std::ranges::any_of(strides, isNegative))
+    fail(ErrorKind::BadInput, path, " has impossible sizes or strides; export the model again");
+}
+
 Package::Package(SharedBytes file) : zip_(std::move(file)) {
   auto [root, name] = findProgram(zip_);
   if (zip_.entries().contains(root + "byteorder") &&
@@ -86,18 +114,13 @@ Package::Package(SharedBytes file) : zip_(std::move(file)) {
     if (zip_.entries().contains(entry))
       folders_.emplace_back(folder, readJson(entry));
   }
+  if (std::string entry = root + "extra/pumice.json"; zip_.entries().contains(entry))
+    notes_ = readJson(entry);
+  examplesEntry_ = concat(root, "data/sample_inputs/", name, ".pt");
 }
 
 JsonDocument Package::readJson(const std::string &entry) {
   return {zip_.read(entry, kMaxJsonBytes).text(), entry.substr(entry.rfind('/') + 1)};
-}
-
-void Payload::addAxisOfParts() {
-  auto twice = [](int64_t value) { return (Interval{value, value} * Interval{2, 2}).upper; };
-  offset = twice(offset);
-  std::ranges::transform(strides, strides.begin(), twice);
-  sizes.push_back(2);
-  strides.push_back(1);
 }
 
 Payload Package::payload(const std::string &path) const {
@@ -105,7 +128,9 @@ Payload Package::payload(const std::string &path) const {
     std::optional<Json> found = config.root()["config"].find(path);
     if (!found)
       continue;
-    Payload payload{folder + (*found)["path_name"].text(), (*found)["use_pickle"].boolean()};
+    Payload payload{.entry = folder + (*found)["path_name"].text(),
+                    .isConstant = folder.ends_with("constants/"),
+                    .isPickled = (*found)["use_pickle"].boolean()};
     if (payload.isPickled)
       return payload;
     Json meta = (*found)["tensor_meta"];
@@ -113,27 +138,22 @@ Payload Package::payload(const std::string &path) const {
     payload.sizes = staticSizes(meta["sizes"]);
     payload.strides = staticSizes(meta["strides"]);
     payload.offset = meta["storage_offset"]["as_int"].integer();
-    auto isNegative = [](int64_t value) { return value < 0; };
-    if (payload.sizes.size() != payload.strides.size() || payload.offset < 0 ||
-        std::ranges::any_of(payload.sizes, isNegative) ||
-        std::ranges::any_of(payload.strides, isNegative))
-      fail(ErrorKind::BadInput, path, " has impossible sizes or strides; export the model again");
+    payload.isAbsent = zip_.isEmpty(payload.entry);
+    if (std::optional<Json> notes = notes_ ? notes_->root().find(path) : std::nullopt) {
+      payload.address = (*notes)["address"].integer();
+      if ((*notes)["conjugated"].boolean())
+        payload.pendingViews.emplace_back("aten._conj.default");
+      if ((*notes)["negated"].boolean())
+        payload.pendingViews.emplace_back("aten._neg_view.default");
+    }
     return payload;
   }
   fail(ErrorKind::BadInput, "it holds no data for ", path,
        "; export the model again with torch 2.9 or newer");
 }
 
-TensorData Package::load(const Payload &payload, DType dtype, const std::string &path) {
-  if (payload.end() == payload.offset)
-    return {.strides = payload.strides};
-  SharedBytes storage = zip_.read(payload.entry);
-  int64_t stored = static_cast<int64_t>(storage.bytes.size()) / byteSize(dtype);
-  if (stored < payload.end())
-    fail(ErrorKind::BadInput, path, " needs ", payload.end(), " elements, but the archive holds ",
-         stored, "; export the model again, with real weights and not fake or meta tensors");
-  return {storage.owner, storage.bytes.subspan(payload.offset * byteSize(dtype)), payload.strides,
-          storage.isMapped};
+SharedBytes Package::storageOf(const Payload &payload) {
+  return payload.storage ? *payload.storage : zip_.read(payload.entry);
 }
 
 } // namespace pumice

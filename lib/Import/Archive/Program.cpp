@@ -1,9 +1,13 @@
 #include "Archive/Program.h"
 
+#include "Archive/Examples.h"
 #include "Archive/GraphReader.h"
 #include "Archive/Guards.h"
+#include "Archive/Weights.h"
+#include "Bounds.h"
 #include "Complex.h"
 #include "Mutation/Functionalize.h"
+#include "Mutation/Layouts.h"
 #include "Mutation/Observers.h"
 #include "pumice/Support/Scanner.h"
 
@@ -18,16 +22,21 @@ public:
   explicit ProgramReader(Package &package)
       : package_(package), module_(package.program()["graph_module"]),
         sizes_(package.program()["range_constraints"]), reader_(model_, sizes_),
-        scope_{module_["graph"], model_.nodes}, paths_(readInputPaths(module_)) {}
+        weights_(package, reader_, model_), scope_{module_["graph"], model_.nodes},
+        paths_(readInputPaths(module_)) {}
 
   Model read() {
     readInputs();
-    readOutputs(reader_.readBody(scope_));
+    ModelList results = reader_.readBody(scope_);
+    weights_.unwrapSubclasses();
+    readOutputs(results);
     readStructures();
     readGuards();
     sizes_.restrictDerivedSizes(model_);
+    narrowToGuards(model_);
     functionalize(model_);
-    loadWeights();
+    checkRepeatedExamples(package_, reader_, model_);
+    weights_.load();
     freezeIdleObservers(model_);
     splitComplexValues(model_);
     return std::move(model_);
@@ -69,7 +78,8 @@ private:
         addInput(inputs[model_.inputs.size()].first, value);
       else if (spec.key() == "parameter" || spec.key() == "buffer" ||
                spec.key() == "tensor_constant")
-        addWeight(spec[concat(spec.key(), "_name")].text(), spec["arg"]["name"].text());
+        addWeight(spec[concat(spec.key(), "_name")].text(), spec["arg"]["name"].text(),
+                  spec.key() == "parameter");
       else if (spec.key() != "token" && spec.key() != "custom_obj")
         fail(ErrorKind::Unsupported, "it has an input of the unknown kind '", spec.key(), "'");
     }
@@ -97,26 +107,11 @@ private:
     model_.inputs.push_back({name, argument});
   }
 
-  void addWeight(const std::string &path, const std::string &name) {
+  void addWeight(const std::string &path, const std::string &name, bool isLearned) {
     const auto *defined = scope_.values[name].as<ValueRef>();
     if (!defined || model_[*defined].kind != PortKind::Tensor)
       fail(ErrorKind::BadInput, path, " is not a tensor; export the model again");
-    ValueRef ref = *defined;
-    Payload payload = package_.payload(path);
-    if (payload.isPickled)
-      reader_.markUnusable(ref,
-                           concat(path, " is a pickled tensor subclass, which Pumice never "
-                                        "loads; unwrap it into plain tensors before exporting"));
-    else if (model_[ref].shape != Shape(payload.sizes.begin(), payload.sizes.end()) ||
-             model_[ref].dtype != archiveDType(payload.dtypeCode).value_or(DType::F32))
-      fail(ErrorKind::BadInput, "the data of ", path,
-           " has another shape or dtype than the graph expects; export the model again");
-
-    auto [tied, isNew] = weightsByPayload_.try_emplace(payload, model_.weights.size());
-    if (isNew)
-      model_.weights.push_back({ref, path});
-    scope_.values[name] = model_.weights[tied->second].value;
-    weightsByPath_[path] = tied->second;
+    scope_.values[name] = weights_.declare(path, *defined, isLearned);
   }
 
   /// A decomposed graph leaves out the `copy_` that ends a mutation, even one that broadcasts or
@@ -126,15 +121,27 @@ private:
     if (!destination || model_[*destination].kind != PortKind::Tensor)
       fail(ErrorKind::BadInput, "an output mutates what is not a tensor; export the model again");
     ModelValue result = model_[*destination];
-    if (result.dtype == model_[source].dtype && result.shape == model_[source].shape)
+    if (haveSameType(result, model_[source]) && result.shape == model_[source].shape)
       return source;
-    result.name = reader_.claimName("copy_" + result.name);
-    model_.sources.push_back({.name = result.name, .op = "aten.copy.default"});
-    model_.nodes.push_back({model_.sources.back().op,
-                            {{"self", target}, {"src", source}},
-                            {model_.add(std::move(result))},
-                            static_cast<NodeId>(model_.sources.size() - 1)});
-    return model_.nodes.back().results[0];
+    result.name.insert(0, "copy_");
+    return reader_.appendNode("aten.copy.default", {{"self", target}, {"src", source}}, result);
+  }
+
+  /// The graph has one name for the source and the result of each copy from `firstCopy` on. That is
+  /// harmless only if nothing else reads it.
+  void refuseAmbiguousCopies(size_t firstCopy) {
+    for (ModelNode &copy : std::span(model_.nodes).subspan(firstCopy)) {
+      bool isRead = false;
+      auto look = [&](ValueRef value) { isRead |= value == *copy.find("src")->as<ValueRef>(); };
+      for (const ModelPort &output : model_.outputs)
+        forEachValue(output.value, look);
+      for (const ModelNode &node : std::span(model_.nodes).first(firstCopy))
+        for (const NamedArgument &argument : node.arguments)
+          forEachValue(argument.value, look);
+      if (isRead)
+        copy.obstacle = "it broadcasts or converts, and the graph does not say whether the model "
+                        "goes on with its source or its result; save without run_decompositions()";
+    }
   }
 
   void readOutputs(const ModelList &results) {
@@ -149,24 +156,25 @@ private:
     for (size_t position = 0; position < specs.size(); ++position) {
       Json spec = specs[position].choice();
       const ModelArgument &result = results[position];
-      auto target = [&](const std::map<std::string, size_t> &positions, std::string_view field) {
-        auto found = positions.find(spec[field].text());
-        if (found == positions.end() || !result.as<ValueRef>())
-          fail(ErrorKind::BadInput, "an output mutates the unknown '", spec[field].text(),
+      auto requireKnown = [&](bool isKnown, const std::string &name) {
+        if (!isKnown || !result.as<ValueRef>())
+          fail(ErrorKind::BadInput, "an output mutates the unknown '", name,
                "'; export the model again");
-        return found->second;
       };
       if (spec.key() == "user_output") {
         if (!hasObstacles)
           requireUsable(result);
         model_.outputs.push_back({concat("output_", model_.outputs.size()), result});
       } else if (spec.key() == "buffer_mutation" || spec.key() == "parameter_mutation") {
-        size_t weight = target(weightsByPath_,
-                               spec.key() == "buffer_mutation" ? "buffer_name" : "parameter_name");
-        model_.weights[weight].update =
-            copiedInto(model_.weights[weight].value, *result.as<ValueRef>());
+        const std::string &path =
+            spec[spec.key() == "buffer_mutation" ? "buffer_name" : "parameter_name"].text();
+        ModelWeight *weight = weights_.find(path);
+        requireKnown(weight != nullptr, path);
+        weight->update = copiedInto(weight->value, *result.as<ValueRef>());
       } else if (spec.key() == "user_input_mutation") {
-        size_t input = target(inputPositions_, "user_input_name");
+        const std::string &name = spec["user_input_name"].text();
+        requireKnown(inputPositions_.contains(name), name);
+        size_t input = inputPositions_[name];
         mutated.push_back({"mutated_" + model_.inputs[input].name,
                            copiedInto(model_.inputs[input].value, *result.as<ValueRef>()), input});
       } else if (spec.key() != "token") {
@@ -174,13 +182,7 @@ private:
              "'; export the model for inference");
       }
     }
-    for (ModelNode &copy : std::span(model_.nodes).subspan(archiveNodes))
-      if (std::ranges::any_of(model_.outputs, [&](const ModelPort &output) {
-            const auto *returned = output.value.as<ValueRef>();
-            return returned && *returned == *copy.find("src")->as<ValueRef>();
-          }))
-        copy.obstacle = "it broadcasts or converts, and the graph does not say whether the model "
-                        "returns its source or its result; save without run_decompositions()";
+    refuseAmbiguousCopies(archiveNodes);
     model_.outputs.insert(model_.outputs.end(), mutated.begin(), mutated.end());
   }
 
@@ -202,44 +204,15 @@ private:
           model_.guards.push_back(std::move(*guard));
   }
 
-  /// Drops the weights that nothing uses, and reads the others.
-  void loadWeights() {
-    std::vector<bool> used = model_.usedValues();
-    std::erase_if(model_.weights, [&](const ModelWeight &weight) {
-      return !used[static_cast<size_t>(weight.value)];
-    });
-    std::map<std::string, std::vector<std::pair<Payload, const ModelWeight *>>> byStorage;
-    for (ModelWeight &weight : model_.weights) {
-      const ModelValue &value = model_[weight.value];
-      if (reader_.whyUnusable(weight.value)) {
-        static constexpr std::byte kZeros[sizeof(double)] = {};
-        weight.data = {nullptr, kZeros, std::vector<int64_t>(value.shape.size())};
-        continue;
-      }
-      Payload payload = package_.payload(weight.path);
-      if (value.isComplex)
-        payload.addAxisOfParts();
-      weight.data = package_.load(payload, value.dtype, weight.path);
-      for (const auto &[other, otherWeight] : byStorage[payload.entry])
-        if ((weight.update || otherWeight->update) && payload.offset < other.end() &&
-            other.offset < payload.end())
-          fail(ErrorKind::Unsupported, weight.path, " and ", otherWeight->path,
-               " overlap in memory and the model changes one; keep one, and take the view in "
-               "forward");
-      byStorage[payload.entry].emplace_back(payload, &weight);
-    }
-  }
-
   Package &package_;
   Json module_;
   Model model_;
   SizeReader sizes_;
   GraphReader reader_;
+  WeightReader weights_;
   GraphReader::Scope scope_;
   std::vector<InputPath> paths_;
   std::map<std::string, size_t> inputPositions_;
-  std::map<std::string, size_t> weightsByPath_;
-  std::map<Payload, size_t> weightsByPayload_;
 };
 
 } // namespace

@@ -48,6 +48,16 @@ static void readTraceback(StringRef trace, SourceNode &source) {
   }
 }
 
+std::string readFormerOperator(const Json &node) {
+  std::optional<Json> metadata = node.find("metadata");
+  std::optional<Json> origins = metadata ? metadata->find("from_node") : std::nullopt;
+  if (!origins)
+    return {};
+  // Each pass nests the earlier origins within its own, so the last is the model's.
+  StringRef rest = StringRef(origins->text()).rsplit("\"target\": \"aten.").second;
+  return rest.empty() ? "" : "aten." + rest.split('"').first.str();
+}
+
 SourceNode readProvenance(const Json &node) {
   StringRef op = node["target"].text();
   op.consume_front("torch.ops.");

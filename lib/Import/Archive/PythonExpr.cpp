@@ -2,6 +2,9 @@
 
 #include "pumice/Import/NumberOps.h"
 
+#include <llvm/ADT/StringExtras.h>
+
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
@@ -29,7 +32,19 @@ constexpr std::array<InfixOperator, 20> kInfixOperators = {{
 }};
 
 ModelNumber applyPython(std::string_view op, const std::vector<ModelNumber> &operands) {
-  return applyNumberOp(concat("_operator.", op), operands);
+  std::string name = concat("_operator.", op);
+  // An integer past 64 bits is held as a float.
+  auto isWide = [](const ModelNumber &x) {
+    return x.kind == PortKind::Integer && x.value.isReal();
+  };
+  if (std::ranges::any_of(operands, isWide) && !takesWideIntegers(name)) {
+    if (op == "neg" || op == "int")
+      return {op == "neg" ? -operands[0].value : operands[0].value};
+    if (std::ranges::count(operands, PortKind::Real, &ModelNumber::kind) == 0)
+      fail(ErrorKind::Unsupported, "a condition on sizes computes with an integer past 64 bits; "
+                                   "write that integer as a float");
+  }
+  return applyNumberOp(name, operands);
 }
 
 /// The operator that a function of sympy, `math` or Python itself stands for.
@@ -58,6 +73,7 @@ std::string_view operatorNamed(std::string_view function) {
       {"CeilToInt", "ceil"},
       {"ceiling", "ceil"},
       {"RoundToInt", "round"},
+      {"RoundDecimal", "round"},
       {"Integer", "int"},
       {"Identity", "pos"},
       {"Equality", "eq"},
@@ -90,11 +106,6 @@ std::optional<ModelNumber> callFunction(std::string_view name, std::vector<Model
     return applyPython("mod", {applyPython("floordiv", {x[0], x[1]}), x[2]});
   if (name == "TruncToFloat")
     return applyPython("float", {applyPython("trunc", x)});
-  if ((name == "RoundDecimal" || name == "round") && x.size() == 2) {
-    ModelNumber scale = applyPython("pow", {{Expr::real(10), PortKind::Real}, x[1]});
-    return applyPython("truediv",
-                       {applyPython("round", {applyPython("mul", {x[0], scale})}), scale});
-  }
   if (name == "Piecewise" && !x.empty() && x.size() % 2 == 0) {
     ModelNumber result = x[x.size() - 2];
     for (size_t pair = x.size() / 2 - 1; pair-- > 0;)
@@ -180,6 +191,12 @@ private:
     }
     if (in_.isAtWord())
       return named();
+    size_t start = in_.position();
+    llvm::StringRef digits = in_.word(".");
+    if (int64_t whole = 0; llvm::all_of(digits, llvm::isDigit) && digits.getAsInteger(10, whole))
+      if (double wide = 0; !digits.getAsDouble(wide))
+        return {Expr::real(wide)};
+    in_.moveTo(start);
     std::variant<int64_t, double> number = in_.number();
     if (const auto *whole = std::get_if<int64_t>(&number))
       return {*whole};

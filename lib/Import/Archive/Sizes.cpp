@@ -5,9 +5,15 @@
 
 namespace pumice {
 
-/// Tracing records a minimum of 2 where the user gave 1 or none, and PyTorch then accepts 1.
-static Interval admittingOne(Interval range) {
-  range.lower = range.lower == 2 ? 1 : std::max<int64_t>(range.lower, 0);
+/// Tracing records a minimum of 2 where the user gave none, and PyTorch then accepts any size.
+static Interval admittedSizes(Interval range) {
+  range.lower = range.lower == 2 ? 0 : std::max<int64_t>(range.lower, 0);
+  return range;
+}
+
+/// For an integer it records a minimum of 0, which it neither assumes nor checks.
+static Interval admittedIntegers(Interval range) {
+  range.lower = range.lower == 0 ? Interval::kNoLower : range.lower;
   return range;
 }
 
@@ -18,9 +24,9 @@ static Expr asInteger(Expr size) {
 Interval SizeReader::recordedRange(const std::string &key) const {
   Interval range;
   if (std::optional<Json> recorded = ranges_.find(key)) {
-    if (std::optional<Json> lower = recorded->find("min_val"))
+    if (std::optional<Json> lower = recorded->find("min_val"); lower && !lower->isPast64Bits())
       range.lower = lower->integer();
-    if (std::optional<Json> upper = recorded->find("max_val"))
+    if (std::optional<Json> upper = recorded->find("max_val"); upper && !upper->isPast64Bits())
       range.upper = upper->integer();
   }
   if (range.lower > range.upper)
@@ -65,7 +71,7 @@ void SizeReader::declare(const Json &number, const std::string &name, bool isSiz
     if (isSize && range.upper < 0)
       fail(ErrorKind::BadInput, name, " has a negative range; export the model again");
     return Expr::symbol(isDerived ? concat(name, ".", std::string(1, letter++)) : name,
-                        isSize ? admittingOne(range) : range);
+                        isSize ? admittedSizes(range) : admittedIntegers(range));
   });
 }
 
@@ -146,7 +152,7 @@ void SizeReader::restrictDerivedSizes(Model &model) const {
                   return ModelNumber{isOfInputs ? current(symbol->second) : Expr(1)};
                 }).value;
     if (isOfInputs)
-      restrictSize(model, asInteger(size), admittingOne(recordedRange(key)));
+      restrictSize(model, asInteger(size), admittedSizes(recordedRange(key)));
   }
 }
 

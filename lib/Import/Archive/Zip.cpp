@@ -33,6 +33,13 @@ Zip::Zip(SharedBytes file) : file_(std::move(file)) {
       entries_.emplace(name, position);
 }
 
+bool Zip::isEmpty(const std::string &name) const {
+  zip_stat_t facts;
+  auto entry = entries_.find(name);
+  return entry != entries_.end() && zip_stat_index(archive_.get(), entry->second, 0, &facts) == 0 &&
+         facts.size == 0;
+}
+
 SharedBytes Zip::read(const std::string &name, uint64_t sizeLimit) {
   auto entry = entries_.find(name);
   if (entry == entries_.end())

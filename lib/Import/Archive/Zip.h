@@ -27,6 +27,8 @@ public:
 
   /// Each entry's position, by name.
   const std::map<std::string, uint64_t> &entries() const { return entries_; }
+  /// Whether the entry is there and holds nothing.
+  bool isEmpty(const std::string &name) const;
   /// A stored entry is a part of the file; a compressed one is inflated, once. Both are checked
   /// against their checksum.
   SharedBytes read(const std::string &name, uint64_t sizeLimit = UINT64_MAX);

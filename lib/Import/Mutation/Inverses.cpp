@@ -1,5 +1,6 @@
 #include "Mutation/Inverses.h"
 
+#include "Mutation/Layouts.h"
 #include "pumice/Support/Error.h"
 
 namespace pumice {
@@ -34,9 +35,18 @@ ValueRef flattened(NodeWriter &out, ValueRef tensor) {
 }
 
 ValueRef reshapedAs(NodeWriter &out, ValueRef tensor, ValueRef other) {
-  ModelValue result = out.model()[other];
-  result.dtype = out.model()[tensor].dtype;
-  return out.append("aten.reshape_as.default", {{"self", tensor}, {"other", other}}, result);
+  return out.append("aten.reshape_as.default", {{"self", tensor}, {"other", other}},
+                    withTypeOf(out.model()[other], out.model()[tensor]));
+}
+
+/// The complex tensor `base`, with `written` as one of its parts.
+ValueRef withPart(NodeWriter &out, ValueRef base, ValueRef written, bool isImaginary) {
+  ValueRef kept = out.append(isImaginary ? "aten.real.default" : "aten.imag.default",
+                             {{"self", base}}, out.model()[written]);
+  return out.append(
+      "aten.complex.default",
+      {{"real", isImaginary ? kept : written}, {"imag", isImaginary ? written : kept}},
+      out.model()[base]);
 }
 
 } // namespace
@@ -46,8 +56,8 @@ std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef bas
   for (size_t position = 0; position < node.results.size(); ++position) {
     ModelValue value = out.model()[node.results[position]];
     if (operandBehind(*view.node, position) == view.of.base &&
-        value.dtype == out.model()[view.of.base].dtype)
-      value.dtype = out.model()[base].dtype;
+        haveSameType(value, out.model()[view.of.base]))
+      value = withTypeOf(value, out.model()[base]);
     node.results[position] = out.valueLike(std::move(value));
   }
   out.nodes().push_back(node);
@@ -78,6 +88,8 @@ ValueRef undoView(NodeWriter &out, const View &view, ValueRef base, ValueRef wri
   case ViewKind::Reshape:
     return reshapedAs(out, written, base);
   case ViewKind::SwapsAxes:
+  case ViewKind::Conjugate:
+  case ViewKind::Negated:
     return out.append(node.op, viewing(view, written).arguments, result);
   case ViewKind::Permute:
     return out.append(node.op, {{"self", written}, {"dims", inversePermutation(node.find("dims"))}},
@@ -104,7 +116,14 @@ ValueRef undoView(NodeWriter &out, const View &view, ValueRef base, ValueRef wri
   }
   case ViewKind::Bitcast:
     return out.append(node.op, {{"self", written}, {"dtype", result.dtype}}, result);
+  case ViewKind::Pairs:
+    return out.append(result.isComplex() ? "aten.view_as_complex.default"
+                                         : "aten.view_as_real.default",
+                      {{"self", written}}, result);
+  case ViewKind::Part:
+    return withPart(out, base, written, atenName(node.op) == "imag");
   case ViewKind::Other:
+  case ViewKind::Repeating:
     break;
   }
   fail(ErrorKind::Internal, node.op, " has no direct inverse");
@@ -119,9 +138,7 @@ ValueRef undoViews(NodeWriter &out, std::span<const View> chain, ValueRef base, 
   ValueRef positions = out.append("aten.arange.default", {{"end", count}},
                                   {.name = "positions", .dtype = DType::I64, .shape = flat.shape});
   positions = reshapedAs(out, positions, base);
-  bool reinterprets = false;
   for (const View &view : chain) {
-    reinterprets |= view.of.kind == ViewKind::Bitcast;
     if (view.of.kind != ViewKind::Identity) {
       positions = retakeView(out, view, positions)[view.position];
       out.nodes().back().source = out.source();
@@ -130,8 +147,6 @@ ValueRef undoViews(NodeWriter &out, std::span<const View> chain, ValueRef base, 
   ValueRef updated = out.append(
       "aten.index_put.default",
       {{"self", elements}, {"indices", ModelList{positions}}, {"values", written}}, flat);
-  if (reinterprets)
-    out.nodes().back().obstacle = "it writes through both a change of dtype and a strided view";
   return reshapedAs(out, updated, base);
 }
 

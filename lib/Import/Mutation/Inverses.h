@@ -20,11 +20,11 @@ std::vector<ValueRef> retakeView(NodeWriter &out, const View &view, ValueRef bas
 /// memory, and `own` at the rest.
 ValueRef followIfShared(NodeWriter &out, const View &view, ValueRef own, ValueRef other);
 
-/// `base` with `written` in place of the view, whose kind is not Other.
+/// `base` with `written` in place of the view, whose kind has an inverse.
 ValueRef undoView(NodeWriter &out, const View &view, ValueRef base, ValueRef written);
 
-/// The same for any chain of views, listed from `base` outwards. It follows the positions of the
-/// base's elements through the chain, and scatters to them.
+/// The same for a chain of views that only move elements, listed from `base` outwards. It follows
+/// the positions of the base's elements through the chain, and scatters to them.
 ValueRef undoViews(NodeWriter &out, std::span<const View> chain, ValueRef base, ValueRef written);
 
 } // namespace pumice

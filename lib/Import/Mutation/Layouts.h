@@ -5,6 +5,13 @@
 
 namespace pumice {
 
+inline bool haveSameType(const ModelValue &a, const ModelValue &b) {
+  return a.dtype == b.dtype && a.encoding == b.encoding;
+}
+inline int64_t elementBytes(const ModelValue &tensor) {
+  return byteSize(tensor.dtype) * (tensor.isComplex() ? 2 : 1);
+}
+
 TracedLayout layoutOf(const ModelValue &tensor);
 /// Tracing writes one stride in many ways, so strides are compared at one large size of each
 /// symbol. Gives -1 where that leaves no number.

@@ -27,6 +27,16 @@ public:
     return value;
   }
 
+  /// Refuses the calls at which `condition`, which is in the recorded sizes, does not hold.
+  void require(Expr condition, const std::string &message) {
+    if (!provably(condition))
+      nodes_.push_back(
+          {"aten._assert_scalar.default",
+           {{"self", ModelNumber{condition, PortKind::Boolean}}, {"assert_msg", message}},
+           {},
+           source_});
+  }
+
 private:
   Model &model_;
   UniqueNames &names_;
@@ -45,6 +55,13 @@ template <class Range> ModelList numberList(const Range &values) {
 inline ModelValue withShape(ModelValue tensor, Shape shape) {
   tensor.shape = std::move(shape);
   tensor.layout.reset();
+  return tensor;
+}
+
+/// The same tensor with the elements of `other`.
+inline ModelValue withTypeOf(ModelValue tensor, const ModelValue &other) {
+  tensor.dtype = other.dtype;
+  tensor.encoding = other.encoding;
   return tensor;
 }
 

@@ -1,150 +1,125 @@
 #include "Mutation/Overlap.h"
 
 #include "Mutation/Layouts.h"
-#include "Mutation/Schemas.h"
-
-#include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
-#include <map>
 
 namespace pumice {
 namespace {
 
-/// A view's place in its storage, at large sizes.
-struct Footprint {
-  int64_t offset = 0;
-  std::vector<int64_t> sizes;
-  std::vector<int64_t> strides;
-};
-
-/// None if it is empty, or so large that sums of its offsets could overflow.
-std::optional<Footprint> footprintOf(const ModelValue &view) {
-  static constexpr int64_t kFarthest = int64_t{1} << 56;
-  TracedLayout layout = layoutOf(view);
-  Footprint footprint{.offset = atLargeSizes(layout.offset)};
-  if (footprint.offset < 0 || footprint.offset > kFarthest)
-    return std::nullopt;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    int64_t size = atLargeSizes(view.shape[axis]);
-    int64_t stride = size == 1 ? 0 : atLargeSizes(layout.strides[axis]);
-    if (size < 1 || stride < 0 || stride > kFarthest / size)
-      return std::nullopt;
-    footprint.sizes.push_back(size);
-    footprint.strides.push_back(stride);
-  }
-  return footprint;
-}
-
-/// How many steps of one stride can be taken, backwards and forwards.
+/// Any number of steps of one stride, from `fewest` to `most`.
 struct Steps {
-  int64_t back = 0;
-  int64_t forward = 0;
+  Expr stride;
+  Expr fewest;
+  Expr most;
 };
-using StepsByStride = std::map<int64_t, Steps, std::greater<>>;
 
-/// Whether some choice of steps covers `distance`. A search that runs out of `tries` says yes.
-bool reaches(StepsByStride steps, int64_t distance, int64_t &tries) {
-  if (steps.empty())
-    return distance == 0;
-  auto [stride, longest] = *steps.begin();
-  steps.erase(stride);
-  int64_t least = distance;
-  int64_t most = distance;
-  for (auto [shorter, rest] : steps) {
-    least -= shorter * rest.forward;
-    most += shorter * rest.back;
+/// Asks whether some choice of steps covers a distance. A search that grows too long says yes.
+class StepSearch {
+public:
+  explicit StepSearch(const std::vector<Steps> &steps) {
+    for (const Steps &more : steps) {
+      auto same = std::ranges::find(steps_, more.stride, &Steps::stride);
+      if (same != steps_.end())
+        *same = {more.stride, same->fewest + more.fewest, same->most + more.most};
+      else if (more.stride != 0 && (more.fewest != 0 || more.most != 0))
+        steps_.push_back(more);
+    }
+    std::ranges::stable_sort(steps_, std::greater(),
+                             [](const Steps &some) { return atLargeSizes(some.stride); });
   }
-  int64_t first = std::max(-longest.back, llvm::divideCeilSigned(least, stride));
-  int64_t last = std::min(longest.forward, llvm::divideFloorSigned(most, stride));
-  for (int64_t count = first; count <= last; ++count)
-    if (--tries < 0 || reaches(steps, distance - count * stride, tries))
-      return true;
-  return false;
-}
 
-bool shareAnElement(const Footprint &a, const Footprint &b) {
-  StepsByStride steps;
-  for (size_t axis = 0; axis < a.sizes.size(); ++axis)
-    if (a.strides[axis] != 0)
-      steps[a.strides[axis]].forward += a.sizes[axis] - 1;
-  for (size_t axis = 0; axis < b.sizes.size(); ++axis)
-    if (b.strides[axis] != 0)
-      steps[b.strides[axis]].back += b.sizes[axis] - 1;
-  int64_t tries = 100'000;
-  return reaches(steps, b.offset - a.offset, tries);
-}
+  Expr reaches(Expr distance, size_t level = 0) {
+    if (level == steps_.size())
+      return isEqual(distance, 0);
+    auto [stride, fewest, most] = steps_[level];
+    // The shorter strides must cover the rest, which leaves few choices for this one.
+    Expr least = distance, greatest = distance;
+    for (const Steps &shorter : std::span(steps_).subspan(level + 1)) {
+      least = least - shorter.stride * shorter.most;
+      greatest = greatest - shorter.stride * shorter.fewest;
+    }
+    Expr divisor = max(stride, 1);
+    Expr first = max(fewest, ceilDiv(least, divisor));
+    Expr last = min(most, floorDiv(greatest, divisor));
+    if (level + 1 == steps_.size())
+      return either(isEqual(stride, 0), isAtMost(first, last));
 
-/// Whether at some position the broadcast operand lies before the target.
-bool readsBehind(const Footprint &target, const Footprint &operand) {
-  int64_t lead = operand.offset - target.offset;
-  for (size_t fromEnd = 1; fromEnd <= target.sizes.size(); ++fromEnd) {
-    size_t axis = target.sizes.size() - fromEnd;
-    bool isShared = fromEnd <= operand.sizes.size() &&
-                    operand.sizes[operand.sizes.size() - fromEnd] == target.sizes[axis];
-    int64_t stride = isShared ? operand.strides[operand.sizes.size() - fromEnd] : 0;
-    lead += std::min<int64_t>(stride - target.strides[axis], 0) * (target.sizes[axis] - 1);
+    bool isFixed = first.constant() && last.constant();
+    Expr found = isEqual(stride, 0);
+    for (int64_t choice = 0; found != 1; ++choice) {
+      Expr exists = isAtMost(first + choice, last);
+      effort_ += isFixed ? 1 : kMostEffort / kMostSymbolicChoices;
+      if (exists == 0 || effort_ > kMostEffort || (!isFixed && choice == 2))
+        return either(found, both(exists, liesOnGrid(distance, level)));
+      found = either(found, both(exists, reaches(distance - (first + choice) * stride, level + 1)));
+    }
+    return found;
   }
-  return lead < 0;
-}
 
-/// A position that an integer input or the data gives has no large value that surely fits.
-bool followsFromShape(Expr offset, const ModelValue &owner) {
-  return std::ranges::all_of(symbolsOf(offset), [&](Expr symbol) {
-    return std::ranges::any_of(
-        owner.shape, [&](Expr size) { return std::ranges::count(symbolsOf(size), symbol) != 0; });
-  });
+private:
+  static constexpr int64_t kMostEffort = 16384;
+  static constexpr int64_t kMostSymbolicChoices = 32;
+
+  /// Interleaved views never meet if every stride is a multiple of one that their distance is not.
+  Expr liesOnGrid(Expr distance, size_t level) const {
+    Expr unit = max(steps_.back().stride, 1);
+    Expr lies = isEqual(mod(distance, unit), 0);
+    for (const Steps &some : std::span(steps_).subspan(level))
+      lies = either(lies, negation(isEqual(mod(some.stride, unit), 0)));
+    return lies;
+  }
+
+  std::vector<Steps> steps_;
+  int64_t effort_ = 0;
+};
+
+Expr hasElements(const Footprint &view) {
+  Expr has = 1;
+  for (Expr size : view.sizes)
+    has = both(has, isLess(0, size));
+  return has;
 }
 
 } // namespace
 
-bool overlapsItself(const ModelValue &tensor) {
-  std::vector<Expr> strides = layoutOf(tensor).strides;
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    int64_t size = atLargeSizes(tensor.shape[axis]);
-    if (size == 0)
-      return false;
-    if (size > 1)
-      axes.emplace_back(atLargeSizes(strides[axis]), size);
+Expr mayOverlapItself(const Footprint &view) {
+  // Two positions first differ along some axis, and along each later one in either direction.
+  Expr overlaps = 0;
+  std::vector<Steps> later;
+  for (size_t axis = view.sizes.size(); axis-- > 0;) {
+    Expr longest = view.sizes[axis] - 1;
+    std::vector<Steps> steps = later;
+    steps.push_back({view.strides[axis], 1, longest});
+    if (longest != 0)
+      overlaps = either(overlaps, both(isLess(0, longest), StepSearch(steps).reaches(0)));
+    later.push_back({view.strides[axis], -longest, longest});
   }
-  std::ranges::sort(axes);
-  for (auto faster = axes.begin(); faster != axes.end(); ++faster) {
-    auto [stride, size] = *faster;
-    if (stride == 0)
-      return true;
-    for (auto slower = faster + 1; slower != axes.end() && stride > 0; ++slower)
-      if (slower->first % stride == 0 && slower->first / stride < size)
-        return true;
-  }
-  return false;
+  return both(hasElements(view), overlaps);
 }
 
-bool writesToOverlappingCopy(const Model &model, const ModelNode &node) {
-  std::string_view name = atenName(node.op);
-  if (name != "copy" && name != "slice_scatter" && name != "select_scatter" &&
-      name != "diagonal_scatter")
-    return false;
-  const auto *self = node.arguments.empty() ? nullptr : node.arguments[0].value.as<ValueRef>();
-  if (!self || model[*self].kind != PortKind::Tensor)
-    return false;
-  const ModelValue &operand = model[*self];
-  std::vector<Expr> strides = layoutOf(operand).strides;
-  for (size_t axis = 0; axis < strides.size(); ++axis)
-    if (strides[axis] == Expr(0) && atLargeSizes(operand.shape[axis]) > 1)
-      return false;
-  return overlapsItself(operand);
+Expr mayShareAnElement(const Footprint &a, const Footprint &b) {
+  int64_t unit = std::min(a.elementBytes, b.elementBytes);
+  std::vector<Steps> steps = {{unit, 1 - b.elementBytes / unit, a.elementBytes / unit - 1}};
+  for (size_t axis = 0; axis < a.sizes.size(); ++axis)
+    steps.push_back({a.strides[axis], 0, a.sizes[axis] - 1});
+  for (size_t axis = 0; axis < b.sizes.size(); ++axis)
+    steps.push_back({b.strides[axis], 1 - b.sizes[axis], 0});
+  return both(both(hasElements(a), hasElements(b)), StepSearch(steps).reaches(b.offset - a.offset));
 }
 
-bool overwritesOperand(const ModelValue &owner, const ModelValue &target, const ModelValue &operand,
-                       bool isElementwise) {
-  if (target.dtype != operand.dtype ||
-      !followsFromShape(layoutOf(operand).offset - layoutOf(target).offset, owner))
-    return false;
-  std::optional<Footprint> written = footprintOf(target);
-  std::optional<Footprint> read = footprintOf(operand);
-  return written && read && (!isElementwise || readsBehind(*written, *read)) &&
-         shareAnElement(*written, *read);
+Expr readsBehind(const Footprint &target, const Footprint &operand) {
+  Expr lead = operand.offset - target.offset;
+  for (size_t fromEnd = 1; fromEnd <= target.sizes.size(); ++fromEnd) {
+    size_t axis = target.sizes.size() - fromEnd;
+    Expr stride = 0;
+    if (fromEnd <= operand.sizes.size()) {
+      size_t own = operand.sizes.size() - fromEnd;
+      stride = select(isEqual(operand.sizes[own], target.sizes[axis]), operand.strides[own], 0);
+    }
+    lead += min(stride - target.strides[axis], 0) * (target.sizes[axis] - 1);
+  }
+  return isLess(lead, 0);
 }
 
 } // namespace pumice

@@ -1,20 +1,24 @@
-// Writes whose result in PyTorch depends on the order in which its kernel visits the elements.
+// Conditions on sizes under which views may share elements. They err towards "may".
 #pragma once
 
-#include "pumice/Import/Model.h"
+#include "pumice/IR/Scalar.h"
 
 namespace pumice {
 
-/// Whether steps along one axis reach an element that another reaches, as after `unfold`.
-bool overlapsItself(const ModelValue &tensor);
+/// A view's place in memory, in bytes.
+struct Footprint {
+  Expr offset;
+  Shape sizes;
+  Shape strides;
+  int64_t elementBytes = 1;
+};
 
-/// Whether `node` writes to a copy of its operand in which elements still share memory. `copy` and
-/// the scatters into a view keep their operand's strides, unless it is expanded.
-bool writesToOverlappingCopy(const Model &model, const ModelNode &node);
+/// Two positions of the view are one element, as after `unfold`.
+Expr mayOverlapItself(const Footprint &view);
 
-/// Whether writing `target` may change an element of `operand` before it is read. Both are views of
-/// `owner`. An elementwise operator goes through its target in the order of memory.
-bool overwritesOperand(const ModelValue &owner, const ModelValue &target, const ModelValue &operand,
-                       bool isElementwise);
+Expr mayShareAnElement(const Footprint &a, const Footprint &b);
+
+/// At some position the broadcast operand lies before the target.
+Expr readsBehind(const Footprint &target, const Footprint &operand);
 
 } // namespace pumice

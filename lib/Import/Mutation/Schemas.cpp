@@ -50,24 +50,65 @@ std::optional<ValueRef> takeOutArgument(ModelNode &node, std::string_view name,
 std::optional<ViewKind> certainView(std::string_view name) {
   using enum ViewKind;
   static const std::map<std::string_view, ViewKind> views = {
-      {"alias", Identity},        {"detach", Identity},      {"lift_fresh", Identity},
-      {"positive", Identity},     {"real", Identity},        {"conj", Identity},
-      {"resolve_conj", Identity}, {"resolve_neg", Identity}, {"view", Reshape},
-      {"view_as", Reshape},       {"_unsafe_view", Reshape}, {"squeeze", Reshape},
-      {"unsqueeze", Reshape},     {"unflatten", Reshape},    {"atleast_1d", Reshape},
-      {"atleast_2d", Reshape},    {"atleast_3d", Reshape},   {"t", SwapsAxes},
-      {"transpose", SwapsAxes},   {"swapaxes", SwapsAxes},   {"swapdims", SwapsAxes},
-      {"mT", SwapsAxes},          {"mH", SwapsAxes},         {"adjoint", SwapsAxes},
-      {"numpy_T", SwapsAxes},     {"matrix_H", SwapsAxes},   {"permute", Permute},
-      {"slice", Slice},           {"select", Select},        {"diagonal", Diagonal},
-      {"unbind", Unbind},         {"split", Split},          {"split_with_sizes", Split},
-      {"chunk", Split},           {"unsafe_split", Split},   {"unsafe_split_with_sizes", Split},
-      {"unsafe_chunk", Split},    {"as_strided", Other},     {"broadcast_tensors", Other},
-      {"broadcast_to", Other},    {"dsplit", Other},         {"expand", Other},
-      {"expand_as", Other},       {"hsplit", Other},         {"linalg_diagonal", Other},
-      {"meshgrid", Other},        {"moveaxis", Other},       {"movedim", Other},
-      {"narrow", Other},          {"tensor_split", Other},   {"unfold", Other},
-      {"vsplit", Other},          {"data", Identity},        {"_reshape_alias", Reshape},
+      {"alias", Identity},
+      {"detach", Identity},
+      {"lift_fresh", Identity},
+      {"positive", Identity},
+      {"real", Identity},
+      {"conj", Identity},
+      {"resolve_conj", Identity},
+      {"resolve_neg", Identity},
+      {"view", Reshape},
+      {"view_as", Reshape},
+      {"_unsafe_view", Reshape},
+      {"squeeze", Reshape},
+      {"unsqueeze", Reshape},
+      {"unflatten", Reshape},
+      {"atleast_1d", Reshape},
+      {"atleast_2d", Reshape},
+      {"atleast_3d", Reshape},
+      {"t", SwapsAxes},
+      {"transpose", SwapsAxes},
+      {"swapaxes", SwapsAxes},
+      {"swapdims", SwapsAxes},
+      {"mT", SwapsAxes},
+      {"mH", SwapsAxes},
+      {"adjoint", SwapsAxes},
+      {"numpy_T", SwapsAxes},
+      {"matrix_H", SwapsAxes},
+      {"permute", Permute},
+      {"slice", Slice},
+      {"select", Select},
+      {"diagonal", Diagonal},
+      {"unbind", Unbind},
+      {"split", Split},
+      {"split_with_sizes", Split},
+      {"chunk", Split},
+      {"unsafe_split", Split},
+      {"unsafe_split_with_sizes", Split},
+      {"unsafe_chunk", Split},
+      {"as_strided", Repeating},
+      {"broadcast_tensors", Repeating},
+      {"broadcast_to", Repeating},
+      {"dsplit", Other},
+      {"expand", Repeating},
+      {"expand_as", Repeating},
+      {"hsplit", Other},
+      {"linalg_diagonal", Other},
+      {"meshgrid", Repeating},
+      {"moveaxis", Other},
+      {"movedim", Other},
+      {"narrow", Other},
+      {"tensor_split", Other},
+      {"unfold", Repeating},
+      {"vsplit", Other},
+      {"data", Identity},
+      {"_reshape_alias", Reshape},
+      {"_conj", Identity},
+      {"_neg_view", Negated},
+      {"imag", Part},
+      {"view_as_real", Pairs},
+      {"view_as_complex", Pairs},
   };
   auto found = views.find(name);
   return found == views.end() ? std::nullopt : std::optional(found->second);
@@ -93,12 +134,25 @@ bool sumsNothing(const ModelArgument *equation) {
   });
 }
 
+bool convertsNothing(const ModelNode &conversion, const ModelValue &base,
+                     const ModelValue &result) {
+  return haveSameType(base, result) && !isTrue(conversion.find("copy")) &&
+         layoutOf(base).device == layoutOf(result).device;
+}
+
+/// For the views that mean more for a complex tensor than for a real one.
+std::optional<ViewKind> complexView(std::string_view name) {
+  if (name == "conj" || name == "_conj" || name == "mH" || name == "adjoint" || name == "matrix_H")
+    return ViewKind::Conjugate;
+  return name == "real" ? std::optional(ViewKind::Part) : std::nullopt;
+}
+
 /// For the operators that copy only if they must.
 std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view name,
                                      const ModelValue &base, const ModelValue &result) {
-  if (name == "to" || name == "type_as")
-    if (base.dtype == result.dtype && !isTrue(node.find("copy")) && haveSameStrides(base, result))
-      return ViewKind::Identity;
+  if ((name == "to" || name == "type_as") && convertsNothing(node, base, result) &&
+      haveSameStrides(base, result))
+    return ViewKind::Identity;
   if (name.ends_with("dropout") && name != "native_dropout" && dropsNothing(node))
     return ViewKind::Identity;
   const ModelArgument *list = node.find("tensors");
@@ -107,28 +161,39 @@ std::optional<ViewKind> possibleView(const ModelNode &node, std::string_view nam
     return ViewKind::Identity;
   if (name == "einsum" && isAlone && sumsNothing(node.find("equation")))
     return ViewKind::Other;
-  if (name == "conj_physical" && !base.isComplex)
+  if (name == "conj_physical" && !base.isComplex())
     return ViewKind::Identity;
   if (name == "sum_to_size" && base.shape == result.shape && !base.shape.empty())
     return ViewKind::Identity;
   return std::nullopt;
 }
 
-/// For the operators whose need to copy depends on sizes: the condition under which they do not.
-Expr whenCopyIsSpared(std::string_view name, const ModelValue &base, const ModelValue &result) {
-  bool reshapes = name == "reshape" || name == "reshape_as" || name == "flatten";
-  if (!reshapes && name != "ravel" && name != "contiguous")
-    return 0;
+/// For the operators whose need to copy depends on sizes.
+ViewOf viewIfNoCopyIsNeeded(const ModelNode &node, ValueRef operand, const ModelValue &base,
+                            const ModelValue &result) {
+  std::string_view name = atenName(node.op);
+  ViewOf view{.base = operand, .kind = ViewKind::Reshape, .dependsOnStrides = true};
+  if (name == "to") {
+    // It goes by the format that the strides suggest, which a size of 1 can make ambiguous.
+    view.when = convertsNothing(node, base, result) ? whenStridesAgree(base, result) : 0;
+    view.isKnown = negation(view.when);
+    return view;
+  }
+  bool reshapes = name != "ravel" && name != "contiguous";
   // A reshaped copy would be row-major.
   if (reshapes && !isRowMajor(result))
-    return 1;
-  Expr when = reshapes          ? whenViewableAs(base, result.shape)
-              : name == "ravel" ? whenStridesAgree(base, withShape(base, base.shape))
-                                : whenStridesAgree(base, result);
-  // The recorded sizes that depend on data are only stand-ins, so no call can test them.
-  if (when->hasDataSymbol)
-    return atLargeSizes(when) == 1;
-  return holdsFromSmallToLarge(when) ? 1 : when;
+    return view;
+  Expr isDense =
+      whenStridesAgree(base, name == "contiguous" ? result : withShape(base, base.shape));
+  Expr when = reshapes ? whenViewableAs(base, result.shape) : isDense;
+  if (!when->hasDataSymbol && holdsFromSmallToLarge(when)) {
+    view.kind = name == "contiguous" ? ViewKind::Identity : ViewKind::Reshape;
+    view.isKnown = either(when, isEqual(product(base.shape), 0));
+  } else {
+    view.when = when;
+    view.hasTracedStrides = reshapes ? either(negation(when), isDense) : 1;
+  }
+  return view;
 }
 
 } // namespace
@@ -208,15 +273,32 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
     return std::nullopt;
   std::optional<ViewKind> kind =
       node.op == "aten.view.dtype" ? ViewKind::Bitcast : certainView(name);
+  if (model[*base].isComplex() && complexView(name))
+    kind = complexView(name);
   if (!kind)
     kind = possibleView(node, name, model[*base], result);
   if (kind)
     return ViewOf{*base, *kind};
-  Expr when = whenCopyIsSpared(name, model[*base], result);
-  if (when == Expr(0))
+  if (!copiesIfItMust(node))
     return std::nullopt;
-  bool isSelf = name == "contiguous" && provably(when);
-  return ViewOf{*base, isSelf ? ViewKind::Identity : ViewKind::Reshape, when};
+  ViewOf view = viewIfNoCopyIsNeeded(node, *base, model[*base], result);
+  return view.when == 0 ? std::nullopt : std::optional(view);
+}
+
+bool copiesIfItMust(const ModelNode &node) {
+  std::string_view name = atenName(node.op);
+  const ModelArgument *format = node.find("memory_format");
+  return name == "reshape" || name == "reshape_as" || name == "flatten" || name == "ravel" ||
+         name == "contiguous" || (name == "to" && format && !format->isNone());
+}
+
+std::optional<ValueRef> formerDestination(const ModelNode &node) {
+  std::string_view name = atenName(node.op), former = atenName(node.decomposedFrom);
+  if (name.empty() || !former.ends_with('_') || former.substr(0, former.size() - 1) != name)
+    return std::nullopt;
+  ModelNode inPlace = node;
+  inPlace.op = node.decomposedFrom;
+  return takeDestination(inPlace);
 }
 
 } // namespace pumice

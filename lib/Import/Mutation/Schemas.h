@@ -34,21 +34,47 @@ enum class ViewKind : uint8_t {
   Diagonal,
   Unbind,
   Split,
-  Bitcast,
+  // These have no inverse of their own.
   Other,
+  Repeating, ///< It may show one element twice.
+  // These do more than move elements.
+  Bitcast,
+  Pairs, ///< Between complex numbers and pairs of real ones.
+  Part,  ///< The real or the imaginary one.
+  Conjugate,
+  Negated,
 };
+constexpr bool hasInverse(ViewKind kind) {
+  return kind != ViewKind::Other && kind != ViewKind::Repeating;
+}
+constexpr bool changesElements(ViewKind kind) {
+  return kind == ViewKind::Bitcast || kind == ViewKind::Pairs || kind == ViewKind::Part ||
+         kind == ViewKind::Conjugate || kind == ViewKind::Negated;
+}
 
 struct ViewOf {
   ValueRef base;
   ViewKind kind;
   /// The sizes at which it is a view. At the others it is a copy.
   Expr when = 1;
+  /// The sizes at which `when` is sure to be right.
+  Expr isKnown = 1;
+  /// The sizes at which the result has the strides that tracing recorded.
+  Expr hasTracedStrides = 1;
+  /// It would be a copy if its operand were laid out otherwise.
+  bool dependsOnStrides = false;
 
   bool isConditional() const { return !provably(when); }
 };
 
 /// The operand that the result at `position` would view. Each of `meshgrid`'s has its own.
 std::optional<ValueRef> operandBehind(const ModelNode &node, size_t position);
+
+/// Whether the operator gives a view or a copy according to its operand's strides.
+bool copiesIfItMust(const ModelNode &node);
+
+/// The tensor that the node wrote in place, before a decomposition made it functional.
+std::optional<ValueRef> formerDestination(const ModelNode &node);
 
 /// What the node's result at `position` shares memory with, if anything.
 std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size_t position);

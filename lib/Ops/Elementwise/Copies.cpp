@@ -18,6 +18,11 @@ const Op kIdentity(
          "prims::copy_strided(Tensor a, SymInt[] stride) -> Tensor"}),
     {}, [](Builder &, const Tensor &self) { return self; });
 
+const Op kNegatedView("_neg_view(Tensor self) -> Tensor", {dtypes("self", kNumbers)},
+                      [](Builder &b, const Tensor &self) {
+                        return mapElements(b, self, self.dtype(), [](Scalar x) { return -x; });
+                      });
+
 const Op kTo(
     {"_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
      "bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor",

@@ -59,6 +59,7 @@ std::vector<Argument> NodeLowerer::lowerBlock(const ModelBlock &body, Block &blo
           body.parameters.size(), " operands, not ", parameters.size() + others.size());
   NodeId owner = builder_->source().value();
   llvm::SaveAndRestore inside(builder_, &block.builder());
+  llvm::SaveAndRestore knownOutside(standIns_);
   for (size_t position = 0; position < parameters.size(); ++position)
     defineHandedOver(body.parameters[position], parameters[position]);
   for (size_t position = 0; position < others.size(); ++position) {

@@ -72,6 +72,10 @@ ValueId newValueOf(const ModelArgument &target, const ModelArgument &value,
 } // namespace
 
 Module lowerToPrimitives(const Model &model, const LoweringOptions &options) {
+  if (auto absent = std::ranges::find(model.weights, true, &ModelWeight::isAbsent);
+      absent != model.weights.end() && !options.keepGoing)
+    fail(ErrorKind::BadInput, absent->path, " has no values, so the model can only be explained; ",
+         "export it again, with real weights and not fake or meta tensors");
   Module module{.nodes = model.sources};
   Graph &graph = module.entry();
   graph = {.guards = model.guards,

@@ -10,18 +10,6 @@ namespace {
 constexpr std::string_view kIfValid =
     ". Export the model again; if PyTorch runs this call, please report it.";
 
-Number numberFrom(ModelNumber number) { return {number.value, number.kind == PortKind::Boolean}; }
-
-Number applyToNumbers(std::string_view op, const std::vector<Argument> &passed) {
-  std::vector<ModelNumber> operands;
-  for (const Argument &argument : passed) {
-    require(argument.kind == Argument::Kind::Number, "it is defined only for Python numbers");
-    PortKind kind = argument.number.value.isReal() ? PortKind::Real : PortKind::Integer;
-    operands.push_back({argument.number.value, argument.number.isBool ? PortKind::Boolean : kind});
-  }
-  return numberFrom(applyNumberOp(op, operands));
-}
-
 std::string remedyForLacking(const std::string &op) {
   if (decomposes(op))
     return "; call run_decompositions() before saving, which replaces it";
@@ -49,17 +37,22 @@ NodeLowerer::NodeLowerer(const Model &model, Module &module, Graph &graph, OwnOp
 
 void NodeLowerer::define(ValueRef ref, const Tensor &tensor) {
   values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Tensor, .tensor = tensor};
+  const Shape &recorded = model_[ref].shape;
+  for (size_t axis = 0; axis < std::min(recorded.size(), tensor.rank()); ++axis)
+    standIns_.note(recorded[axis], tensor.size(axis));
 }
 
 void NodeLowerer::define(ValueRef ref, Number number) {
   values_[static_cast<size_t>(ref)] = {.kind = Argument::Kind::Number, .number = number};
+  standIns_.note(model_[ref].number, number.value);
 }
 
 Argument NodeLowerer::resolve(const ModelArgument &argument) const {
   if (const auto *ref = argument.as<ValueRef>())
     return values_[static_cast<size_t>(*ref)];
   if (const auto *number = argument.as<ModelNumber>())
-    return {.kind = Argument::Kind::Number, .number = numberFrom(*number)};
+    return {.kind = Argument::Kind::Number,
+            .number = {standIns_.resolve(number->value), number->kind == PortKind::Boolean}};
   if (const auto *text = argument.as<std::string>())
     return {.kind = Argument::Kind::Text, .text = *text};
   if (const auto *dtype = argument.as<DType>())
@@ -106,7 +99,11 @@ Results NodeLowerer::apply(const ModelNode &node) {
   }
   if (std::optional<Results> results = applyOwnOperator(node, passed))
     return *results;
-  return isNumberOp(node.op) ? applyToNumbers(node.op, passed) : applyDefinition(node, passed);
+  if (isNumberOp(node.op))
+    return applyToNumbers(*builder_, node.op, passed);
+  Results results = applyDefinition(node, passed);
+  guardAgainstOverflow(*builder_, model_, passed, results);
+  return results;
 }
 
 Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Argument> &passed) {

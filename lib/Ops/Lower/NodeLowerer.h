@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Common/ControlFlow.h"
+#include "Lower/Numbers.h"
 #include "pumice/Import/Model.h"
 #include "pumice/Ops/Definition.h"
 #include "pumice/Ops/Lower.h"
@@ -57,6 +58,7 @@ private:
   /// By ValueRef.
   std::vector<Argument> values_;
   std::vector<bool> used_;
+  StandIns standIns_;
 };
 
 } // namespace pumice::ops

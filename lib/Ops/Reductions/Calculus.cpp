@@ -40,6 +40,20 @@ Tensor along(Builder &b, const Tensor &vector, int64_t dim, size_t rank) {
   return reshape(b, vector, replaced(Shape(rank, 1), wrapAxis(dim, rank), vector.numel()));
 }
 
+/// PyTorch's steps, one for one, since integers wrap in them.
+Tensor trapezoidOfIntegers(Builder &b, const Tensor &y, const Operand &widths, int64_t dim) {
+  Number half{Expr::real(0.5)};
+  auto total = [&](const Tensor &terms) { return sumOver(b, terms, {dim}, false, {}); };
+  if (widths.tensor()) {
+    Tensor pairs = combined(b, ScalarOp::Add, slice(b, y, dim, 0, -1), slice(b, y, dim, 1, {}));
+    return combined(b, ScalarOp::Mul, total(combined(b, ScalarOp::Mul, pairs, widths)), half);
+  }
+  Tensor ends = combined(b, ScalarOp::Add, selectAt(b, y, dim, 0), selectAt(b, y, dim, -1));
+  return combined(b, ScalarOp::Mul,
+                  combined(b, ScalarOp::Sub, total(y), combined(b, ScalarOp::Mul, ends, half)),
+                  widths);
+}
+
 /// `spacing` is the sample points, or the distance between them.
 Tensor trapezoid(Builder &b, const Tensor &y, const Operand &spacing, int64_t dim) {
   // PyTorch counts it from y's front, even in points of a higher rank.
@@ -52,6 +66,8 @@ Tensor trapezoid(Builder &b, const Tensor &y, const Operand &spacing, int64_t di
     widths =
         differences(b, x->rank() == 1 ? along(b, *x, dim, y.rank()) : reshape(b, *x, raised), dim);
   }
+  if (isInteger(y.dtype()))
+    return trapezoidOfIntegers(b, y, widths, dim);
   DType dtype = floatingType(resultType({y, widths}));
   DType wide = computeType(dtype);
   Tensor heights =

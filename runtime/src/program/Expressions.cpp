@@ -4,6 +4,8 @@
 
 #include <bit>
 #include <cmath>
+#include <cstdio>
+#include <cstdlib>
 
 namespace pumice::engine {
 namespace {
@@ -48,6 +50,25 @@ Number wholeToInteger(double value) {
   return value >= -kLimit && value < kLimit ? static_cast<int64_t>(value) : Number();
 }
 
+double realRemainder(double a, double b) {
+  double remainder = std::fmod(a, b);
+  if (remainder == 0)
+    return std::copysign(0.0, b);
+  return (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+/// Rounds the exact value, half to even: 0.35 lies below its decimal, and gives 0.3.
+double roundedToDigits(double value, double digits) {
+  constexpr int kMostDigits = 330;
+  if (!std::isfinite(value) || !(digits < kMostDigits))
+    return value;
+  if (digits <= 0)
+    return std::copysign(value - std::remainder(value, std::pow(10, -digits)), value);
+  std::array<char, size_t{2} * kMostDigits> text{};
+  std::snprintf(text.data(), text.size(), "%.*f", static_cast<int>(digits), value);
+  return std::strtod(text.data(), nullptr);
+}
+
 // clang-format off
 Number applyOp(Op op, int64_t a, int64_t b) {
   auto x = std::bit_cast<double>(a);
@@ -76,6 +97,8 @@ Number applyOp(Op op, int64_t a, int64_t b) {
   case Op::RealMul:     return fromReal(x * y);
   case Op::RealDiv:     return fromReal(x / y);
   case Op::RealPow:     return fromReal(std::pow(x, y));
+  case Op::RealMod:     return fromReal(realRemainder(x, y));
+  case Op::RealRound:   return fromReal(roundedToDigits(x, y));
   case Op::RealSqrt:    return fromReal(std::sqrt(x));
   case Op::RealExp:     return fromReal(std::exp(x));
   case Op::RealLog:     return fromReal(std::log(x));
@@ -106,6 +129,7 @@ unsigned operandCount(Op op) {
   case Op::Add: case Op::Mul: case Op::FloorDiv: case Op::Mod: case Op::Min: case Op::Max:
   case Op::Pow: case Op::BitAnd: case Op::BitOr: case Op::BitXor: case Op::RealLess:
   case Op::RealEqual: case Op::RealAdd: case Op::RealMul: case Op::RealDiv: case Op::RealPow:
+  case Op::RealMod: case Op::RealRound:
     return 2;
   case Op::Select:
     return 3;

@@ -1,0 +1,24 @@
+// PyTorch's dtypes that no kernel computes in. The importer rewrites a model to do without them,
+// so later stages meet them only at its inputs and outputs.
+#pragma once
+
+#include <cstdint>
+
+namespace pumice {
+
+/// What the elements of a tensor stand for.
+enum class Encoding : uint8_t {
+  Plain,
+  /// Each is a pair of floats. At an input or an output, the pairs lie along one more axis.
+  Complex,
+  // The bits of these are held in an integer of the same width.
+  U16,
+  U32,
+  F8E4M3FN,
+  F8E5M2,
+  F8E4M3FNUZ,
+  F8E5M2FNUZ,
+  F8E8M0FNU,
+};
+
+} // namespace pumice
