@@ -4,7 +4,6 @@
 
 #include "pumice/pumice.hpp"
 
-#include <atomic>
 #include <executorch/runtime/backend/interface.h>
 #include <string_view>
 
@@ -13,24 +12,19 @@ namespace {
 
 namespace et = executorch::runtime;
 
-/// Each delegate draws its own random numbers, and the same ones in each run of an application.
-uint64_t nextSeed() {
-  static std::atomic<uint64_t> count = 0;
-  return count++;
-}
-
 pumice_load_options loadOptions(const et::BackendInitContext &context) {
   pumice_load_options options{};
   for (const et::BackendOption &option : context.runtime_specs()) {
     std::string_view key = option.key;
     const char **field = key == "device"           ? &options.device
+                         : key == "plan"           ? &options.plan
                          : key == "pipeline_cache" ? &options.pipeline_cache
                                                    : nullptr;
     et::Result<const char *> text = context.get_runtime_spec<const char *>(option.key);
     if (!field || !text.ok())
       throw runtime::Error(PUMICE_ERROR_USAGE, "the option '" + std::string(key) +
                                                    "' is unknown or not text; the backend takes "
-                                                   "'device' and 'pipeline_cache'");
+                                                   "'device', 'plan' and 'pipeline_cache'");
     *field = *text;
   }
   return options;
@@ -40,8 +34,7 @@ pumice_load_options loadOptions(const et::BackendInitContext &context) {
 class Delegate {
 public:
   Delegate(std::span<const std::byte> bytes, const pumice_load_options &options)
-      : program_(bytes, options), instance_(program_, {.seed = nextSeed()}),
-        readers_(program_.inputCount()) {}
+      : program_(bytes, options), instance_(program_), readers_(program_.inputCount()) {}
 
   /// The arguments are the inputs, then the results.
   void call(et::Span<et::EValue *> arguments) {

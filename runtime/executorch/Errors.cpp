@@ -48,6 +48,7 @@ Error errorFor(pumice_status status) {
     return Error::InvalidProgram;
   case PUMICE_ERROR_INVALID_STATE:
   case PUMICE_ERROR_DEVICE_LOST:
+  case PUMICE_ERROR_FORKED:
     return Error::InvalidState;
   case PUMICE_ERROR_DEVICE:
     return Error::DelegateInvalidCompatibility;

@@ -88,6 +88,11 @@ def test_a_bound_reaches_a_partition_that_does_not_see_the_input(reports):
     assert [[size["max"] for size in report["sizes"]] for report in reports] == [[10], [10]]
 
 
+def test_python_numbers_are_not_stored_as_weights(reports):
+    delegate(lambda x: (x * 3 + 0.5) / 7, CALLS)
+    assert dtypes_of_weights(reports[0]) == set()
+
+
 def test_an_option_may_concern_one_method_of_several():
     programs = {"a": exported(nn.Tanh(), CALLS[0]), "b": exported(layers(), CALLS[0])}
     partitioner = Delegated(programs, PumicePartitioner(cpu_modules=["squash"])).partitioner

@@ -30,6 +30,10 @@ class Weight(NamedTuple):
     path: str
     tensor: torch.Tensor
 
+    @property
+    def is_number(self) -> bool:
+        return self.path.startswith("_lifted_tensor_constant") and self.tensor.dim() == 0
+
 
 def weights_of(program: ExportedProgram) -> dict[str, Weight]:
     """Parameters, buffers and constants, by the name of their placeholder."""
@@ -58,17 +62,22 @@ class _Copier:
     def copied(self, argument: Any) -> Any:
         return map_arg(argument, self.copies.__getitem__)
 
+    def number(self, node: Node, tensor: torch.Tensor) -> None:
+        """The edge dialect makes a tensor of each Python number. Kernels want it as a literal."""
+        scalar_tensor = torch.ops.aten.scalar_tensor.default
+        self._add(node, "call_function", scalar_tensor, (tensor.item(),), {"dtype": tensor.dtype})
+
     def copy(self, node: Node) -> None:
-        kind, target = node.op, aten_target(node.target)
-        args, kwargs = self.copied(node.args), dict(self.copied(node.kwargs))
-        if kind == "get_attr" and isinstance(attribute := attribute_of(node), GraphModule):
-            self.blocks[target] = _copy_block(attribute)
-        elif kind == "get_attr":
-            # In a block, the edge dialect makes an attribute of each Python number.
-            kind, target = "call_function", torch.ops.aten.scalar_tensor.default
-            args, kwargs = (attribute.item(),), {"dtype": attribute.dtype}
+        if node.op == "get_attr":
+            if not isinstance(attribute := attribute_of(node), GraphModule):
+                self.number(node, attribute)
+                return
+            self.blocks[node.target] = _copy_block(attribute)
         # The backend converts the layout of whatever enters and leaves.
-        kwargs.pop("dim_order", None)
+        kwargs = {name: value for name, value in node.kwargs.items() if name != "dim_order"}
+        self._add(node, node.op, aten_target(node.target), *self.copied((node.args, kwargs)))
+
+    def _add(self, node: Node, kind: str, target: Any, args: Any, kwargs: Any) -> None:
         copy = self.graph.create_node(kind, target, args, kwargs, node.name)
         copy.meta = {key: node.meta[key] for key in KEPT_METADATA if key in node.meta}
         self.copies[node] = copy
@@ -90,6 +99,19 @@ def _argument(name: str, value: Any) -> Any:
     return SymIntArgument(name) if is_symbolic(value) else ConstantArgument(name, value)
 
 
+def _declare_weights(copier: _Copier, weights: Mapping[Node, Weight]) -> list[InputSpec]:
+    declared: dict[str, Node] = {}
+    for node, (path, _) in weights.items():
+        # ExecuTorch repeats a weight that several partitions use, once for each use.
+        if path not in declared:
+            declared[path] = copier.placeholder(node, value_of(node))
+        copier.copies[node] = declared[path]
+    return [
+        InputSpec(InputKind.BUFFER, TensorArgument(node.name), path, persistent=True)
+        for path, node in declared.items()
+    ]
+
+
 @dataclass
 class Excerpt:
     body: Sequence[Node]
@@ -103,7 +125,11 @@ class Excerpt:
         copier = _Copier()
         values = [value_of(node) for node in self.inputs]
         sizes = InputSizes(values, owner.range_constraints, settings.upper_bounds)
-        inputs = self._declare_weights(copier) + self._declare_inputs(copier, sizes)
+        stored = {node: weight for node, weight in self.weights.items() if not weight.is_number}
+        inputs = _declare_weights(copier, stored) + self._declare_inputs(copier, sizes)
+        for node, weight in self.weights.items():
+            if weight.is_number:
+                copier.number(node, weight.tensor)
         for node in self.body:
             copier.copy(node)
         names = [settings.input_names.get(node.name, node.name) for node in self.inputs]
@@ -118,25 +144,13 @@ class Excerpt:
             root=copier.module(),
             graph=copier.graph,
             graph_signature=signature,
-            state_dict={path: tensor.detach() for path, tensor in self.weights.values()},
+            state_dict={path: tensor.detach() for path, tensor in stored.values()},
             range_constraints=sizes.ranges,
             module_call_graph=[ModuleCallEntry("", call)],
         )
         # The constructor's own speak of the inputs of the whole model.
         program._guards_code = sizes.guards()
         return program
-
-    def _declare_weights(self, copier: _Copier) -> list[InputSpec]:
-        declared: dict[str, Node] = {}
-        for node, (path, _) in self.weights.items():
-            # ExecuTorch repeats a weight that several partitions use, once for each use.
-            if path not in declared:
-                declared[path] = copier.placeholder(node, value_of(node))
-            copier.copies[node] = declared[path]
-        return [
-            InputSpec(InputKind.BUFFER, TensorArgument(node.name), path, persistent=True)
-            for path, node in declared.items()
-        ]
 
     def _declare_inputs(self, copier: _Copier, sizes: InputSizes) -> list[InputSpec]:
         specs = []
