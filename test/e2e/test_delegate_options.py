@@ -93,6 +93,23 @@ def test_python_numbers_are_not_stored_as_weights(reports):
     assert dtypes_of_weights(reports[0]) == set()
 
 
+def test_own_operators_are_delegated(tmp_path):
+    @torch.library.custom_op("delegation::doubled", mutates_args=())
+    def doubled(x: torch.Tensor) -> torch.Tensor:
+        return x * 2
+
+    class Definition(nn.Module):
+        def forward(self, x):
+            return x * 2
+
+    doubled.register_fake(torch.empty_like)
+    torch.export.save(exported(Definition(), CALLS[0]), tmp_path / "doubled.pt2")
+    module = Lambda(lambda x: doubled(x).sin().exp())
+    for definition in (Definition().forward, tmp_path / "doubled.pt2"):
+        lowered = delegate(module, CALLS, operators={doubled: definition}, cpu_ops=["aten.sin"])
+        assert (lowered.delegates, lowered.left) == (2, {"aten::sin"})
+
+
 def test_an_option_may_concern_one_method_of_several():
     programs = {"a": exported(nn.Tanh(), CALLS[0]), "b": exported(layers(), CALLS[0])}
     partitioner = Delegated(programs, PumicePartitioner(cpu_modules=["squash"])).partitioner

@@ -7,8 +7,9 @@ from typing import Any, Unpack, final
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from torch.export import ExportedProgram
 
-from .._command import UnsupportedError
+from .._command import UnsupportedError, UsageError
 from .._lower import Options, flags_of
+from .._operators import with_operators_replaced
 from ._backend import SETTINGS, PumiceBackend
 from ._bounds import named_inputs, revive_guards, symbol_bounds
 from ._composites import composites_to_keep
@@ -46,6 +47,10 @@ class PumicePartitioner(Partitioner):
         for name in NAME_LISTS:
             if isinstance(given.get(name), str):
                 given[name] = [given[name]]
+        operators = given.get("operators") or {}
+        self._functions = {key: rule for key, rule in operators.items() if callable(rule)}
+        given["operators"] = {key: path for key, path in operators.items() if not callable(path)}
+        self._traced_functions = False
         self._bounds = given.pop("bounds", None) or {}
         self._selection = Selection(
             bool(given.pop("cpu_only", False)),
@@ -73,7 +78,8 @@ class PumicePartitioner(Partitioner):
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
         revive_guards(exported_program)
-        return exported_program
+        self._traced_functions = True
+        return with_operators_replaced(exported_program, self._functions)
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
         # ExecuTorch asks twice before decomposing, and again to check the lowered program.
@@ -85,6 +91,8 @@ class PumicePartitioner(Partitioner):
         return self._last_kept[1], None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        if self._functions and not self._traced_functions:
+            raise UsageError("operators: a function works only with to_edge_transform_and_lower")
         self._last_kept = None
         methods = methods_being_lowered(self, exported_program)
         weights = weights_of(methods.programs[methods.name])

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import torch
 from torch.export import ExportedProgram
 
+from .. import _archive
 from .._command import UsageError
 from .._lower import Options, flags_of
+from .._operators import operator_flags
 
 Result = TypeVar("Result")
 Unmatched = dict[tuple[str, str], UsageError]
@@ -44,7 +45,7 @@ def run_compiler(
     unmatched: Unmatched = {}
     with tempfile.TemporaryDirectory(prefix="pumice") as folder:
         archive = Path(folder) / "model.pt2"
-        torch.export.save(part, archive)
+        _archive.save(part, archive)
         if settings.limits:
             target = _target_file(options.get("target", "generic")) | settings.limits
             options["target"] = Path(folder) / "limited.json"
@@ -73,4 +74,9 @@ def _withdraw(options: dict[str, Any], error: UsageError) -> tuple[str, str]:
             if str(error).startswith(flag.replace("=", " ", 1) + ": no "):
                 options[name] = [other for other in options[name] if other != item]
                 return name, item
+    for key, path in options.get("operators", {}).items():
+        names = [flag.split("=")[1] for flag in operator_flags({key: path})]
+        if str(error).startswith(tuple(f"--operator {name}: no " for name in names)):
+            options["operators"] = {k: v for k, v in options["operators"].items() if k is not key}
+            return "operators", names[0]
     raise error
