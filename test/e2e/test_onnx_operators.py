@@ -129,6 +129,18 @@ CASES = {
         outputs=3,
         is_causal=1,
     ),
+    "suppression": one_node(
+        "NonMaxSuppression",
+        Fed(floats(2, 30, 4), free=(1,)),
+        Fed(floats(2, 3, 30), free=(2,)),
+        ints(5),
+        Fed(f32([0.1])),
+        f32([0.2]),
+    ),
+    "regions": one_node(
+        "RoiAlign", IMAGE, Fed(f32([[0, 1, 4, 5], [2, 2, 3, 6]])), ints(1, 0), output_width=2, opset=10
+    ),
+    "region_maxima": one_node("MaxRoiPool", IMAGE, f32([[1, 0, 1, 4, 5]]), pooled_shape=[2, 3]),
     "by_its_function": one_node("MeanVarianceNormalization", IMAGE),
 }
 

@@ -1,5 +1,6 @@
 #include "Operators/Activations.h"
 
+#include "Operators/Patterns.h"
 #include "Reader/Node.h"
 
 namespace pumice::onnx {
@@ -64,7 +65,7 @@ Value alongRows(Node &node, const char *op) {
   if (node.opset() < 13)
     rows = reshape(x, sizesBetween(x.shape(), 0, axis) +
                           Shape{product(sizesBetween(x.shape(), axis, x.rank()))});
-  return reshape(node.op() == "Hardmax" ? hardmax(rows, axis) : call(op, {rows, axis}), x.shape());
+  return reshape(node.op() == "Hardmax" ? hardmax(rows, axis) : recognized(call(op, {rows, axis})), x.shape());
 }
 const Op kSoftmax({{"Softmax", "softmax.int"}, {"LogSoftmax", "log_softmax.int"}, {"Hardmax", ""}},
                   alongRows);

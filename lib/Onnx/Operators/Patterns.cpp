@@ -171,7 +171,17 @@ MaybeValue asQuantizedProduct(const Value &last) {
   return std::nullopt;
 }
 
-/// PyTorch's exporter gives zeros to a row that is wholly masked by replacing its NaNs.
+/// PyTorch's exporter turns a mask of booleans into one of floats, and adds that to the scores.
+MaybeValue asMaskedSoftmax(const Value &last) {
+  MaybeValue scores = operandOf(last, "softmax.int");
+  MaybeValue bias = operandOf(scores, "add.Tensor", 1), mask = operandOf(bias, "where.self");
+  if (!mask || (*bias)->arguments[1].constant() != 0 || (*bias)->arguments[2].constant() != -INFINITY)
+    return std::nullopt;
+  return call("softmax.int", {where(*mask, (*scores)->arguments[0], lowestOf(last.dtype())),
+                              last->arguments[1]});
+}
+
+/// It gives zeros to a row that is wholly masked by replacing its NaNs.
 MaybeValue asSafeSoftmax(const Value &last) {
   MaybeValue weights = operandOf(last, "where.self", 2);
   if (!operandOf(weights, "softmax.int") || last->arguments[1].constant() != 0 ||
@@ -185,7 +195,7 @@ MaybeValue asSafeSoftmax(const Value &last) {
 Value recognized(const Value &last) {
   if (!isFloating(last.dtype()))
     return last;
-  for (auto *match : {asLinear, asNorm, asGelu, asQuantizedProduct, asSafeSoftmax})
+  for (auto *match : {asLinear, asNorm, asGelu, asQuantizedProduct, asMaskedSoftmax, asSafeSoftmax})
     if (MaybeValue whole = match(last);
         whole && whole->shape() == last.shape() && whole->dtype() == last.dtype())
       return *whole;

@@ -5,7 +5,7 @@
 
 namespace pumice::onnx {
 
-/// If `last` completes a linear layer, a norm, a GELU or a safe softmax, the same value from that
+/// If `last` completes a linear layer, a norm, a GELU or a masked softmax, the same value from that
 /// one operator. Otherwise `last`. Pieces that nothing else reads are left dead.
 Value recognized(const Value &last);
 

@@ -1,5 +1,6 @@
 // Operators that rearrange, cut, join or pad.
 #include "Reader/Node.h"
+#include "pumice/Symbolic/Analysis.h"
 
 namespace pumice::onnx {
 namespace {
@@ -10,12 +11,21 @@ Shape requiredNumbers(Node &node, size_t position, std::string_view name) {
   return *numbers;
 }
 
+/// Whether copying a size for a 0 at `axis` could only give a shape that `x` does not fit, or 0.
+bool copyCannotFit(const Value &x, const Shape &sizes, size_t axis) {
+  for (size_t other = 0; other < sizes.size(); ++other)
+    if (other != axis && !provably(isLess(0, sizes[other])))
+      return false;
+  return !sizes[axis].constant() && divideExactly(x.numel(), sizes[axis]);
+}
+
 /// A size that the call gives may turn out to be 0, which copies a size, or -1.
 Value reshapeToSizes(Node &node) {
   Value x = node[0];
   Shape sizes = requiredNumbers(node, 1, "shape");
   for (size_t axis = 0; axis < std::min(sizes.size(), x.rank()) && !node.flag("allowzero"); ++axis)
-    sizes[axis] = select(isEqual(sizes[axis], 0), x.shape()[axis], sizes[axis]);
+    if (!copyCannotFit(x, sizes, axis))
+      sizes[axis] = select(isEqual(sizes[axis], 0), x.shape()[axis], sizes[axis]);
   if (std::ranges::count(sizes, Expr(-1)) > 0)
     return reshape(x, sizes);
   Expr known = 1;

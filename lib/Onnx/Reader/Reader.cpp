@@ -59,10 +59,9 @@ void Reader::declare(const GraphDef &graph, const std::string &prefix) {
 Value Reader::initializer(const std::string &name, const proto::TensorProto &tensor) {
   if (auto found = initializers_.find(&tensor); found != initializers_.end())
     return found->second;
-  StoredTensor stored = document_.read(tensor);
-  Value value = storedValue(writer_, name, stored);
-  // Unpacking takes nodes, which belong to the block that they are written in.
-  if (stored.type.packedBits == 0)
+  Value value = storedValue(writer_, name, document_.read(tensor));
+  // One that is computed belongs to the block that it is written in.
+  if (value->stored)
     initializers_.emplace(&tensor, value);
   return value;
 }

@@ -2,6 +2,8 @@
 #include "Writer/Aten.h"
 #include "Writer/Elements.h"
 
+#include <cstring>
+
 namespace pumice::onnx {
 namespace {
 
@@ -12,6 +14,17 @@ std::optional<std::vector<Expr>> knownElements(const Value &x) {
   if (!x->elements && x->stored && provably(isAtMost(x.numel(), kLongestList)))
     return decodeElements(*x->stored);
   return x->elements;
+}
+
+/// Exporters fold `arange` into a constant. As a range again, it indexes without a load or a check.
+bool countsFromZero(const StoredTensor &stored) {
+  size_t count = stored.bytes.size() / sizeof(int64_t);
+  if (stored.type.dtype != DType::I64 || isSmall({count}))
+    return false;
+  for (size_t position = 0; position < count; ++position)
+    if (std::memcmp(&stored.bytes[position * sizeof(int64_t)], &position, sizeof(int64_t)) != 0)
+      return false;
+  return true;
 }
 
 } // namespace
@@ -62,13 +75,15 @@ Value unpackBits(const Value &bytes, int64_t bits) {
 }
 
 Value storedValue(Writer &writer, const std::string &name, const StoredTensor &stored) {
+  Shape shape(stored.shape.begin(), stored.shape.end());
+  if (countsFromZero(stored))
+    return reshape(arange(writer, product(shape), DType::I64), shape);
   int bits = stored.type.packedBits;
   if (bits == 0)
     return writer.weight(name, stored);
   StoredTensor packed = stored;
   packed.type = {DType::U8};
   packed.shape = {static_cast<int64_t>(stored.bytes.size())};
-  Shape shape(stored.shape.begin(), stored.shape.end());
   Value levels = unpackBits(writer.weight(name, packed), bits);
   levels = reshape(narrow(levels, 0, 0, product(shape)), shape);
   if (int sign = 1 << (bits - 1); stored.type.dtype == DType::I8)

@@ -86,7 +86,11 @@ Value Writer::input(const std::string &name, const Type &type) {
 }
 
 Value Writer::weight(const std::string &name, const StoredTensor &stored) {
+  auto [earlier, isNew] = weights_.try_emplace({name, stored.bytes.data()});
+  if (!isNew && !stored.bytes.empty())
+    return *earlier->second;
   Value value = make({stored.type.dtype, {stored.shape.begin(), stored.shape.end()}});
+  earlier->second = value;
   value->name = name;
   value->stored = stored;
   if (isSmall(value.shape()))

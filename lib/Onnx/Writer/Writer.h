@@ -126,6 +126,8 @@ private:
   /// By ValueRef: the id of the scope that defines it.
   std::vector<size_t> homes_;
   std::map<const ExprNode *, ValueRef> standIns_;
+  /// By name and address, so that a tensor that is read twice is stored once.
+  std::map<std::pair<std::string, const std::byte *>, MaybeValue> weights_;
   UniqueNames valueNames_;
   UniqueNames sourceNames_;
   size_t draws_ = 0;

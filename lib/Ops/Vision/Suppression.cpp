@@ -14,7 +14,7 @@ constexpr int64_t kBoxesAtOnce = 2048;
 constexpr int64_t kBoxesPerWord = 32;
 constexpr int kPassesBetweenTests = 4;
 
-Scalar overlapsMoreThan(const Tensor &boxes, Expr first, Expr second, double threshold) {
+Scalar overlapsMoreThan(const Tensor &boxes, Expr first, Expr second, Number threshold) {
   auto area = [&](Expr box) {
     return (boxes({box, 2}) - boxes({box, 0})) * (boxes({box, 3}) - boxes({box, 1}));
   };
@@ -24,10 +24,12 @@ Scalar overlapsMoreThan(const Tensor &boxes, Expr first, Expr second, double thr
                0);
   };
   // torchvision compares in double precision, so a float that was rounded up is above it.
-  if (auto single = static_cast<float>(threshold); boxes.dtype() != DType::F64)
-    threshold = single > threshold ? std::nextafter(single, -INFINITY) : single;
+  if (std::optional<double> known = threshold.constant(); known && boxes.dtype() != DType::F64) {
+    auto single = static_cast<float>(*known);
+    threshold = {Expr::real(single > *known ? std::nextafter(single, -INFINITY) : single)};
+  }
   Scalar intersection = shared(0) * shared(1);
-  return isLess(threshold, intersection / (area(first) + area(second) - intersection));
+  return isLess(threshold.as(boxes.dtype()), intersection / (area(first) + area(second) - intersection));
 }
 
 /// Words of i32 along a new last axis, with a bit for each of `count` boxes.
@@ -74,7 +76,7 @@ Tensor settleCandidates(Builder &b, const Tensor &candidates, const Tensor &riva
                       {candidates, rivals}, changed, applyRule)[Latest];
 }
 
-Tensor suppressOverlaps(Builder &b, const Tensor &given, const Tensor &scores, double threshold) {
+Tensor suppressOverlaps(Builder &b, const Tensor &given, const Tensor &scores, Number threshold) {
   FullPrecision precise(b);
   b.guard(isEqual(given.size(1), 4), "a box must have 4 coordinates");
   Expr count = sameSize(b, given.size(0), scores.size(0));
