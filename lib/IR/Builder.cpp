@@ -2,6 +2,8 @@
 
 #include "pumice/Support/Error.h"
 
+#include <set>
+
 #include <algorithm>
 
 namespace pumice {
@@ -143,9 +145,14 @@ Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const 
 
 Expr Builder::read(Scalar value, Interval range) {
   std::string name = source_ ? module().nodes[*source_].name : "read";
-  for (const Value &earlier : graph_.values)
-    if (const auto *read = earlier.as<prim::Read>(); read && read->symbol->name == name)
-      name = concat(name, "_", graph_.values.size());
+  // One node may read both around a block and within it.
+  std::set<std::string> taken;
+  for (const Graph &function : module().functions)
+    for (const Value &earlier : function.values)
+      if (const auto *read = earlier.as<prim::Read>())
+        taken.insert(read->symbol->name);
+  while (taken.contains(name))
+    name = concat(name, "_", graph_.values.size());
   if (value.type() == DType::Bool)
     range = {0, 1};
   // The symbol itself is unbounded, or its own guard would be simplified away.

@@ -65,7 +65,8 @@ Value alongRows(Node &node, const char *op) {
   if (node.opset() < 13)
     rows = reshape(x, sizesBetween(x.shape(), 0, axis) +
                           Shape{product(sizesBetween(x.shape(), axis, x.rank()))});
-  return reshape(node.op() == "Hardmax" ? hardmax(rows, axis) : recognized(call(op, {rows, axis})), x.shape());
+  return reshape(node.op() == "Hardmax" ? hardmax(rows, axis) : recognized(call(op, {rows, axis})),
+                 x.shape());
 }
 const Op kSoftmax({{"Softmax", "softmax.int"}, {"LogSoftmax", "log_softmax.int"}, {"Hardmax", ""}},
                   alongRows);

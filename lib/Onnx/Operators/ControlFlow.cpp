@@ -152,8 +152,7 @@ private:
     } else {
       // What is stacked needs its size beforehand, so a first pass counts the rounds.
       require(writer_.draws() == draws, "it draws random numbers, stacks rows and may stop early");
-      Value rounds = repeatWhile()[0];
-      count = max(writer_.readApart(rounds), 0);
+      count = max(writer_.read(repeatWhile()[0]), 0);
     }
     return writer_.scan(carried_, {arange(writer_, count, DType::I64)}, std::move(body));
   }

@@ -175,10 +175,11 @@ MaybeValue asQuantizedProduct(const Value &last) {
 MaybeValue asMaskedSoftmax(const Value &last) {
   MaybeValue scores = operandOf(last, "softmax.int");
   MaybeValue bias = operandOf(scores, "add.Tensor", 1), mask = operandOf(bias, "where.self");
-  if (!mask || (*bias)->arguments[1].constant() != 0 || (*bias)->arguments[2].constant() != -INFINITY)
+  if (!mask || (*bias)->arguments[1].constant() != 0 ||
+      (*bias)->arguments[2].constant() != -INFINITY)
     return std::nullopt;
-  return call("softmax.int", {where(*mask, (*scores)->arguments[0], lowestOf(last.dtype())),
-                              last->arguments[1]});
+  return call("softmax.int",
+              {where(*mask, (*scores)->arguments[0], lowestOf(last.dtype())), last->arguments[1]});
 }
 
 /// It gives zeros to a row that is wholly masked by replacing its NaNs.

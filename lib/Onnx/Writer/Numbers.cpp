@@ -2,8 +2,6 @@
 #include "Writer/Elements.h"
 #include "Writer/Writer.h"
 
-#include <llvm/Support/SaveAndRestore.h>
-
 namespace pumice::onnx {
 namespace {
 
@@ -71,11 +69,6 @@ Expr Writer::read(const Value &value) {
     return scalar(value.dtype(), standIn("aten.item.default", {{"self", use(value)}}, kind, range));
   });
   return known->elements->front();
-}
-
-Expr Writer::readApart(const Value &value) {
-  llvm::SaveAndRestore apart(source_, addSource(model_.sources[source_]));
-  return read(value);
 }
 
 void Writer::guard(Expr condition, const std::string &message) {

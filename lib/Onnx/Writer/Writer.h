@@ -62,9 +62,6 @@ public:
   Value call(std::string_view op, const Args &arguments) { return call(op, arguments, 1)[0]; }
   /// The one element. The host reads it during the call, unless it is known.
   Expr read(const Value &value);
-  /// The same, for a node whose blocks read too. A read is named after its source, so this one
-  /// gets a source of its own.
-  Expr readApart(const Value &value);
   void guard(Expr condition, const std::string &message);
   /// What `make` gave for this key and value before, if that is still in scope.
   Value remembered(std::string_view key, const Value &value, const std::function<Value()> &make);

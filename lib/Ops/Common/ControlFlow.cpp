@@ -142,7 +142,10 @@ prim::Loop loopOf(Builder &b, Expr count, const Tensors &carried, const Tensors 
   const std::string &name = b.module().nodes[b.source().value()].name;
   prim::Loop loop;
   loop.count = count;
-  loop.round = Expr::symbol(name + ".round", {.lower = 0}, SymbolOrigin::Data);
+  // One node may give loops within loops.
+  std::string nesting =
+      &b.graph() == &b.module().entry() ? "" : std::to_string(b.module().functions.size());
+  loop.round = Expr::symbol(name + ".round" + nesting, {.lower = 0}, SymbolOrigin::Data);
   for (const Tensors *group : {&carried, &sliced})
     for (const Tensor &operand : *group)
       loop.operands.push_back(operand.id());

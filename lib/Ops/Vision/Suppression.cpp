@@ -29,7 +29,8 @@ Scalar overlapsMoreThan(const Tensor &boxes, Expr first, Expr second, Number thr
     threshold = {Expr::real(single > *known ? std::nextafter(single, -INFINITY) : single)};
   }
   Scalar intersection = shared(0) * shared(1);
-  return isLess(threshold.as(boxes.dtype()), intersection / (area(first) + area(second) - intersection));
+  return isLess(threshold.as(boxes.dtype()),
+                intersection / (area(first) + area(second) - intersection));
 }
 
 /// Words of i32 along a new last axis, with a bit for each of `count` boxes.
