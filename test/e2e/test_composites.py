@@ -51,6 +51,17 @@ def test_mixture_of_experts_as_transformers_exports_it(pumice):
     assert report.placements == ["gpu"]
 
 
+def test_integers_are_counted_as_on_cuda(pumice):
+    """An export made there counts each expert's rows so. The CPU takes only floats."""
+    (pumice.folder / "count.model").write_text(
+        "model { input %ids: i32[50] "
+        "%counts: i32[7] = aten.histc.default(self=%ids, bins=7, min=0, max=6) output %counts }"
+    )
+    ids = torch.randint(8, (50,), dtype=torch.int32)
+    counts = pumice.run(pumice.lower("count.model").program, [(ids,)])[0]["output_0"]
+    assert counts.tolist() == ids.float().histc(7, 0, 6).tolist()
+
+
 def test_fused_encoder_layer(pumice):
     layer = nn.TransformerEncoderLayer(16, 2, 24, activation="gelu", batch_first=True).eval()
 

@@ -69,6 +69,23 @@ def test_classifier_sees_a_cat(monkeypatch, capsys):
 
 
 @pytest.mark.network
+@pytest.mark.slow
+def test_detector_matches_pytorch_at_any_size_of_picture(pumice):
+    import detect
+    import numpy as np
+    from PIL import Image
+
+    detector = detect.Detector(side=224, threshold=0.7)
+    torch.export.save(detect.export(detector), pumice.folder / "detector.pt2")
+    program = pumice.lower("detector.pt2", "--require-gpu").program
+    cat = Image.open(detect.CAT)
+    pictures = [cat, cat.resize((1920, 1080)), Image.new("RGB", (64, 48))]
+    calls = [(torch.from_numpy(np.array(picture)),) for picture in pictures]
+    pumice.compare(program, detector, calls, tolerance=1e-3)
+    assert [detector.network.config.id2label[int(n)] for n in detector(*calls[0])[2]] == ["cat"]
+
+
+@pytest.mark.network
 def test_ranking_puts_the_answer_first(monkeypatch, capsys):
     import rank
 

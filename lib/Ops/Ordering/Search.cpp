@@ -73,6 +73,10 @@ const Op kBinCount("bincount(Tensor self, Tensor? weights=None, SymInt minlength
 
 /// Equal limits stand for those of the data.
 Tensor histogram(Builder &b, const Tensor &self, Expr bins, double lowest, double highest) {
+  // Only CUDA counts integers, as a mixture of experts that was exported there does.
+  if (isInteger(self.dtype()))
+    return convert(b, histogram(b, convert(b, self, DType::F32), bins, lowest, highest),
+                   self.dtype());
   b.guard(isLess(0, bins), "bins must be positive");
   Scalar low = Scalar::real(lowest, self.dtype());
   Scalar high = Scalar::real(highest, self.dtype());
@@ -97,7 +101,7 @@ Tensor histogram(Builder &b, const Tensor &self, Expr bins, double lowest, doubl
   return convert(b, counts, self.dtype());
 }
 const Op kHistogram("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor",
-                    {dtypes("self", kFloats)}, histogram);
+                    {dtypes("self", kNumbers)}, histogram);
 
 } // namespace
 } // namespace pumice::ops
