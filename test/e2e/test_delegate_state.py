@@ -3,7 +3,7 @@
 import pytest
 import torch
 from delegation import Delegated, Holder, delegate, exported
-from executorch.exir import ExecutorchBackendConfig
+from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch import randn
@@ -37,6 +37,21 @@ def test_a_partition_with_every_use_holds_the_buffer():
 )
 def test_otherwise_executorch_holds_it_from_its_first_value(function):
     assert WRITE_BACK in delegate(accumulating(function), CALLS, cpu_ops=["aten.sin"]).left
+
+
+def delay_line(m, x):
+    result = m.older * 2 + x
+    m.older.copy_(m.newer)
+    m.newer.copy_(x)
+    return result
+
+
+def test_a_buffer_takes_the_value_of_another():
+    module = Holder(delay_line, newer=torch.ones(3), older=torch.full((3,), 2.0))
+    assert delegate(module, CALLS + CALLS).left == set()
+    assert WRITE_BACK in delegate(module, CALLS + CALLS, cpu_ops=["aten.mul"]).left
+    with pytest.raises(pumice.UnsupportedError, match=r"older.*clone"):
+        to_edge(exported(module, CALLS[0])).to_backend(PumicePartitioner())
 
 
 def test_an_input_that_the_model_changes_is_written_back():

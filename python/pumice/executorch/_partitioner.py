@@ -15,6 +15,7 @@ from ._bounds import named_inputs, revive_guards, symbol_bounds
 from ._composites import composites_to_keep
 from ._excerpt import weights_of
 from ._methods import Methods, methods_being_lowered
+from ._moves import copy_moved_values, refuse_lost_moves
 from ._nodes import aten_target
 from ._selection import Selection, operator_names
 from ._settings import NAME_LISTS, Settings, Unmatched
@@ -86,6 +87,8 @@ class PumicePartitioner(Partitioner):
         if ep.dialect == "EDGE":
             return list(self._ever_kept), None
         if self._last_kept is None or self._last_kept[0] is not ep:
+            # No other hook sees the functional program while it may still be changed.
+            copy_moved_values(ep)
             self._last_kept = ep, self._composites(ep)
             self._ever_kept.update(self._last_kept[1])
         return self._last_kept[1], None
@@ -94,6 +97,7 @@ class PumicePartitioner(Partitioner):
         if self._functions and not self._traced_functions:
             raise UsageError("operators: a function works only with to_edge_transform_and_lower")
         self._last_kept = None
+        refuse_lost_moves(exported_program)
         methods = methods_being_lowered(self, exported_program)
         weights = weights_of(methods.programs[methods.name])
         changed = changed_paths(methods.programs.values())
