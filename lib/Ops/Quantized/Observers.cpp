@@ -77,7 +77,7 @@ Tensors observeAndRound(Builder &b, const Tensor &self, const Tensor &observes,
     Tensor rows = unsqueeze(b, transpose(b, channels, 0, static_cast<int64_t>(axis)), 1);
     Ints others = firstAxes(rows.rank());
     others.erase(others.begin());
-    for (auto [which, running] :
+    for (const auto &[which, running] :
          {std::pair(Combine::Min, runningMin), {Combine::Max, runningMax}}) {
       Tensor latest = Reduction(rows.shape(), others, false).apply(b, which, self.dtype(), rows);
       ranges.push_back(observing.choose(movedAverage(b, running, latest, rate), running));
