@@ -1,7 +1,6 @@
 #include "pumice/Driver/Compile.h"
 
 #include "Placement.h"
-#include "pumice/Emit/EmitProgram.h"
 #include "pumice/Transforms/Passes.h"
 #include "pumice/format/container.h"
 
@@ -27,12 +26,12 @@ FusedGraph planOnTarget(Module &module, Graph &graph, const CompileOptions &opti
 
 } // namespace
 
-Compilation compile(const Model &model, const CompileOptions &options) {
+Compilation compileEntryPoint(std::string name, const Model &model, const CompileOptions &options) {
   options.onStage("Lowering operators");
   Compilation result{std::make_unique<Module>(lowerToPrimitives(model, options.lowering))};
   Module &module = *result.module;
   if (options.quantization && !hasUnsupportedNodes(module))
-    quantizeWeights(module, *options.quantization);
+    quantizeWeights(module, *options.quantization, options.lowering.flagUses);
   markFoldedNodes(module);
 
   options.onStage("Planning");
@@ -57,10 +56,8 @@ Compilation compile(const Model &model, const CompileOptions &options) {
     result.device.append(describeDeviceWork(*compiled.graph, compiled.fused, compiled.code));
   }
   result.regions = graphs.front().fused.regions;
-  CompiledEntryPoint entryPoint{format::kSoleEntryPoint, &module};
-  entryPoint.plans.push_back({format::kBaselinePlan, options.target, std::move(graphs)});
-  if (!hasUnsupportedNodes(module))
-    result.program = emitProgram(std::span(&entryPoint, 1), {options.target.name});
+  result.entryPoint = {std::move(name), &module};
+  result.entryPoint.plans.push_back({format::kBaselinePlan, options.target, std::move(graphs)});
   return result;
 }
 

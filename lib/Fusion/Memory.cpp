@@ -21,7 +21,8 @@ Expr reservedBytes(const Storage &storage) {
 
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(Planner &planner) : fused_(planner.fused), target_(planner.target) {}
+  explicit MemoryPlanner(Planner &planner)
+      : graph_(planner.graph), fused_(planner.fused), target_(planner.target) {}
 
   void run() {
     std::vector<ValueId> ids, scratch;
@@ -36,6 +37,8 @@ public:
       const Storage &storage = fused_.tensors[id];
       if (storage.texture)
         placeInImage(id);
+      else if (graph_[id].is<prim::State>() && graph_[id].get<prim::State>().isShared)
+        placeAlone(id);
       else if (storage.home == Home::Scratch)
         scratch.push_back(id);
       else if (storage.bytes.constant() || bytesAtBound(storage) <= kLargestPlannedTransfer)
@@ -82,6 +85,13 @@ private:
     grown.tensors.push_back(id);
     fused_.images.resize(std::max(fused_.images.size(), storage.resource + 1));
     fused_.images[storage.resource] = std::move(grown);
+  }
+
+  /// No binding can then span it and a neighbour that another entry point lacks.
+  void placeAlone(ValueId id) {
+    Storage &storage = fused_.tensors[id];
+    storage.resource = fused_.buffers.size();
+    fused_.buffers.push_back({storage.home, bytesAtBound(storage), {id}});
   }
 
   /// After all earlier tensors of its home, starting a new buffer when one is full.
@@ -170,6 +180,7 @@ private:
     fused_.buffers.push_back(std::move(arena));
   }
 
+  const Graph &graph_;
   FusedGraph &fused_;
   const Target &target_;
   /// For each home, the buffer being filled and its bytes so far.

@@ -127,7 +127,8 @@ void choosePrecision(Planner &planner) {
                          passesHugeNumber(planner, value.bodies()[0]);
       halve = !value.onCpu && !planner.exported[id] && carriesActivations(planner, value, uses);
     }
-    if (halve && !planner.huge[id] && !value.keepsPrecision)
+    if (halve && !planner.huge[id] && !value.keepsPrecision &&
+        !graph[planner.memoryOf(id)].keepsPrecision)
       planner.element[id] = planner.element[planner.memoryOf(id)] = DType::F16;
   }
 }

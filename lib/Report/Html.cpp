@@ -51,7 +51,10 @@ std::string safeInScript(std::string_view json) {
 
 } // namespace
 
-std::string toHtml(const Report &report) {
+std::string toHtml(std::span<const NamedReport> reports) {
+  std::vector<ShaderListing> listings;
+  for (const NamedReport &named : reports)
+    listings.push_back(listShaders(named.report.device));
   std::string page;
   std::string_view rest = explorerFile("explorer.html");
   // Each {{name}} stands for a file. What is put in is never scanned again.
@@ -60,7 +63,7 @@ std::string toHtml(const Report &report) {
     std::string_view name = rest.substr(open + 2, close - open - 2);
     page += rest.substr(0, open);
     if (name == "report")
-      page += safeInScript(toJson(report, listShaders(report.device)));
+      page += safeInScript(toJson(reports, listings));
     else
       page += explorerFile(name);
     rest.remove_prefix(close + 2);

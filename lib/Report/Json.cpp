@@ -160,23 +160,56 @@ std::string jsonText(const ReportJson &json, int indent = 1) {
 
 std::string toJson(const Report &report) { return jsonText(JsonWriter(report).whole()); }
 
-std::string toJson(const Report &report, const ShaderListing &listing) {
-  ReportJson json = JsonWriter(report).whole();
-  json["shaders"] = arrayOf(listing.shaders, [](const auto &shader) {
-    return ReportJson{{"glsl", shader.first}, {"spirv", shader.second}};
-  });
-  for (size_t kernel = 0; kernel < listing.shaderOfKernel.size(); ++kernel)
-    json["kernels"][kernel]["shader"] = listing.shaderOfKernel[kernel];
-  return jsonText(json, -1);
+std::string toJson(std::span<const NamedReport> reports) {
+  ReportJson parts;
+  for (const auto &[name, report] : reports)
+    parts[name] = JsonWriter(report).whole();
+
+  ReportJson json;
+  for (const char *shared : {"target", "precision", "program_bytes"})
+    json[shared] = parts.front()[shared];
+  for (const char *amount : {"dispatches", "conversions", "activation_bytes"}) {
+    json[amount] = 0;
+    for (const ReportJson &part : parts)
+      json[amount] = json[amount].is_null() || part[amount].is_null()
+                         ? ReportJson()
+                         : ReportJson(json[amount].get<int64_t>() + part[amount].get<int64_t>());
+  }
+  for (const char *list : {"guards", "partitions", "nodes", "kernels", "tensors"}) {
+    json[list] = ReportJson::array();
+    for (const auto &[name, part] : parts.items())
+      for (const ReportJson &item : part[list])
+        json[list].emplace_back(item)["entry_point"] = name;
+  }
+  json["entry_points"] = std::move(parts);
+  return jsonText(json);
 }
 
-void addProfile(Report &report, const std::string &path) {
+std::string toJson(std::span<const NamedReport> reports, std::span<const ShaderListing> listings) {
+  ReportJson entryPoints = ReportJson::array();
+  for (const auto &[name, report] : reports) {
+    const ShaderListing &listing = listings[entryPoints.size()];
+    ReportJson json = JsonWriter(report).whole();
+    json["shaders"] = arrayOf(listing.shaders, [](const auto &shader) {
+      return ReportJson{{"glsl", shader.first}, {"spirv", shader.second}};
+    });
+    for (size_t kernel = 0; kernel < listing.shaderOfKernel.size(); ++kernel)
+      json["kernels"][kernel]["shader"] = listing.shaderOfKernel[kernel];
+    entryPoints.push_back({{"name", name}, {"report", std::move(json)}});
+  }
+  return jsonText(entryPoints, -1);
+}
+
+void addProfile(std::span<NamedReport> reports, const std::string &path) {
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     fail(ErrorKind::BadInput, "cannot read '", path, "': ", file.getError().message());
   std::vector<KernelTime> times;
+  auto timed = reports.begin();
   try {
     ReportJson json = ReportJson::parse((*file)->getBufferStart(), (*file)->getBufferEnd());
+    if (reports.size() > 1)
+      timed = std::ranges::find(reports, json.value("entry_point", ""), &NamedReport::name);
     for (const ReportJson &entry : json.at("profile"))
       times.push_back({entry.at("nodes").get<std::vector<std::string>>(),
                        entry.at("microseconds").get<double>()});
@@ -184,7 +217,7 @@ void addProfile(Report &report, const std::string &path) {
     fail(ErrorKind::BadInput, "'", path,
          "' is not a profile. Write one with `pumice bench PROGRAM --profile --json`.");
   }
-  if (!assignTimes(report, times))
+  if (timed == reports.end() || !assignTimes(timed->report, times))
     fail(ErrorKind::BadInput, "'", path,
          "' is a profile of other kernels. Give `explain` the model and the flags that the "
          "profiled program was lowered with.");

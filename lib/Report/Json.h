@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pumice/Report/Report.h"
+#include "pumice/Report/Formats.h"
 
 namespace pumice {
 
@@ -10,7 +10,7 @@ struct ShaderListing {
   std::vector<size_t> shaderOfKernel;
 };
 
-/// The explorer's data: the report on one line, with the kernels' code.
-std::string toJson(const Report &report, const ShaderListing &listing);
+/// The explorer's data: the reports on one line, each with its kernels' code.
+std::string toJson(std::span<const NamedReport> reports, std::span<const ShaderListing> listings);
 
 } // namespace pumice

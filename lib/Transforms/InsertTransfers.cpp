@@ -11,12 +11,13 @@ namespace {
 /// With fewer channels than this, gathering them costs less than a dispatch.
 constexpr int64_t kManyChannels = 8;
 
-/// State lives on the GPU unless only the CPU touches it.
+/// State lives on the GPU unless only the CPU touches it. Shared state was placed for all its
+/// users.
 void placeState(Graph &graph) {
   std::vector<std::vector<ValueId>> users = usersOf(graph);
   std::vector<bool> constant = graph.constantValues();
   for (ValueId id = 0; id < users.size(); ++id)
-    if (graph[id].is<prim::State>())
+    if (graph[id].is<prim::State>() && !graph[id].get<prim::State>().isShared)
       graph[id].onCpu =
           std::ranges::all_of(users[id], [&](ValueId user) { return runsOnHost(graph[user]); });
   for (StateUpdate &update : graph.updates) {

@@ -233,7 +233,8 @@ struct Candidate {
 /// The candidates that lie in, or are used in, the modules that `flag` names.
 std::set<ValueId> weightsInModules(const Module &module,
                                    const std::map<ValueId, Candidate> &weights,
-                                   const std::vector<std::string> &paths, std::string_view flag) {
+                                   const std::vector<std::string> &paths, std::string_view flag,
+                                   const FlagUses &uses) {
   std::set<ValueId> found;
   for (const std::string &path : paths) {
     bool matched = false;
@@ -244,15 +245,15 @@ std::set<ValueId> weightsInModules(const Module &module,
         found.insert(id);
         matched = true;
       }
-    if (!matched)
-      fail(ErrorKind::Usage, flag, " ", path,
-           ": no linear layer or embedding lies in that module; give a path as named_modules() "
-           "prints it");
+    uses.note(concat(flag, " ", path), matched,
+              ": no linear layer or embedding lies in that module; give a path as named_modules() "
+              "prints it");
   }
   return found;
 }
 
-std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantization &quantization) {
+std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantization &quantization,
+                                           const FlagUses &uses) {
   const Graph &graph = module.entry();
   std::map<ValueId, Candidate> chosen;
   std::vector<bool> isConstant = graph.constantValues();
@@ -267,27 +268,28 @@ std::map<ValueId, Candidate> chooseWeights(const Module &module, const Quantizat
       chosen.try_emplace(use->weight, use->axis)
           .first->second.sources.push_back(user.sources.back());
   }
-  for (ValueId id : weightsInModules(module, chosen, quantization.int8Modules, "--int8-module"))
+  for (ValueId id :
+       weightsInModules(module, chosen, quantization.int8Modules, "--int8-module", uses))
     chosen.at(id).needsInt8 = true;
   for (ValueId id :
-       weightsInModules(module, chosen, quantization.excludedModules, "--no-quantize-module"))
+       weightsInModules(module, chosen, quantization.excludedModules, "--no-quantize-module", uses))
     chosen.erase(id);
   std::erase_if(chosen, [&](const auto &entry) {
     return asIntegers[entry.first] || !toleratesRounding(graph[entry.first]);
   });
-  if (chosen.empty())
-    fail(ErrorKind::Usage, "--quantize would have no effect: the model has no linear layer or "
-                           "embedding with float weights that may be quantized. Buffers, constants "
-                           "and tables of masks or ids are left as they are");
+  uses.note("--quantize", !chosen.empty(),
+            " would have no effect: the model has no linear layer or embedding with float weights "
+            "that may be quantized. Buffers, constants and tables of masks or ids are left as they "
+            "are");
   return chosen;
 }
 
 } // namespace
 
-void quantizeWeights(Module &module, const Quantization &quantization) {
+void quantizeWeights(Module &module, const Quantization &quantization, const FlagUses &uses) {
   Graph &graph = module.entry();
   Builder b(module, graph);
-  for (const auto &[id, candidate] : chooseWeights(module, quantization)) {
+  for (const auto &[id, candidate] : chooseWeights(module, quantization, uses)) {
     Value original = graph[id];
     b.setSource(candidate.sources[0]);
     WeightGroups groups(b, Tensor(graph, graph.add(original)), candidate.axis,

@@ -6,7 +6,7 @@ import json
 from typing import Any, Unpack
 
 from ._files import StrPath, replacing
-from ._lower import Model, Options, Source
+from ._lower import Models, Options, Source
 
 
 class Explanation:
@@ -46,6 +46,6 @@ class Explanation:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def explain(model: Model, **options: Unpack[Options]) -> Explanation:
+def explain(model: Models, **options: Unpack[Options]) -> Explanation:
     """Explains what `lower` does with the same arguments, also where it would fail."""
     return Explanation(Source(model, options))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 Model: TypeAlias = "ExportedProgram | StrPath"
+Models: TypeAlias = "Model | Mapping[str, Model]"
 
 
 class Options(TypedDict, total=False):
@@ -59,13 +61,10 @@ def flags_of(options: Options) -> list[str]:
     return flags
 
 
-class Source:
-    """A model as an archive on disk, with its lowering flags, for the `pumice` command."""
+class SavedModel:
+    """A model as an archive on disk. An exported program is saved at `path`."""
 
-    def __init__(self, model: Model, options: Options) -> None:
-        self.flags = flags_of(options)
-        self._folder = tempfile.TemporaryDirectory(prefix="pumice")
-        self.scratch = Path(self._folder.name)
+    def __init__(self, model: Model, path: Path, options: Options) -> None:
         # An archive on disk is taken as it is, since loading it into PyTorch could run code.
         self._exported: Any = None
         operators = options.get("operators") or {}
@@ -80,18 +79,8 @@ class Source:
         from . import _archive
 
         self._exported = _archive.editable_copy(with_operators_replaced(model, operators))
-        self.archive = self.scratch / "model.pt2"
+        self.archive = path
         _archive.save(self._exported, self.archive)
-
-    def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-        return _command.attempt(name, self.archive, *arguments, *self.flags)
-
-    def explain(self, format: str) -> str:
-        done = self.command("explain", f"--format={format}")
-        # A model that cannot be lowered is explained all the same.
-        if not done.stdout:
-            raise _command.error_of(done)
-        return done.stdout
 
     def decompose_unsupported(self, report: dict[str, Any]) -> bool:
         """Applies PyTorch's decompositions of the ops that Pumice lacks, if it has any."""
@@ -110,20 +99,70 @@ class Source:
         _archive.save(self._exported, self.archive)
         return True
 
+
+class Source:
+    """A model, or several by name, with the lowering flags, for the `pumice` command."""
+
+    def __init__(self, models: Models, options: Options) -> None:
+        self.flags = flags_of(options)
+        self._folder = tempfile.TemporaryDirectory(prefix="pumice")
+        self.scratch = Path(self._folder.name)
+        named: Mapping[Any, Model] = models if isinstance(models, Mapping) else {None: models}
+        if named is models:
+            _check_names(named)
+        self._models = {
+            name: SavedModel(model, self.scratch / f"{name or 'model'}.pt2", options)
+            for name, model in named.items()
+        }
+
+    def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+        models = [
+            saved.archive if entry_point is None else f"{entry_point}={saved.archive}"
+            for entry_point, saved in self._models.items()
+        ]
+        return _command.attempt(name, *models, *arguments, *self.flags)
+
+    def explain(self, format: str) -> str:
+        done = self.command("explain", f"--format={format}")
+        # A model that cannot be lowered is explained all the same.
+        if not done.stdout:
+            raise _command.error_of(done)
+        return done.stdout
+
+    def decompose_unsupported(self, report: dict[str, Any]) -> bool:
+        changed = [
+            saved.decompose_unsupported(report if name is None else report["entry_points"][name])
+            for name, saved in self._models.items()
+        ]
+        return any(changed)
+
     def lower(self) -> Program:
-        folder = tempfile.TemporaryDirectory(prefix="pumice")
-        path, report = Path(folder.name) / "model.pumice", self.scratch / "report.json"
+        path, report = self.scratch / "model.pumice", self.scratch / "report.json"
         while (done := self.command("lower", "-o", path, "--report", report)).returncode != 0:
             error = _command.error_of(done)
             if not isinstance(error, _command.UnsupportedError):
                 raise error
             if not self.decompose_unsupported(json.loads(self.explain("json"))):
                 raise error
-        return Program(path, report=json.loads(report.read_bytes()), folder=folder)
+        program = Program(path, report=json.loads(report.read_bytes()))
+        path.unlink()  # The program holds it open.
+        return program
 
 
-def lower(model: Model, **options: Unpack[Options]) -> Program:
+def _check_names(models: Mapping[str, Model]) -> None:
+    if not models:
+        raise _command.UsageError("a program needs at least one entry point")
+    for name in models:
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+            raise _command.UsageError(
+                f"an entry point cannot be called {name!r}. Use letters, digits, '_', '.' and '-'."
+            )
+
+
+def lower(model: Models, **options: Unpack[Options]) -> Program:
     """Compiles an exported program, or the path of a `.pt2` archive.
+
+    A dict of them gives one program with an entry point for each, which share weights and state.
 
     Where an exported program has an op that Pumice lacks and PyTorch can decompose, that op alone
     is decomposed. Raises `UnsupportedError` with the reasons if the model still cannot be lowered.

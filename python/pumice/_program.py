@@ -28,7 +28,6 @@ class Program:
         pipeline_cache: str = "",
         plan: str = "",
         report: dict[str, Any] | None = None,
-        folder: object = None,
     ) -> None:
         self.report = report
         """The compiler's decisions, as in `pumice lower --report`. `None` after `load`."""

@@ -9,6 +9,7 @@ from harness import Pumice
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 from torch import nn
 
 HOSTILE_NAME = "</script><b>x"
@@ -148,3 +149,16 @@ def test_5000_nodes_need_only_the_rows_in_view(pumice, browser):
     assert len(page.texts(".row")) < 150
     page["#search"].send_keys("layer4321")
     assert page.names() == ["n4322"]
+
+
+def test_each_entry_point_has_a_tab(browser, pumice):
+    x = (torch.ones(3),)
+    parts = {"wave": torch.sin, "grow": torch.exp}
+    models = [f"{name}={pumice.export(part, x, name=name)}" for name, part in parts.items()]
+    pumice("explain", *models, "--format", "html", "-o", "page.html")
+    page = Page(browser, pumice.folder / "page.html")
+    assert page.texts("#entry-points button") == ["wave", "grow"]
+    assert page.names() == ["sin"]
+    page["#entry-points button:last-child"].click()
+    WebDriverWait(browser, 30).until(lambda _: page.names() == ["exp"])
+    assert page.texts("#entry-points [aria-pressed=true]") == ["grow"]

@@ -154,7 +154,9 @@ TEST_CASE("a pipeline cache is reused, unless it is stale, damaged or something 
   CHECK(loadUsesCache());
 
   std::ofstream(path, std::ios::app) << "damage";
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all);
   CHECK_FALSE(loadUsesCache());
+  CHECK(std::filesystem::status(path).permissions() == std::filesystem::perms::owner_all);
   CHECK(loadUsesCache());
 
   spy.editProperties = [](auto &device) { ++device.driverVersion; };

@@ -117,6 +117,7 @@ private:
     std::optional<runtime::Instance> instance(std::in_place, program, flags_.instanceOptions());
     result_["load_ms"] = loading.ms();
     result_["device"] = program.device() ? program.device()->name : "CPU";
+    result_["entry_point"] = flags_.entryPoint().value_or(program.entryPoints().front());
     result_["plan"] = program.chosenPlan().name;
     result_["plans_passed_over"] = Json::object();
     for (size_t index = 0; index < program.planCount() && program.plan(index).reason; ++index)

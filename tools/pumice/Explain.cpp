@@ -1,3 +1,4 @@
+#include "FileClaims.h"
 #include "LoweringFlags.h"
 #include "NativeTarget.h"
 
@@ -23,7 +24,7 @@ public:
     parameters.add(
         profile_,
         {"--profile", "Adds each kernel's time from `pumice bench --profile --json`", "FILE.json"});
-    flags_.declare(parameters);
+    flags_.declare(parameters, LoweringFlags::Models::Several);
   }
 
   int run() override {
@@ -47,32 +48,51 @@ private:
       fail(ErrorKind::Usage, "--compare goes only with --format text or json");
     if (profile_ && (otherTarget_ || summary_ || format_ == "dot"))
       fail(ErrorKind::Usage, "--profile does not go with --compare, --summary or --format dot");
+    if (otherTarget_ && format_ == "json" && flags_.namesEntryPoints())
+      fail(ErrorKind::Usage, "--compare with --format json takes one model, without a name");
+    claimInput(otherTarget_.value_or(""));
+    claimInput(profile_.value_or(""));
     if (output_)
-      flags_.checkOutput(*output_);
+      flags_.checkOutput(*output_, "the explanation");
   }
 
   std::string explain() const {
     Progress progress("Reading the model");
     CompileOptions options = flags_.options(progress);
     options.lowering.keepGoing = true;
-    Model model = flags_.import();
-    auto lower = [&] {
-      return reportOn(compile(model, options), model, options, flags_.modelName());
-    };
-    Report report = lower();
-    bool colour = !output_ && wantsColour();
+    std::vector<NamedModel> models = flags_.importAll();
+    auto lower = [&] { return reportsOn(compileProgram(models, options), models, options); };
+    std::vector<NamedReport> reports = lower();
+    if (profile_)
+      addProfile(reports, *profile_);
+    if (format_ == "html")
+      return toHtml(reports);
+    if (format_ == "json" && !otherTarget_)
+      return flags_.namesEntryPoints() ? toJson(reports) : toJson(reports[0].report);
+
+    std::vector<NamedReport> others;
     if (otherTarget_) {
       options.target = chooseTarget(*otherTarget_);
-      Comparison comparison = compareReports(report, lower());
+      others = lower();
+    }
+    std::string text;
+    for (size_t index = 0; index < reports.size(); ++index) {
+      if (format_ == "text" && flags_.namesEntryPoints())
+        text += concat(index > 0 ? "\n" : "", "Entry point ", reports[index].name, "\n\n");
+      text += textOf(reports[index].report, others.empty() ? nullptr : &others[index].report);
+    }
+    return text;
+  }
+
+  std::string textOf(const Report &report, const Report *other) const {
+    bool colour = !output_ && wantsColour();
+    if (other) {
+      Comparison comparison = compareReports(report, *other);
       return format_ == "json" ? toJson(comparison) : toText(comparison, colour);
     }
-    if (profile_)
-      addProfile(report, *profile_);
-    if (format_ == "text")
-      return summaryText(report, colour) + (summary_ ? "" : detailsText(report, colour));
-    if (format_ == "json")
-      return toJson(report);
-    return format_ == "html" ? toHtml(report) : toDot(report);
+    if (format_ == "dot")
+      return toDot(report);
+    return summaryText(report, colour) + (summary_ ? "" : detailsText(report, colour));
   }
 
   LoweringFlags flags_;

@@ -12,14 +12,16 @@ namespace pumice::cli {
 namespace {
 
 /// Training mode brings operators that inference has no use for.
-Compilation compileOrAdvise(const Model &model, const CompileOptions &options) {
+ProgramCompilation compileOrAdvise(std::span<const NamedModel> models,
+                                   const CompileOptions &options) {
   try {
-    return compile(model, options);
+    return compileProgram(models, options);
   } catch (const Error &error) {
-    std::optional<std::string> advice = trainingAdviceFor(model);
-    if (error.kind() != ErrorKind::Unsupported || !advice)
-      throw;
-    fail(error.kind(), error.what(), "\n", printable(*advice));
+    for (const NamedModel &named : models)
+      if (std::optional<std::string> advice = trainingAdviceFor(named.model);
+          advice && error.kind() == ErrorKind::Unsupported)
+        fail(error.kind(), error.what(), "\n", printable(*advice));
+    throw;
   }
 }
 
@@ -30,7 +32,7 @@ public:
                              "The program to write. By default, the model's path with .pumice",
                              "OUT.pumice"});
     parameters.add(report_, {"--report", "Also writes every decision as JSON", "FILE.json"});
-    flags_.declare(parameters);
+    flags_.declare(parameters, LoweringFlags::Models::Several);
   }
 
   int run() override {
@@ -41,37 +43,43 @@ public:
 private:
   /// Gives what the user should know of the program.
   std::string lower() const {
+    if (!output_ && flags_.namesEntryPoints())
+      fail(ErrorKind::Usage, "name the program to write, as in -o model.pumice");
     std::string output =
         output_.value_or(std::filesystem::path(flags_.modelPath()).replace_extension(".pumice"));
-    checkOutputs(output);
+    flags_.checkOutput(output, "the program");
+    if (report_)
+      flags_.checkOutput(*report_, "the report");
     Progress progress("Reading the model");
     CompileOptions options = flags_.options(progress);
-    Model model = flags_.import();
+    std::vector<NamedModel> models = flags_.importAll();
     OutputFile programFile(output);
     std::optional<OutputFile> reportFile;
     if (report_)
       reportFile.emplace(*report_);
 
-    Compilation compilation = compileOrAdvise(model, options);
+    ProgramCompilation compilation = compileOrAdvise(models, options);
     const ProgramFile &program = compilation.program.value();
     program.write(programFile, [&](uint64_t written) {
       progress.update(concat("Packing weights: ", written * 100 / program.size(), "%"));
     });
+    programFile.close();
     if (reportFile) {
-      reportFile->write(toJson(reportOn(compilation, model, options, flags_.modelName())));
+      std::vector<NamedReport> reports = reportsOn(compilation, models, options);
+      reportFile->write(flags_.namesEntryPoints() ? toJson(reports) : toJson(reports[0].report));
       reportFile->commit();
     }
     programFile.commit();
-    return cautionsText(model, compilation.module->entry());
-  }
 
-  void checkOutputs(const std::string &output) const {
-    flags_.checkOutput(output);
-    if (!report_)
-      return;
-    flags_.checkOutput(*report_);
-    if (isSameFile(output, *report_))
-      fail(ErrorKind::Usage, "the program and the report are both '", output, "'");
+    std::string cautions;
+    for (size_t index = 0; index < models.size(); ++index) {
+      const auto &[name, fileName, model] = models[index];
+      std::string text = cautionsText(model, compilation.entryPoints[index].module->entry());
+      if (!text.empty() && flags_.namesEntryPoints())
+        cautions += concat("In the entry point ", name, ":\n");
+      cautions += text;
+    }
+    return cautions;
   }
 
   LoweringFlags flags_;
@@ -84,7 +92,8 @@ const Registration<Lower> lowerRegistration(
      .summary = "Compile a model into a program",
      .examples = "pumice lower model.pt2\n"
                  "pumice lower model.pt2 -o phone.pumice --target android --precision fp16\n"
-                 "pumice lower model.pt2 --bound ids:1=512 --require-gpu --report report.json"});
+                 "pumice lower model.pt2 --bound ids:1=512 --require-gpu --report report.json\n"
+                 "pumice lower encode=encoder.pt2 decode=decoder.pt2 -o both.pumice"});
 
 } // namespace
 } // namespace pumice::cli

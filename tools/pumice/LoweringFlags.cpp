@@ -1,9 +1,13 @@
 #include "LoweringFlags.h"
 
+#include "FileClaims.h"
 #include "NativeTarget.h"
+#include "pumice/Onnx/Onnx.h"
 #include "pumice/Support/Error.h"
+#include "pumice/format/container.h"
 
 #include <filesystem>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Process.h>
 
 namespace pumice::cli {
@@ -16,16 +20,24 @@ static LoweringOptions withOwnOperators(LoweringOptions options,
     auto [name, path] = llvm::StringRef(flag).split('=');
     if (name.empty() || path.empty())
       fail(ErrorKind::Usage, "--operator ", flag, ": write it like mylib.blend=blend.model");
+    claimInput(path.str());
     options.ownOperators.push_back(
         {name.str(), path.str(), std::make_shared<Model>(importModel(path.str()))});
   }
   return options;
 }
 
-void LoweringFlags::declare(Parameters &parameters) {
-  parameters.add(model_, {.names = "MODEL",
-                          .help = "A .pt2 archive from torch.export.save, or a graph in text form",
-                          .required = true});
+void LoweringFlags::declare(Parameters &parameters, Models models) {
+  Parameter model{
+      .names = "MODEL",
+      .help = "A .pt2 archive from torch.export.save, an .onnx file, or a graph in text form",
+      .required = true};
+  if (models == Models::Several) {
+    model.help += ". Several, each as NAME=MODEL, become the entry points of one program";
+    parameters.add(models_, model);
+  } else {
+    parameters.add(model_, model);
+  }
   parameters.add(target_, {"--target",
                            concat("The devices to run on: ", join(builtInTargetNames()),
                                   ", native (this machine's), or a file from `pumice devices "
@@ -73,13 +85,67 @@ void LoweringFlags::declare(Parameters &parameters) {
                  {"--require-gpu", "Fails, with the reasons, if any node would run on the CPU"});
 }
 
-std::string LoweringFlags::modelName() const { return std::filesystem::path(model_).filename(); }
+std::vector<NamedPath> LoweringFlags::modelArguments() const {
+  if (models_.empty()) {
+    NamedPath model(model_);
+    if (model.entryPoint)
+      fail(ErrorKind::Usage, "this command takes one model, without a name: ", model.path);
+    return {model};
+  }
+  std::vector<NamedPath> models(models_.begin(), models_.end());
+  std::set<std::string> names;
+  for (const auto &[name, path] : models) {
+    if (!name && models.size() > 1)
+      fail(ErrorKind::Usage,
+           "each of several models needs the name of its entry point, as in NAME=", path);
+    auto isAllowed = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '-'; };
+    if (name && (name->empty() || !std::ranges::all_of(*name, isAllowed)))
+      fail(ErrorKind::Usage, "an entry point cannot be called '", *name,
+           "'. Use letters, digits, '_', '.' and '-'.");
+    if (name && !names.insert(*name).second)
+      fail(ErrorKind::Usage, "two entry points are called '", *name, "'. Rename one.");
+  }
+  return models;
+}
+
+std::string LoweringFlags::modelName() const {
+  return std::filesystem::path(modelPath()).filename();
+}
 
 Model LoweringFlags::import() const {
   ImportOptions options;
   for (const std::string &bound : bounds_)
     options.bounds.push_back(parseInputBound(bound));
-  return importModel(model_, options);
+  return onnx::importAnyModel(modelPath(), options);
+}
+
+std::vector<NamedModel> LoweringFlags::importAll() const {
+  std::vector<NamedModel> models;
+  std::vector<NamedPath> arguments = modelArguments();
+  for (const auto &[name, path] : arguments)
+    models.push_back({name.value_or(format::kSoleEntryPoint),
+                      std::filesystem::path(path).filename(),
+                      arguments.size() == 1 ? import() : onnx::importAnyModel(path)});
+  if (models.size() == 1)
+    return models;
+
+  // An input may be dynamic in one entry point, and fixed or absent in another.
+  for (const std::string &text : bounds_) {
+    InputBound bound = parseInputBound(text);
+    std::string complaints;
+    bool isUsed = false;
+    for (NamedModel &named : models) {
+      try {
+        applyBound(named.model, bound);
+        isUsed = true;
+      } catch (const Error &error) {
+        complaints += concat("\n  ", named.name, ": ", error.what());
+      }
+    }
+    if (!isUsed)
+      fail(ErrorKind::Usage, "a bound applies to no entry point:", complaints);
+  }
+  return models;
 }
 
 std::optional<Quantization> LoweringFlags::quantization() const {
@@ -114,22 +180,17 @@ CompileOptions LoweringFlags::options(Progress &progress) const {
           .onStage = [&progress](const std::string &stage) { progress.update(stage); }};
 }
 
-void LoweringFlags::checkOutput(const std::string &path) const {
-  if (isSameFile(path, model_))
-    fail(ErrorKind::Usage, "writing '", path, "' would replace the model. Choose another name.");
+void LoweringFlags::checkOutput(const std::string &path, const std::string &role,
+                                bool isTarget) const {
+  for (const NamedPath &model : modelArguments())
+    claimInput(model.path);
+  claimInput(target_);
+  claimOutput(path, role, isTarget ? target_ : "");
 }
 
 bool wantsColour() {
   return llvm::sys::Process::StandardOutHasColors() &&
          llvm::sys::Process::GetEnv("NO_COLOR").value_or("").empty();
-}
-
-bool isSameFile(const std::string &a, const std::string &b) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  fs::path first = fs::weakly_canonical(fs::absolute(a, ignored), ignored);
-  return first == fs::weakly_canonical(fs::absolute(b, ignored), ignored) &&
-         !fs::is_other(first, ignored);
 }
 
 } // namespace pumice::cli

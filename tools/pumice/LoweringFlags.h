@@ -1,8 +1,9 @@
 #pragma once
 
 #include "Command.h"
+#include "NamedPath.h"
 #include "Progress.h"
-#include "pumice/Driver/Compile.h"
+#include "pumice/Driver/EntryPoints.h"
 
 namespace pumice::cli {
 
@@ -11,21 +12,28 @@ class LoweringFlags {
 public:
   explicit LoweringFlags(std::string defaultTarget = "generic")
       : target_(std::move(defaultTarget)) {}
-  void declare(Parameters &parameters);
+  enum class Models : uint8_t { One, Several };
+  void declare(Parameters &parameters, Models models = Models::One);
 
-  const std::string &modelPath() const { return model_; }
+  /// Of the first model.
+  std::string modelPath() const { return modelArguments().front().path; }
+  /// Whether the models were given as NAME=MODEL.
+  bool namesEntryPoints() const { return modelArguments().front().entryPoint.has_value(); }
   /// Without its folder, which would make reports differ between machines.
   std::string modelName() const;
   Model import() const;
+  std::vector<NamedModel> importAll() const;
   /// Stages are shown on `progress`, which must outlive the options.
   CompileOptions options(Progress &progress) const;
-  /// Refuses an output that would replace the model.
-  void checkOutput(const std::string &path) const;
+  /// Claims an output, and the files that these flags name. A new target may replace the old.
+  void checkOutput(const std::string &path, const std::string &role, bool isTarget = false) const;
 
 private:
+  std::vector<NamedPath> modelArguments() const;
   std::optional<Quantization> quantization() const;
 
   std::string model_;
+  std::vector<std::string> models_;
   std::string target_;
   std::string precision_ = "fp32";
   std::string storage_ = "auto";
@@ -41,6 +49,5 @@ private:
 
 /// Whether standard output is a terminal, and NO_COLOR is not set.
 bool wantsColour();
-bool isSameFile(const std::string &a, const std::string &b);
 
 } // namespace pumice::cli

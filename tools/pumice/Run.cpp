@@ -1,5 +1,6 @@
 #include "Call.h"
 #include "FileClaims.h"
+#include "NamedPath.h"
 #include "Progress.h"
 #include "RuntimeFlags.h"
 
@@ -13,32 +14,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// `CALL`, or `ENTRY=CALL`.
-struct CallArgument {
-  explicit CallArgument(const std::string &argument) : path(argument) {
-    size_t equals = argument.find('=');
-    if (std::error_code absent;
-        equals == std::string::npos || fs::exists(argument, absent) || argument.find('/') < equals)
-      return;
-    entryPoint = argument.substr(0, equals);
-    path = argument.substr(equals + 1);
-  }
-
-  std::optional<std::string> entryPoint;
-  std::string path;
-};
-
 /// New results appear at once. Those that replace a file wait until the whole command has worked.
 class ResultFolder {
 public:
-  ResultFolder(std::string folder, std::span<const CallArgument> calls)
-      : folder_(std::move(folder)) {
-    std::map<std::string, const CallArgument *> callOf;
+  ResultFolder(std::string folder, std::span<const NamedPath> calls) : folder_(std::move(folder)) {
+    std::map<std::string, const NamedPath *> callOf;
     std::error_code absent;
-    for (const CallArgument &call : calls) {
+    for (const NamedPath &call : calls) {
       std::string result = resultPath(call.path);
       auto [entry, isNew] = callOf.try_emplace(result, &call);
-      const CallArgument &other = *entry->second;
+      const NamedPath &other = *entry->second;
       if ((other.path != call.path && !fs::equivalent(other.path, call.path, absent)) ||
           other.entryPoint != call.entryPoint)
         fail(ErrorKind::Usage, "the results of '", other.path, "' and '", call.path,
@@ -111,7 +96,7 @@ public:
   }
 
   int run() override {
-    std::vector<CallArgument> calls(calls_.begin(), calls_.end());
+    std::vector<NamedPath> calls(calls_.begin(), calls_.end());
     ResultFolder results(folder_, calls);
     std::optional<OutputFile> stateFile;
     if (saveState_) {
@@ -122,13 +107,13 @@ public:
 
     Progress progress("Loading " + flags_.path());
     runtime::Program program = flags_.load();
-    for (CallArgument &call : calls)
+    for (NamedPath &call : calls)
       call.entryPoint = entryPointOf(call, program);
     pumice_instance_options options = flags_.instanceOptions();
     options.poison = poison_ ? 1 : 0;
     runtime::Instance instance(program[calls.front().entryPoint.value()], options);
 
-    for (const CallArgument &argument : calls) {
+    for (const NamedPath &argument : calls) {
       progress.update("Running " + argument.path);
       if (&argument == &calls.front() || resetState_)
         start(instance, firstState);
@@ -148,7 +133,7 @@ public:
 
 private:
   /// Refuses an unknown one before any call is made.
-  std::string entryPointOf(const CallArgument &call, const runtime::Program &program) const {
+  std::string entryPointOf(const NamedPath &call, const runtime::Program &program) const {
     if (!call.entryPoint) {
       flags_.requireEntryPoint(program, concat(", or give the call as ENTRY=", call.path));
       return flags_.entryPoint().value_or(program.entryPoints().front());

@@ -1,6 +1,7 @@
 // Times whole programs, one for each rank of candidate, so that every tile is measured with its
 // real operands, its epilogue and whatever the kernel before it left in the caches.
 #include "Call.h"
+#include "FileClaims.h"
 #include "LoweringFlags.h"
 #include "SampleInputs.h"
 
@@ -40,7 +41,8 @@ public:
   int run() override {
     if (!output_)
       fail(ErrorKind::Usage, "name the target file to write, as in -o tuned.json");
-    flags_.checkOutput(*output_);
+    flags_.checkOutput(*output_, "the target", /*isTarget=*/true);
+    claimInput(callPath_.value_or(""));
     OutputFile file(*output_);
     Target target = measureAll();
     for (const auto &[problem, timings] : timings_)

@@ -1,7 +1,7 @@
 // The whole pipeline, from an imported model to a program.
 #pragma once
 
-#include "pumice/Emit/ProgramFile.h"
+#include "pumice/Emit/EmitProgram.h"
 #include "pumice/Import/Import.h"
 #include "pumice/Ops/Lower.h"
 #include "pumice/Report/Report.h"
@@ -28,6 +28,7 @@ struct CompileOptions {
 struct Compilation {
   /// The program computes its weights from this while it is written.
   std::unique_ptr<Module> module;
+  CompiledEntryPoint entryPoint;
   std::vector<Region> regions;
   DeviceWork device;
   /// By the name of the kernel in the program.
@@ -37,6 +38,9 @@ struct Compilation {
 };
 
 Compilation compile(const Model &model, const CompileOptions &options);
+
+/// All of `compile` but the program.
+Compilation compileEntryPoint(std::string name, const Model &model, const CompileOptions &options);
 
 /// `modelName` is only shown.
 Report reportOn(const Compilation &compilation, const Model &model, const CompileOptions &options,

@@ -49,6 +49,8 @@ struct Weight {
 /// A tensor kept between calls, as it is when the call starts. `data` is its first value.
 struct State {
   TensorData data;
+  /// Other entry points hold it too, so how it is stored may not depend on this one.
+  bool isShared = false;
   bool operator==(const State &) const = default;
 };
 

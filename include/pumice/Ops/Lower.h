@@ -1,6 +1,9 @@
 #pragma once
 
 #include "pumice/Import/Model.h"
+#include "pumice/Support/FlagUses.h"
+
+#include <set>
 
 namespace pumice {
 
@@ -25,6 +28,9 @@ struct LoweringOptions {
   bool cpuOnly = false;
   /// Records unsupported nodes instead of throwing. Such a graph can be reported, but not run.
   bool keepGoing = false;
+  /// The paths of the buffers that are state of other entry points too.
+  std::set<std::string> sharedState;
+  FlagUses flagUses;
 };
 
 /// Gives each node of `model` its verdict and its primitives. A node that leaves no live value is

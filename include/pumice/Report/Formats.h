@@ -5,7 +5,15 @@
 
 namespace pumice {
 
+/// The report on one entry point of a program.
+struct NamedReport {
+  std::string name;
+  Report report;
+};
+
 std::string toJson(const Report &report);
+/// Each report under its name, after the totals of what adds up.
+std::string toJson(std::span<const NamedReport> reports);
 
 /// Fits a screen, however large the model.
 std::string summaryText(const Report &report, bool colour);
@@ -16,10 +24,11 @@ std::string detailsText(const Report &report, bool colour);
 std::string toDot(const Report &report);
 
 /// A page that needs no other file.
-std::string toHtml(const Report &report);
+std::string toHtml(std::span<const NamedReport> reports);
 
-/// Sets the kernels' times from a file that holds the output of `bench --profile --json`.
-void addProfile(Report &report, const std::string &path);
+/// Sets the kernels' times from a file that holds the output of `bench --profile --json`, in the
+/// report on the entry point that it timed.
+void addProfile(std::span<NamedReport> reports, const std::string &path);
 
 /// A decision that two lowerings of one model made differently.
 struct Difference {

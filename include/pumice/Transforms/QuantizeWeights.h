@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pumice/IR/Graph.h"
+#include "pumice/Support/FlagUses.h"
 
 namespace pumice {
 
@@ -22,6 +23,6 @@ struct Quantization {
 /// All of its users read that map, so a tied weight is stored once. The integers and their scales
 /// are constants, computed while the program is written. Runs before `simplify`.
 /// It is a usage error if there is no such weight, or if a listed module has none.
-void quantizeWeights(Module &module, const Quantization &quantization);
+void quantizeWeights(Module &module, const Quantization &quantization, const FlagUses &uses = {});
 
 } // namespace pumice

@@ -40,13 +40,20 @@ void defineInputs(const Model &model, ops::NodeLowerer &lowerer) {
   }
 }
 
-void defineWeights(const Model &model, ops::NodeLowerer &lowerer) {
+void defineWeights(const Model &model, const LoweringOptions &options, ops::NodeLowerer &lowerer) {
   Builder &b = lowerer.builder();
   for (const ModelWeight &weight : model.weights) {
     const ModelValue &value = model[weight.value];
-    lowerer.define(weight.value,
-                   weight.update ? b.state(weight.path, value.dtype, value.shape, weight.data)
-                                 : b.weight(weight.path, value.dtype, value.shape, weight.data));
+    bool isShared = options.sharedState.contains(weight.path);
+    Tensor tensor = weight.update || isShared
+                        ? b.state(weight.path, value.dtype, value.shape, weight.data)
+                        : b.weight(weight.path, value.dtype, value.shape, weight.data);
+    lowerer.define(weight.value, tensor);
+    if (isShared) {
+      Value &state = b.graph()[tensor.id()];
+      state.get<prim::State>().isShared = state.keepsPrecision = true;
+      state.onCpu = options.cpuOnly || state.dtype == DType::F64;
+    }
   }
 }
 
@@ -83,10 +90,10 @@ Module lowerToPrimitives(const Model &model, const LoweringOptions &options) {
            .outputStructure = model.outputStructure};
   ops::applyCpuRequests(module.nodes, options);
 
-  ops::checkOwnOperatorsAreUsed(model, options.ownOperators);
+  ops::checkOwnOperatorsAreUsed(model, options.ownOperators, options.flagUses);
   ops::NodeLowerer lowerer(model, module, graph, options.ownOperators);
   defineInputs(model, lowerer);
-  defineWeights(model, lowerer);
+  defineWeights(model, options, lowerer);
   for (const ModelNode &node : model.nodes)
     lowerer.lower(node);
   if (!options.keepGoing)

@@ -10,7 +10,7 @@ namespace pumice::ops {
 
 bool isHigherOrder(std::string_view op);
 /// A definition that nothing calls is a usage error.
-void checkOwnOperatorsAreUsed(const Model &model, const OwnOperators &own);
+void checkOwnOperatorsAreUsed(const Model &model, const OwnOperators &own, const FlagUses &uses);
 
 /// Walks a model's nodes, appends their primitives to a graph and records the registry's verdicts.
 class NodeLowerer {

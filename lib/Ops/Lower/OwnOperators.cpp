@@ -132,18 +132,19 @@ void requirePure(const Model &definition, const ModelNode &node) {
 
 } // namespace
 
-void checkOwnOperatorsAreUsed(const Model &model, const OwnOperators &own) {
+void checkOwnOperatorsAreUsed(const Model &model, const OwnOperators &own, const FlagUses &uses) {
   for (const OwnOperator &each : own) {
     auto calls = [&](const Model &caller) {
       return std::ranges::any_of(caller.sources, [&](const SourceNode &node) {
         return namesOperator(each.name, node.op);
       });
     };
-    if (!calls(model) && std::ranges::none_of(own, [&](const OwnOperator &other) {
-          return other.name != each.name && calls(*other.definition);
-        }))
-      fail(ErrorKind::Usage, "--operator ", each.name, ": no node of the model calls it; ",
-           "write it like mylib.blend or mylib.blend.default, as `pumice explain` does");
+    bool isCalled = calls(model) || std::ranges::any_of(own, [&](const OwnOperator &other) {
+                      return other.name != each.name && calls(*other.definition);
+                    });
+    uses.note("--operator " + each.name, isCalled,
+              ": no node of the model calls it; write it like mylib.blend or mylib.blend.default, "
+              "as `pumice explain` does");
   }
 }
 

@@ -16,7 +16,7 @@ bool liesInModule(const SourceNode &node, const std::string &path) {
 /// The nodes of the modules that `flag` names, each with the path that covers it.
 std::map<NodeId, std::string> nodesInModules(const std::vector<SourceNode> &nodes,
                                              const std::vector<std::string> &paths,
-                                             std::string_view flag) {
+                                             std::string_view flag, const FlagUses &uses) {
   std::map<NodeId, std::string> covered;
   for (const std::string &path : paths) {
     bool matched = false;
@@ -25,9 +25,9 @@ std::map<NodeId, std::string> nodesInModules(const std::vector<SourceNode> &node
         covered.emplace(id, path);
         matched = true;
       }
-    if (!matched)
-      fail(ErrorKind::Usage, flag, " ", path, ": no node of the model lies in that module; ",
-           "give a path as named_modules() prints it");
+    uses.note(
+        concat(flag, " ", path), matched,
+        ": no node of the model lies in that module; give a path as named_modules() prints it");
   }
   return covered;
 }
@@ -46,7 +46,7 @@ std::string outOfPlace(std::string op) {
   return op;
 }
 
-void applyOpRequest(std::vector<SourceNode> &nodes, const std::string &name) {
+void applyOpRequest(std::vector<SourceNode> &nodes, const std::string &name, const FlagUses &uses) {
   bool isKnown = std::ranges::any_of(
       operators(), [&](const auto &entry) { return namesOperator(name, entry.first); });
   for (SourceNode &node : nodes)
@@ -54,9 +54,9 @@ void applyOpRequest(std::vector<SourceNode> &nodes, const std::string &name) {
       moveToCpu(node, concat("--cpu-op ", name, " asks for it"));
       isKnown = true;
     }
-  if (!isKnown)
-    fail(ErrorKind::Usage, "--cpu-op ", name, ": no operator has that name; write it like ",
-         "aten.cumsum or aten.cumsum.default, as `pumice ops` lists it");
+  uses.note("--cpu-op " + name, isKnown,
+            ": no operator has that name; write it like aten.cumsum or aten.cumsum.default, as "
+            "`pumice ops` lists it");
 }
 
 bool touchesFloat64(const Value &value) {
@@ -112,8 +112,9 @@ void placeValues(Graph &graph, std::vector<SourceNode> &nodes, std::vector<bool>
 
 void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &options) {
   for (const std::string &name : options.cpuOps)
-    applyOpRequest(nodes, name);
-  for (const auto &[id, path] : nodesInModules(nodes, options.cpuModules, "--cpu-module"))
+    applyOpRequest(nodes, name, options.flagUses);
+  for (const auto &[id, path] :
+       nodesInModules(nodes, options.cpuModules, "--cpu-module", options.flagUses))
     moveToCpu(nodes[id], concat("--cpu-module ", path, " asks for it"));
   if (options.cpuOnly)
     for (SourceNode &node : nodes)
@@ -122,7 +123,8 @@ void applyCpuRequests(std::vector<SourceNode> &nodes, const LoweringOptions &opt
 
 void settleVerdicts(Module &module, const LoweringOptions &options) {
   std::vector<bool> hasWork(module.nodes.size());
-  for (const auto &[id, path] : nodesInModules(module.nodes, options.fp32Modules, "--fp32-module"))
+  for (const auto &[id, path] :
+       nodesInModules(module.nodes, options.fp32Modules, "--fp32-module", options.flagUses))
     module.nodes[id].fp32Reason = concat("--fp32-module ", path, " asks for it");
   for (FunctionId function : module.liveFunctions())
     placeValues(module.functions[function], module.nodes, hasWork);

@@ -1,6 +1,9 @@
 // Builds the page's elements. Text from the model only ever becomes text nodes.
 
-const report = JSON.parse(document.getElementById("report").textContent);
+// The page shows one entry point at a time, which its address names after the #.
+const entryPoints = JSON.parse(document.getElementById("report").textContent);
+const shownEntryPoint = entryPoints.find(({ name }) => `#${name}` === location.hash) ?? entryPoints[0];
+const report = shownEntryPoint.report;
 
 function byId(id) {
   return document.getElementById(id);

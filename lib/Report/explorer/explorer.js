@@ -23,6 +23,15 @@ function showHeader() {
     byId("facts").append(element("div", "", element("dt", "", label), element("dd", "", value)));
 }
 
+function showEntryPoints() {
+  for (const entryPoint of entryPoints.length > 1 ? entryPoints : []) {
+    const tab = button("", () => (location.hash = entryPoint.name), entryPoint.name);
+    tab.setAttribute("aria-pressed", entryPoint === shownEntryPoint);
+    byId("entry-points").append(tab);
+  }
+  addEventListener("hashchange", () => location.reload());
+}
+
 function showPartitions() {
   const strip = byId("partitions");
   strip.append(note(counted(report.partitions.length, "partition")));
@@ -143,6 +152,7 @@ function listenToControls() {
 }
 
 showHeader();
+showEntryPoints();
 showPartitions();
 listenToControls();
 applyFilters();

@@ -81,9 +81,11 @@ void PipelineCache::save() const {
 
   std::filesystem::path temporary = fromUtf8(message(path_, ".", std::random_device()(), ".tmp"));
   std::ofstream file(temporary, std::ios::binary);
+  std::error_code error;
+  if (auto old = std::filesystem::status(fromUtf8(path_), error); std::filesystem::exists(old))
+    std::filesystem::permissions(temporary, old.permissions(), error);
   file.write(reinterpret_cast<const char *>(&header), sizeof header) << data;
   file.close();
-  std::error_code error;
   if (file)
     std::filesystem::rename(temporary, fromUtf8(path_), error);
   std::filesystem::remove(temporary, error);
