@@ -4,9 +4,15 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <mutex>
+#include <utility>
 
 namespace nb = nanobind;
 using pumice::runtime::DeviceTensor;
@@ -131,6 +137,59 @@ nb::tuple readTensor(const DeviceTensor &tensor) {
   return nb::make_tuple(pumice_dtype_name(value.dtype), shapeOf(value.shape, value.rank), bytes);
 }
 
+using Encoded = std::tuple<std::string, std::vector<int64_t>, Bytes>;
+
+pumice_value viewOf(const Encoded &tensor) {
+  const auto &[dtype, shape, bytes] = tensor;
+  return pumice::runtime::tensor(dtypeNamed(dtype), shape, std::span(bytes.data(), bytes.size()));
+}
+
+template <auto List> nb::list describeNamed(const Program &program) {
+  nb::list ports;
+  for (const pumice_port &port : (program.*List)())
+    ports.append(describe(port));
+  return ports;
+}
+
+void setWeights(Program &program, const std::map<std::string, Encoded> &weights) {
+  std::vector<pumice_named_value> values;
+  values.reserve(weights.size());
+  for (const auto &[name, tensor] : weights)
+    values.push_back({name.c_str(), viewOf(tensor)});
+  const nb::gil_scoped_release unlocked;
+  program.setWeights(values);
+}
+
+nb::bytearray readState(Instance &instance, const std::string &name, size_t size) {
+  nb::bytearray bytes(nullptr, size);
+  instance.readState(name, std::span(static_cast<std::byte *>(bytes.data()), size));
+  return bytes;
+}
+
+template <class Holder> std::pair<uint64_t, uint64_t> memoryOf(const Holder &holder) {
+  const pumice_memory held = holder.memory();
+  return {held.device_bytes, held.host_bytes};
+}
+
+using Messages = std::vector<std::pair<int, std::string>>;
+std::mutex messagesMutex;
+Messages waitingMessages;
+
+void keepMessage(void * /*userData*/, pumice_log_level level, const char *message) {
+  const std::scoped_lock lock(messagesMutex);
+  waitingMessages.emplace_back(level, message);
+}
+
+nb::list takeMessages() {
+  std::unique_lock lock(messagesMutex);
+  const Messages messages = std::exchange(waitingMessages, {});
+  lock.unlock();
+  nb::list taken;
+  for (const auto &[level, text] : messages)
+    taken.append(nb::make_tuple(level, nb::bytes(text.data(), text.size())));
+  return taken;
+}
+
 void bindTensor(nb::module_ &module) {
   nb::class_<DeviceTensor>(module, "Tensor")
       .def("dtype", [](const DeviceTensor &self) { return pumice_dtype_name(self.value().dtype); })
@@ -160,6 +219,13 @@ void bindProgram(nb::module_ &module) {
       .def("entry_points", &Program::entryPoints)
       .def("entry_point", &Program::operator[])
       .def("plans", describePlans)
+      .def("compiler_version", &Program::compilerVersion)
+      .def("options", &Program::options)
+      .def("metadata", &Program::metadata)
+      .def("state", describeNamed<&Program::state>)
+      .def("replaceable", describeNamed<&Program::replaceable>)
+      .def("set_weights", setWeights)
+      .def("memory", memoryOf<Program>)
       .def("inputs", describePorts<&Program::inputCount, &Program::input>)
       .def("outputs", describePorts<&Program::outputCount, &Program::output>)
       .def("input_structure",
@@ -195,7 +261,17 @@ void bindInstance(nb::module_ &module) {
       .def("output",
            [](const Instance &self, size_t index) { return toPython(self.output(index)); })
       .def("set_seed", &Instance::setSeed)
-      .def("reset_state", &Instance::resetState, Unlocked())
+      .def("reset_state", nb::overload_cast<>(&Instance::resetState), Unlocked())
+      .def("reset_state", nb::overload_cast<const std::string &>(&Instance::resetState), Unlocked())
+      .def("read_state", readState)
+      .def("write_state", [](Instance &self, const std::string &name,
+                             const Encoded &tensor) { self.writeState(name, viewOf(tensor)); })
+      .def("adopt_state",
+           [](Instance &self, const nb::bytes &state) {
+             self.adoptState({static_cast<const std::byte *>(state.data()), state.size()});
+           })
+      .def("memory", memoryOf<Instance>)
+      .def("trim", &Instance::trim, Unlocked())
       .def("save_state",
            [](Instance &self) {
              const std::vector<std::byte> state = self.saveState();
@@ -212,6 +288,8 @@ NB_MODULE(_native, module) {
   nb::exception<pumice::runtime::Error>(module, "Error", PyExc_RuntimeError).attr("__module__") =
       "pumice";
   module.attr("version") = pumice_version();
+  pumice_set_log_callback(keepMessage, nullptr);
+  module.def("take_messages", takeMessages);
   bindTensor(module);
   bindProgram(module);
   bindInstance(module);

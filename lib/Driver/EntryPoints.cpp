@@ -7,11 +7,19 @@
 #include <algorithm>
 
 namespace pumice {
+namespace {
+
+ProgramFacts factsOf(const CompileOptions &options) {
+  return {options.target.name, options.flags, options.metadata,
+          options.precision == Precision::Fp16};
+}
+
+} // namespace
 
 Compilation compile(const Model &model, const CompileOptions &options) {
   Compilation result = compileEntryPoint(format::kSoleEntryPoint, model, options);
   if (!hasUnsupportedNodes(*result.module))
-    result.program = emitProgram(std::span(&result.entryPoint, 1), {options.target.name});
+    result.program = emitProgram(std::span(&result.entryPoint, 1), factsOf(options));
   return result;
 }
 
@@ -41,7 +49,10 @@ ProgramCompilation compileProgram(std::span<const NamedModel> models,
   std::vector<CompiledEntryPoint> entryPoints;
   for (Compilation &compilation : result.entryPoints)
     entryPoints.push_back(std::move(compilation.entryPoint));
-  result.program = emitProgram(entryPoints, {options.target.name});
+  ProgramFacts facts = factsOf(options);
+  for (const NamedModel &named : models)
+    facts.metadata.insert(named.model.metadata.begin(), named.model.metadata.end());
+  result.program = emitProgram(entryPoints, facts);
   return result;
 }
 

@@ -112,8 +112,11 @@ private:
     for (NodeId node : nodesOf(graph_, placed))
       nodes.push_back(flat_.CreateSharedString(nodes_[node].name));
     uint32_t flops = expression(flopsOf(placed.kernel, launch));
+    const std::vector<NodeId> &anchor = graph_[placed.kernel.members.front()].sources;
+    const SourceNode &main = anchor.empty() ? SourceNode() : nodes_[anchor.back()];
     return fb::CreateDispatchDirect(flat_, firstKernel_ + variant.shader, &bindings, &pushed, &grid,
-                                    barrier, &accesses, &nodes, flops, expression(bytes));
+                                    barrier, &accesses, &nodes, flops, expression(bytes),
+                                    main.op.c_str(), main.module.c_str());
   }
 
   ProgramBuilder &builder_;

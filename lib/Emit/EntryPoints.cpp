@@ -13,10 +13,18 @@ flatbuffers::Offset<fb::EntryPoint> emitEntryPoint(const CompiledEntryPoint &ent
     last = emitPlan(*entryPoint.module, plan, flat, stores);
     plans.push_back(last.plan);
   }
+  Offsets<fb::CpuNode> cpuNodes;
+  for (const SourceNode &node : entryPoint.module->nodes) {
+    if (node.placement != Placement::Cpu)
+      continue;
+    std::array texts = {flat.CreateSharedString(node.name), flat.CreateSharedString(node.op),
+                        flat.CreateSharedString(node.module), flat.CreateSharedString(node.reason)};
+    cpuNodes.push_back(fb::CreateCpuNode(flat, texts[0], texts[1], texts[2], texts[3]));
+  }
   const Graph &graph = entryPoint.module->entry();
   return fb::CreateEntryPointDirect(flat, entryPoint.name.c_str(), &last.inputs, &last.outputs,
                                     graph.inputStructure.c_str(), graph.outputStructure.c_str(),
-                                    &plans);
+                                    &plans, &cpuNodes);
 }
 
 } // namespace
@@ -39,9 +47,10 @@ ProgramFile emitProgram(std::span<const CompiledEntryPoint> entryPoints,
   }
   Offsets<fb::Store> stores = table.encodeStores(flat);
   Offsets<fb::NamedTensor> states = table.encodeStates(flat);
-  fb::FinishProgramBuffer(flat,
-                          fb::CreateProgramDirect(flat, facts.target.c_str(), PUMICE_VERSION,
-                                                  &options, &metadata, &encoded, &stores, &states));
+  Offsets<fb::NamedTensor> replaceable = table.encodeReplaceable(flat, facts.usesHalves);
+  fb::FinishProgramBuffer(flat, fb::CreateProgramDirect(flat, facts.target.c_str(), PUMICE_VERSION,
+                                                        &options, &metadata, &encoded, &stores,
+                                                        &states, &replaceable));
   auto bytes = std::as_bytes(std::span(flat.GetBufferPointer(), flat.GetSize()));
   return {{bytes.begin(), bytes.end()}, table.takeBlobs()};
 }

@@ -39,7 +39,8 @@ uint32_t ProgramBuilder::hostTensor(ValueId id) {
   bool isConstant = id < constant_.size() && constant_[id];
   bool isHostState = value.is<prim::State>() && !deviceState_.contains(id);
   if (isHostState || (isConstant && isWorthStoring(id))) {
-    fb::HostRole role = isHostState ? fb::HostRole::State : fb::HostRole::Constant;
+    fb::HostRole role =
+        isHostState && !value.isReplaceable() ? fb::HostRole::State : fb::HostRole::Constant;
     return hostTensorOf_[id] = addHostTensor(value, role, addHostStore(id));
   }
   bool isInput = value.is<prim::Input>();
@@ -74,9 +75,12 @@ StoredTensor ProgramBuilder::storedTensor(ValueId id, ValueId packed,
   const Value &value = graph_[id];
   StoredTensor tensor{.size = static_cast<uint64_t>(constantByteSize(graph_[packed]))};
   if (value.is<prim::State>()) {
-    tensor.state = {value.name, value.dtype, {}, graph_[packed].dtype, std::move(strides)};
+    StoredTensor::Named named{
+        value.name, value.dtype, {}, graph_[packed].dtype, std::move(strides)};
     for (Expr size : value.shape)
-      tensor.state->shape.push_back(size.constant().value());
+      named.shape.push_back(size.constant().value());
+    (value.isReplaceable() ? tensor.replaceable : tensor.state) = std::move(named);
+    tensor.keepsPrecision = value.keepsPrecision || value.onCpu;
   }
   auto isZero = [](std::byte byte) { return byte == std::byte{}; };
   if (!tensor.state || !std::ranges::all_of(storedBytes(value), isZero))

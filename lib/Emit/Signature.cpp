@@ -103,7 +103,7 @@ flatbuffers::Offset<fb::Output> ProgramBuilder::encodeOutput(const Port &port) {
   if (port.kind == PortKind::Tensor)
     for (Expr size : graph_[port.tensor].shape)
       maxShape.push_back(size.range().upper);
-  return fb::CreateOutputDirect(flat_, port.name.c_str(), /*key=*/nullptr,
+  return fb::CreateOutputDirect(flat_, port.name.c_str(), port.key ? port.key->c_str() : nullptr,
                                 static_cast<fb::ValueKind>(port.kind), port.text.c_str(), &maxShape,
                                 port.mutatedInput ? static_cast<int>(*port.mutatedInput) : -1);
 }

@@ -31,10 +31,16 @@ fb::Blob StoreTable::constantBlob(const Graph &graph,
   return entry->second;
 }
 
+StoreTable::WeightKey StoreTable::keyOf(fb::StoreKind kind, const StoredTensor &tensor) {
+  const std::optional<StoredTensor::Named> &named = tensor.replaceable;
+  return {kind, tensor.data.value_or(fb::Blob()).offset(), tensor.size,
+          named ? concat(named->name, " ", named->element, " ", join(named->strides)) : ""};
+}
+
 std::optional<StoreTable::Position> StoreTable::findWeights(fb::StoreKind kind,
                                                             const TensorRun &run) const {
   auto placesOf = [&](const StoredTensor &tensor) {
-    auto found = weights_.find({kind, tensor.data.value_or(fb::Blob()).offset(), tensor.size});
+    auto found = weights_.find(keyOf(kind, tensor));
     return found == weights_.end() ? nullptr : &found->second;
   };
   if (!std::ranges::all_of(run.tensors, placesOf))
@@ -57,9 +63,9 @@ std::optional<StoreTable::Position> StoreTable::findState(fb::StoreKind kind,
   };
   if (std::ranges::none_of(run.tensors, placed))
     return std::nullopt;
-  const PlacedState *first = placed(run.tensors.front());
+  const PlacedTensor *first = placed(run.tensors.front());
   for (const StoredTensor &tensor : run.tensors) {
-    const PlacedState *earlier = placed(tensor);
+    const PlacedTensor *earlier = placed(tensor);
     invariant(earlier && earlier->tensor.state == tensor.state &&
                   stores_[earlier->position.store].kind == kind &&
                   earlier->position.store == first->position.store &&
@@ -93,10 +99,11 @@ std::vector<StoreTable::Position> StoreTable::place(fb::StoreKind kind,
       if (tensor.data)
         added.pieces.emplace_back(offset, *tensor.data);
       if (tensor.state)
-        states_.emplace(tensor.state->name, PlacedState{tensor, {index, offset}});
+        states_.emplace(tensor.state->name, PlacedTensor{tensor, {index, offset}});
       else
-        weights_[{kind, tensor.data.value_or(fb::Blob()).offset(), tensor.size}].emplace(index,
-                                                                                         offset);
+        weights_[keyOf(kind, tensor)].emplace(index, offset);
+      if (tensor.replaceable)
+        replaceable_[tensor.replaceable->name].push_back({tensor, {index, offset}});
     }
   }
   if (isUsed)
@@ -119,17 +126,43 @@ Offsets<fb::Store> StoreTable::encodeStores(flatbuffers::FlatBufferBuilder &flat
   return stores;
 }
 
+flatbuffers::Offset<fb::Place> StoreTable::encodePlace(flatbuffers::FlatBufferBuilder &flat,
+                                                       const PlacedTensor &placed,
+                                                       const StoredTensor::Named &form) {
+  return fb::CreatePlaceDirect(flat, placed.position.store, placed.position.offset,
+                               placed.tensor.size, encoded(form.element), &form.strides);
+}
+
 Offsets<fb::NamedTensor> StoreTable::encodeStates(flatbuffers::FlatBufferBuilder &flat) const {
   Offsets<fb::NamedTensor> states;
   for (const auto &[name, placed] : states_) {
-    const StoredTensor::State &state = placed.tensor.state.value();
-    Offsets<fb::Place> places = {fb::CreatePlaceDirect(flat, placed.position.store,
-                                                       placed.position.offset, placed.tensor.size,
-                                                       encoded(state.element), &state.strides)};
+    const StoredTensor::Named &state = placed.tensor.state.value();
+    Offsets<fb::Place> places = {encodePlace(flat, placed, state)};
     states.push_back(fb::CreateNamedTensorDirect(flat, name.c_str(), encoded(state.dtype),
                                                  &state.shape, &places));
   }
   return states;
+}
+
+Offsets<fb::NamedTensor> StoreTable::encodeReplaceable(flatbuffers::FlatBufferBuilder &flat,
+                                                       bool usesHalves) const {
+  Offsets<fb::NamedTensor> weights;
+  for (const auto &[name, copies] : replaceable_) {
+    const StoredTensor::Named &first = copies.front().tensor.replaceable.value();
+    Offsets<fb::Place> places;
+    bool mayBeNarrowed = false;
+    for (const PlacedTensor &placed : copies) {
+      const StoredTensor::Named &form = placed.tensor.replaceable.value();
+      if (form.dtype != first.dtype || form.shape != first.shape)
+        fail(ErrorKind::BadInput, "the replaceable weight '", name,
+             "' has another shape or dtype in each of two models; give them different names");
+      places.push_back(encodePlace(flat, placed, form));
+      mayBeNarrowed = mayBeNarrowed || (usesHalves && !placed.tensor.keepsPrecision);
+    }
+    weights.push_back(fb::CreateNamedTensorDirect(flat, name.c_str(), encoded(first.dtype),
+                                                  &first.shape, &places, mayBeNarrowed));
+  }
+  return weights;
 }
 
 } // namespace pumice

@@ -33,7 +33,7 @@ namespace {
 
 Home homeOf(const Planner &planner, ValueId id) {
   const Value &value = planner.graph[id];
-  if (planner.constant[id])
+  if (planner.constant[id] || value.isReplaceable())
     return Home::Weights;
   if (planner.graph[planner.memoryOf(id)].is<prim::State>())
     return Home::State;
@@ -98,6 +98,8 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
     return "the host copies it";
   if (storage.home == Home::State)
     return "state is kept in buffers";
+  if (value.isReplaceable())
+    return "replaceable weights are kept in buffers";
   if (planner.options.storage == StoragePolicy::Auto && !target.prefersTextures)
     return concat(target.name, " prefers buffers");
   if (storage.element == DType::I64)

@@ -1,5 +1,6 @@
 #include "pumice/Import/Import.h"
 
+#include "Archive/Guards.h"
 #include "Archive/Program.h"
 #include "pumice/Import/TextForm.h"
 #include "pumice/Support/Error.h"
@@ -49,7 +50,10 @@ static Model readArchive(const SharedBytes &file, const std::string &path) {
     if (!file.text().starts_with("PK"))
       fail(ErrorKind::BadInput, "it is ", otherFormat(file.text()), kHowToExport);
     Package package(file);
-    return readProgram(package);
+    Model model = readProgram(package);
+    readOutputKeys(package.program()["graph_module"], model);
+    model.metadata = package.extraFiles();
+    return model;
   } catch (const Error &error) {
     fail(error.kind(), path, ": ", error.what());
   }

@@ -8,14 +8,6 @@
 namespace pumice {
 namespace {
 
-struct Decision {
-  std::string kind;
-  std::string name;
-  std::string choice;
-  /// Shown with the choice, but a different reason alone is no difference.
-  std::string reason;
-};
-
 std::vector<Decision> decisionsOf(const Report &report) {
   std::vector<Decision> decisions = {
       {"program", "partitions", toString(report.partitions.size())},
@@ -42,16 +34,16 @@ std::string choiceText(const Decision *decision) {
 
 } // namespace
 
-Comparison compareReports(const Report &first, const Report &second) {
-  std::array decisions = {decisionsOf(first), decisionsOf(second)};
+std::vector<Difference> compareDecisions(std::span<const Decision> first,
+                                         std::span<const Decision> second) {
   // Decisions with one name pair up in order.
   std::vector<std::array<const Decision *, 2>> pairs;
   std::multimap<std::pair<std::string, std::string>, size_t> unpaired;
-  for (const Decision &decision : decisions[0]) {
+  for (const Decision &decision : first) {
     unpaired.emplace(std::pair(decision.kind, decision.name), pairs.size());
     pairs.push_back({&decision, nullptr});
   }
-  for (const Decision &decision : decisions[1]) {
+  for (const Decision &decision : second) {
     auto [match, end] = unpaired.equal_range({decision.kind, decision.name});
     if (match == end) {
       pairs.push_back({nullptr, &decision});
@@ -61,12 +53,22 @@ Comparison compareReports(const Report &first, const Report &second) {
     }
   }
 
-  Comparison comparison{first.target, second.target, {}};
+  std::vector<Difference> differences;
   for (auto [a, b] : pairs) {
     const Decision &either = a != nullptr ? *a : *b;
     if (a == nullptr || b == nullptr || a->choice != b->choice)
-      comparison.differences.push_back({either.kind, either.name, choiceText(a), choiceText(b)});
+      differences.push_back({either.kind, either.name, choiceText(a), choiceText(b)});
   }
+  return differences;
+}
+
+Comparison compareReports(const Report &first, const Report &second) {
+  Comparison comparison{first.target, second.target,
+                        compareDecisions(decisionsOf(first), decisionsOf(second))};
+  for (size_t node = 0; node < std::min(first.nodes.size(), second.nodes.size()); ++node)
+    if (first.nodes[node].source.placement == Placement::Gpu &&
+        second.nodes[node].source.placement == Placement::Cpu)
+      comparison.leftGpu.push_back(second.nodes[node].source.name);
   return comparison;
 }
 
@@ -82,6 +84,10 @@ std::string toText(const Comparison &comparison, bool colour) {
     out.line("  ", TextWriter::padded(comparison.firstTarget, width), difference.first);
     out.line("  ", TextWriter::padded(comparison.secondTarget, width), difference.second);
   }
+  if (!comparison.leftGpu.empty())
+    out.heading(concat("On the CPU only in ", comparison.secondTarget));
+  for (const std::string &node : comparison.leftGpu)
+    out.styled(TextWriter::Style::Yellow, "  ", node).line();
   return out.take();
 }
 

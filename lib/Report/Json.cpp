@@ -55,6 +55,10 @@ public:
     json["kernels"] = listOf(device.kernels);
     for (size_t kernel = 0; kernel < report_.kernelTimes.size(); ++kernel)
       json["kernels"][kernel]["microseconds"] = orNull(report_.kernelTimes[kernel]);
+    if (!report_.kernelTimes.empty()) {
+      json["operator_times"] = listOf(report_.timeTotals.byOperator());
+      json["module_times"] = listOf(report_.timeTotals.byModule());
+    }
     json["tensors"] = listOf(device.tensors);
     json["refused_fusions"] = listOf(device.refusedFusions);
     return json;
@@ -74,6 +78,12 @@ private:
     return {{"name", size.name},
             {"min", range.lower == Interval::kNoLower ? ReportJson() : ReportJson(range.lower)},
             {"max", range.hasUpper() ? ReportJson(range.upper) : ReportJson()}};
+  }
+
+  static ReportJson of(const TimeTotal &total) {
+    return {{"name", total.name},
+            {"microseconds", total.microseconds},
+            {"dispatches", total.dispatches}};
   }
 
   static ReportJson of(const NarrowingGuard &guard) {
@@ -200,27 +210,34 @@ std::string toJson(std::span<const NamedReport> reports, std::span<const ShaderL
   return jsonText(entryPoints, -1);
 }
 
-void addProfile(std::span<NamedReport> reports, const std::string &path) {
+void addProfile(std::span<NamedReport> reports, const std::string &path, uint64_t programChecksum) {
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     fail(ErrorKind::BadInput, "cannot read '", path, "': ", file.getError().message());
   std::vector<KernelTime> times;
+  std::string checksum;
+  TimeTotals totals;
   auto timed = reports.begin();
   try {
     ReportJson json = ReportJson::parse((*file)->getBufferStart(), (*file)->getBufferEnd());
+    checksum = json.value("checksum", "");
     if (reports.size() > 1)
       timed = std::ranges::find(reports, json.value("entry_point", ""), &NamedReport::name);
-    for (const ReportJson &entry : json.at("profile"))
+    for (const ReportJson &entry : json.at("profile")) {
       times.push_back({entry.at("nodes").get<std::vector<std::string>>(),
                        entry.at("microseconds").get<double>()});
+      totals.add(entry.value("op", ""), entry.value("module", ""), times.back().microseconds);
+    }
   } catch (const ReportJson::exception &) {
     fail(ErrorKind::BadInput, "'", path,
          "' is not a profile. Write one with `pumice bench PROGRAM --profile --json`.");
   }
-  if (timed == reports.end() || !assignTimes(timed->report, times))
+  if (checksum != toString(programChecksum) || timed == reports.end() ||
+      !assignTimes(timed->report, times))
     fail(ErrorKind::BadInput, "'", path,
-         "' is a profile of other kernels. Give `explain` the model and the flags that the "
+         "' is a profile of another program. Give `explain` the model and all the flags that the "
          "profiled program was lowered with.");
+  timed->report.timeTotals = std::move(totals);
 }
 
 std::string toJson(const Comparison &comparison) {
@@ -233,6 +250,7 @@ std::string toJson(const Comparison &comparison) {
                       {"first", difference.first},
                       {"second", difference.second}};
   });
+  json["left_gpu"] = comparison.leftGpu;
   return jsonText(json);
 }
 

@@ -4,6 +4,8 @@
 #include "pumice/Report/TextWriter.h"
 #include "pumice/Symbolic/Analysis.h"
 
+#include <cmath>
+
 namespace pumice {
 namespace {
 
@@ -143,6 +145,14 @@ void writeKernels(TextWriter &out, const Report &report) {
   }
 }
 
+void writeTimes(TextWriter &out, const char *title, const std::vector<TimeTotal> &totals) {
+  if (!totals.empty())
+    out.heading(title);
+  for (const TimeTotal &total : totals)
+    out.line("  ", TextWriter::padded(concat(std::llround(total.microseconds), " us"), kLabelWidth),
+             total.name, ", in ", counted(total.dispatches, "dispatch", "dispatches"));
+}
+
 void writeTensor(TextWriter &out, const DeviceTensor &tensor) {
   std::vector<std::string> bounds;
   for (Expr size : tensor.shape)
@@ -193,6 +203,8 @@ std::string summaryText(const Report &report, bool colour) {
 
 std::string detailsText(const Report &report, bool colour) {
   TextWriter out(colour);
+  writeTimes(out, "Time by operator", report.timeTotals.byOperator());
+  writeTimes(out, "Time by module, with those within it", report.timeTotals.byModule());
   out.heading("Nodes");
   for (const ReportNode &node : report.nodes)
     writeNode(out, report, node);

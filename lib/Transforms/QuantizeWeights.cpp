@@ -5,6 +5,7 @@
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Support/Error.h"
+#include "pumice/Support/Pattern.h"
 
 #include <algorithm>
 #include <map>
@@ -217,10 +218,6 @@ std::optional<MatrixUse> matrixUse(const Module &module, const Value &user) {
   if (!load)
     return std::nullopt;
   return MatrixUse{(*load)->tensor, (*load)->index.size() - 1};
-}
-
-bool liesWithin(const std::string &name, const std::string &path) {
-  return name == path || name.starts_with(path + ".");
 }
 
 struct Candidate {

@@ -22,9 +22,10 @@ constexpr std::chrono::seconds kLongRunTime(20);
 
 double defaultTolerance(const Graph &reference, Precision precision) {
   double tolerance = precision == Precision::Fp16 ? kHalfTolerance : kFloatTolerance;
+  std::vector<bool> isConstant = reference.constantValues();
   for (ValueId id : reference.liveValues()) {
-    // Weights are rounded alike on both sides.
-    if (!reference[id].isComputed())
+    // Weights, and the scales of quantized ones, are rounded alike on both sides.
+    if (!reference[id].isComputed() || isConstant[id])
       continue;
     if (reference[id].dtype == DType::BF16)
       return kBFloatTolerance;
@@ -50,8 +51,9 @@ void runNudged(runtime::Instance &instance, const TestCall &call, std::vector<Nu
 
 Comparer::Comparer(const Model &model, const VerifyOptions &options)
     : options_(options),
-      candidate_(options.programPath.empty() ? Runner(model, options.compile, options.device)
-                                             : Runner(options.programPath, options.device)),
+      candidate_(options.programPath.empty()
+                     ? Runner(model, options.compile, options.device)
+                     : Runner(options.programPath, options.entryPoint, options.device)),
       reference_(Runner::reference(model, options.compile)),
       traits_(traitsOfOutputs(*reference_.compilation().module)),
       tolerance_(options.tolerance.value_or(defaultTolerance(graph(), options.compile.precision))),

@@ -20,6 +20,16 @@ std::string signatureText(const runtime::Program &program) {
   return concat("takes [", join(inputs), "] and gives [", join(outputs), "]");
 }
 
+runtime::Program loadEntryPoint(const std::string &path, const std::optional<std::string> &name,
+                                const std::string &device) {
+  runtime::Program program(path, {.device = device.c_str()});
+  std::vector<std::string> names = program.entryPoints();
+  if (!name && names.size() > 1)
+    fail(ErrorKind::Usage, path, " has the entry points ", join(names),
+         ". Name the model's with --entry-point.");
+  return program[name.value_or(names.front())];
+}
+
 } // namespace
 
 void requireSameSignature(const runtime::Program &program, const runtime::Program &model,
@@ -33,8 +43,9 @@ Runner::Runner(const Model &model, const CompileOptions &options, const std::str
     : compilation_(compile(model, options)), bytes_(compilation_.program.value().toBytes()),
       program_(bytes_, {.device = device.c_str()}), instance_(instanceOf(program_)) {}
 
-Runner::Runner(const std::string &programPath, const std::string &device)
-    : program_(programPath, {.device = device.c_str()}), instance_(instanceOf(program_)) {}
+Runner::Runner(const std::string &programPath, const std::optional<std::string> &entryPoint,
+               const std::string &device)
+    : program_(loadEntryPoint(programPath, entryPoint, device)), instance_(instanceOf(program_)) {}
 
 runtime::Instance Runner::instanceOf(const runtime::Program &program) {
   runtime::Instance instance(program, {.poison = 1});

@@ -9,7 +9,8 @@ class Runner {
 public:
   Runner(const Model &model, const CompileOptions &options, const std::string &device);
   /// Loads a file, and so has no compilation.
-  Runner(const std::string &programPath, const std::string &device);
+  Runner(const std::string &programPath, const std::optional<std::string> &entryPoint,
+         const std::string &device);
   /// Every node on the CPU, in the model's own dtypes.
   static Runner reference(const Model &model, CompileOptions options);
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _command
+from ._log import LOGGER
 from ._operators import Operators, operator_flags, with_operators_replaced
 from ._program import Program, StrPath
 
@@ -40,6 +41,8 @@ class Options(TypedDict, total=False):
     group_size: int | None
     no_quantize_modules: Sequence[str]
     int8_modules: Sequence[str]
+    replaceable: Sequence[str]
+    metadata: Mapping[str, str]
 
 
 def flags_of(options: Options) -> list[str]:
@@ -104,9 +107,9 @@ class Source:
     """A model, or several by name, with the lowering flags, for the `pumice` command."""
 
     def __init__(self, models: Models, options: Options) -> None:
-        self.flags = flags_of(options)
         self._folder = tempfile.TemporaryDirectory(prefix="pumice")
         self.scratch = Path(self._folder.name)
+        self.flags = flags_of(options | {"metadata": self._in_files(options.get("metadata") or {})})
         named: Mapping[Any, Model] = models if isinstance(models, Mapping) else {None: models}
         if named is models:
             _check_names(named)
@@ -114,6 +117,16 @@ class Source:
             name: SavedModel(model, self.scratch / f"{name or 'model'}.pt2", options)
             for name, model in named.items()
         }
+
+    def _in_files(self, metadata: Mapping[str, str]) -> dict[str, str]:
+        """A command line holds only so much, and gives a meaning to `@`."""
+        files = {}
+        for index, (key, text) in enumerate(metadata.items()):
+            if not isinstance(text, str) or "=" in key:
+                raise _command.UsageError(f"metadata is text under keys without '='; see {key!r}")
+            (path := self.scratch / f"metadata{index}").write_bytes(text.encode())
+            files[key] = f"@{path}"
+        return files
 
     def command(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         models = [
@@ -144,6 +157,8 @@ class Source:
                 raise error
             if not self.decompose_unsupported(json.loads(self.explain("json"))):
                 raise error
+        if cautions := done.stderr.strip():
+            LOGGER.warning("%s", cautions)
         program = Program(path, report=json.loads(report.read_bytes()))
         path.unlink()  # The program holds it open.
         return program

@@ -1,17 +1,22 @@
 """Running a program."""
 
 import copy
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ._call import BoundCall
 from ._command import UsageError
 from ._entry_point import EntryPoint, Port, port_of
 from ._files import ProgramFile
 from ._files import StrPath as StrPath
-from ._session import Library, PendingCall, Session, Traffic, is_main_thread
+from ._safetensors import read_safetensors
+from ._session import Library, Memory, PendingCall, Session, Traffic, is_main_thread
+from ._values import decode_tensor, encode_tensor
 
 
 class Program:
@@ -83,7 +88,54 @@ class Program:
     @property
     def device(self) -> str | None:
         """The device's name, or `None` for a program that runs wholly on the CPU."""
-        return next(iter(self._session.library.entry_points().values())).native.device()
+        return self._session.library.native.device()
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._session.library.native.metadata()
+
+    @property
+    def compiler_version(self) -> str:
+        return self._session.library.native.compiler_version()
+
+    @property
+    def options(self) -> list[str]:
+        """The flags that it was lowered with."""
+        return self._session.library.native.options()
+
+    @property
+    def state(self) -> list[Port]:
+        return [port_of(facts) for facts in self._session.library.native.state()]
+
+    @property
+    def replaceable(self) -> list[Port]:
+        return [port_of(facts) for facts in self._session.library.native.replaceable()]
+
+    def set_weights(self, weights: Mapping[str, Any] | StrPath) -> None:
+        """Sets replaceable weights, here and in every fork, from arrays or a safetensors file.
+
+        Names that are left out keep their values. After an error, all do.
+        """
+        if isinstance(weights, str | os.PathLike):
+            encoded = read_safetensors(weights)
+        else:
+            dtypes = {port.name: port.dtype for port in self.replaceable}
+            encoded = {
+                name: encode_tensor(value, dtypes.get(name) or "float32")
+                for name, value in weights.items()
+            }
+        with self._session:
+            self._session.library.native.set_weights(encoded)
+
+    def memory(self) -> Memory:
+        with self._session as instance:
+            own, shared = instance.memory(), self._session.library.native.memory()
+        return Memory(own[0] + shared[0], own[1] + shared[1], *shared)
+
+    def trim(self) -> None:
+        """Frees scratch memory, which the next call allocates again. State stays."""
+        with self._session as instance:
+            instance.trim()
 
     def save(self, path: StrPath) -> None:
         self._session.library.file.save(path)
@@ -142,18 +194,34 @@ class Program:
         with self._session as instance:
             instance.set_seed(seed)
 
-    def reset_state(self) -> None:
-        """Gives the model's buffers the values that they had at export."""
+    def reset_state(self, name: str | None = None) -> None:
+        """Gives the model's buffers, or the one that is named, the values they had at export."""
         with self._session as instance:
-            instance.reset_state()
+            instance.reset_state(*([] if name is None else [name]))
+
+    def _state_type(self, name: str) -> tuple[str, list[int]]:
+        """An unknown name is left for the runtime to refuse."""
+        types = {port.name: (str(port.dtype), list(port.min_shape)) for port in self.state}
+        return types.get(name, ("float32", []))
+
+    def read_state(self, name: str) -> np.ndarray:
+        dtype, shape = self._state_type(name)
+        size = math.prod(shape) * (2 if dtype == "bfloat16" else np.dtype(dtype).itemsize)
+        with self._session as instance:
+            return decode_tensor((dtype, shape, instance.read_state(name, size)), as_torch=False)
+
+    def write_state(self, name: str, value: Any) -> None:
+        with self._session as instance:
+            instance.write_state(name, encode_tensor(value, self._state_type(name)[0]))
 
     def save_state(self) -> bytes:
         with self._session as instance:
             return instance.save_state()
 
-    def restore_state(self, state: bytes) -> None:
+    def restore_state(self, state: bytes, *, other_program: bool = False) -> None:
+        """With `other_program`, any state will do that has the same names, shapes and dtypes."""
         with self._session as instance:
-            instance.restore_state(state)
+            (instance.adopt_state if other_program else instance.restore_state)(state)
 
 
 def load(

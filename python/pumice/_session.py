@@ -9,6 +9,7 @@ from . import _native
 from ._call import BoundCall
 from ._entry_point import EntryPoint
 from ._files import ProgramFile
+from ._log import forward_messages
 
 
 def is_main_thread() -> bool:
@@ -21,6 +22,17 @@ class Traffic:
 
     uploaded_bytes: int
     downloaded_bytes: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The tensors and tables that the runtime holds for a program."""
+
+    device_bytes: int
+    host_bytes: int
+    shared_device_bytes: int
+    """This and the next are the part that forks share: mostly weights."""
+    shared_host_bytes: int
 
 
 class Library:
@@ -37,10 +49,16 @@ class Library:
     def entry_points(self) -> dict[str, EntryPoint]:
         if not self._entry_points:
             native = self.file.load(*self._options)
+            forward_messages()
             loaded = {name: EntryPoint(native, name) for name in native.entry_points()}
             # Another thread may have been faster, and have an instance already.
             self._entry_points = self._entry_points or loaded
         return self._entry_points
+
+    @property
+    def native(self) -> _native.Program:
+        """For what all entry points share."""
+        return next(iter(self.entry_points().values())).native
 
 
 class Session:
@@ -68,8 +86,7 @@ class Session:
         try:
             self._holder = threading.get_ident()
             if self.instance is None:
-                first = next(iter(self.library.entry_points().values()))
-                self.instance = _native.Instance(first.native)
+                self.instance = _native.Instance(self.library.native)
             if pending := self.pending:
                 pending._finish(self.instance)
         except BaseException:
@@ -80,6 +97,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._holder = None
         self._lock.release()
+        forward_messages()
 
 
 class PendingCall:

@@ -224,6 +224,23 @@ void castLanes(DType from, const void *in, DType dtype, std::byte *out, int64_t 
   }
 }
 
+void convert(Operand from, Result to) {
+  if (from.dtype == to.dtype) {
+    std::ranges::copy(from.bytes, to.bytes.begin());
+    return;
+  }
+  LaneScratch lanes;
+  int64_t count = std::ssize(from.bytes) / sizeOf(from.dtype);
+  for (int64_t first = 0; first < count; first += kMaxLanes) {
+    int64_t length = std::min(kMaxLanes, count - first);
+    fetchWidened(from.dtype, lanes.bytes, length, [&](std::byte *stored) {
+      std::memcpy(stored, &from.bytes[first * sizeOf(from.dtype)], length * sizeOf(from.dtype));
+    });
+    castLanes(computeTypeOf(from.dtype), lanes.bytes, to.dtype, &to.bytes[first * sizeOf(to.dtype)],
+              length);
+  }
+}
+
 void loadBox(Operand tensor, const Box &box, const Affine &position, void *out) {
   fetchWidened(tensor.dtype, out, box.lanes, [&](std::byte *stored) {
     copyBox(tensor, box, position,

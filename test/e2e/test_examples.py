@@ -1,5 +1,6 @@
 """The examples, and their real models against PyTorch. The weights come from Hugging Face."""
 
+import re
 import subprocess
 import sys
 import wave
@@ -115,6 +116,17 @@ def test_piper_speaks(monkeypatch, tmp_path):
     speak.main()
     with wave.open(str(tmp_path / "speech.wav")) as speech:
         assert 2 < speech.getnframes() / speech.getframerate() < 6
+
+
+@pytest.mark.network
+def test_each_lora_adapter_gives_pytorchs_answer():
+    command = [sys.executable, ROOT / "examples/lora/swap.py"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert [float(error) < 1e-4 for error in re.findall(r"PyTorch by (.*)", output)] == [True] * 2
+    assert re.findall(r" is '(.*)'", output) == [
+        "The soup was dreadful.",
+        "Our flight was a delight.",
+    ]
 
 
 @pytest.mark.network

@@ -72,7 +72,7 @@ def page_path(tmp_path_factory):
     profile.write_text(pumice("bench", program, "--profile", "--json", "--iterations", 1).stdout)
     pumice("explain", archive, *flags, "--format", "html", "--profile", profile, "-o", "page.html")
     assert (
-        "other kernels"
+        "another program"
         in pumice("explain", archive, "--cpu-only", "--profile", profile, status=1).stderr
     )
     return pumice.folder / "page.html"
@@ -162,3 +162,18 @@ def test_each_entry_point_has_a_tab(browser, pumice):
     page["#entry-points button:last-child"].click()
     WebDriverWait(browser, 30).until(lambda _: page.names() == ["exp"])
     assert page.texts("#entry-points [aria-pressed=true]") == ["grow"]
+
+
+def test_the_summary_totals_a_profile(page):
+    summary = page["#details"].text
+    assert "stem.0" in summary[summary.index("Time by module") :]
+    assert "aten.linear.default" in summary[summary.index("Time by operator") :]
+
+
+def test_the_summary_shows_a_guard_with_a_refused_size(browser, pumice):
+    def function(x):
+        return x + 1 if x.shape[0] == 518 else x * 2
+
+    archive = pumice.export(function, (torch.ones(8),), ({0: torch.export.Dim.AUTO},))
+    pumice("explain", archive, "--format", "html", "-o", "page.html")
+    assert "refuses inputs_0:0 = 518" in Page(browser, pumice.folder / "page.html")["#details"].text

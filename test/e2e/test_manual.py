@@ -24,6 +24,7 @@ RUNNABLE = ["README.md"] + [
         "own-operators",
         "executorch",
         "explain",
+        "release",
         "embedding",
         "applications",
         "format",

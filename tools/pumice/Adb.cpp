@@ -76,8 +76,10 @@ public:
       if (argument.values.empty())
         line.push_back(argument.names);
       for (const std::string &value : argument.values)
-        line.push_back(isOption ? concat(argument.names, "=", value)
-                                : send(*session, argument.names, value));
+        line.push_back(argument.names == "--weights"
+                           ? "--weights=" + send(*session, "WEIGHTS", value)
+                       : isOption ? concat(argument.names, "=", value)
+                                  : send(*session, argument.names, value));
     }
     std::fputs(session->run(line).c_str(), stdout);
     return 0;

@@ -3,7 +3,9 @@
 #include "RuntimeFlags.h"
 #include "SampleInputs.h"
 
+#include "api/Handles.h"
 #include "pumice/Support/Error.h"
+#include "pumice/Support/TimeTotals.h"
 
 #include <nlohmann/json.hpp>
 
@@ -18,6 +20,7 @@ using Json = nlohmann::ordered_json;
 constexpr double kWarmUpMs = 250;
 constexpr double kMeasureMs = 1000;
 constexpr size_t kFewestCalls = 5;
+constexpr size_t kMostRowsShown = 20;
 
 class Stopwatch {
 public:
@@ -49,18 +52,45 @@ double timeCall(const runtime::Program &program, runtime::Instance &instance, co
   return stopwatch.ms();
 }
 
+/// Prints the slowest rows, each with its time and share and then what `rest` prints.
+void printSlowest(Json rows, double total, const std::function<void(const Json &)> &rest) {
+  auto timeOf = [](const Json &row) { return row["microseconds"].get<double>(); };
+  auto &sorted = rows.get_ref<Json::array_t &>();
+  std::ranges::stable_sort(sorted, std::greater(), timeOf);
+  for (const Json &row : std::span(sorted).first(std::min(kMostRowsShown, sorted.size()))) {
+    std::printf("%10.1f %5.1f%% ", timeOf(row), total > 0 ? timeOf(row) / total * 100 : 0);
+    rest(row);
+  }
+  if (sorted.size() > kMostRowsShown)
+    std::printf("%17s and %zu more, which --json lists\n", "", sorted.size() - kMostRowsShown);
+}
+
 void printProfile(const Json &result) {
   double total = result["dispatch_ms"].get<double>() * 1e3;
   std::printf("\nEach dispatch alone, by GPU timestamps:\n%10s %6s %9s %8s  %s\n", "us", "share",
               "GFLOP/s", "GB/s", "kernel (nodes)");
-  for (const Json &row : result["profile"])
-    std::printf("%10.1f %5.1f%% %9.1f %8.1f  %s (%s)\n", row["microseconds"].get<double>(),
-                row["microseconds"].get<double>() / total * 100,
-                row["flops_per_second"].get<double>() * 1e-9,
+  printSlowest(result["profile"], total, [](const Json &row) {
+    std::printf("%9.1f %8.1f  %s (%s)\n", row["flops_per_second"].get<double>() * 1e-9,
                 row["bytes_per_second"].get<double>() * 1e-9,
                 row["kernel"].get<std::string>().c_str(),
                 join(row["nodes"].get<std::vector<std::string>>()).c_str());
+  });
   std::printf("%10.1f in %zu dispatches\n", total, result["profile"].size());
+  for (auto [key, title] : {std::pair("operators", "By operator"),
+                            std::pair("modules", "By module, with those within it")}) {
+    std::printf("\n%s:\n%10s %6s %10s\n", title, "us", "share", "dispatches");
+    printSlowest(result[key], total, [](const Json &row) {
+      std::printf("%10zu  %s\n", row["dispatches"].get<size_t>(),
+                  row["name"].get<std::string>().c_str());
+    });
+  }
+}
+
+Json totalsAsJson(const std::vector<TimeTotal> &totals) {
+  Json rows = Json::array();
+  for (const auto &[name, microseconds, dispatches] : totals)
+    rows.push_back({{"name", name}, {"microseconds", microseconds}, {"dispatches", dispatches}});
+  return rows;
 }
 
 void printResult(const Json &result) {
@@ -79,6 +109,8 @@ void printResult(const Json &result) {
               number("median_ms"), number("iterations"), number("min_ms"), number("p90_ms"));
   std::printf("host    %.3f ms, %.1f%% of the call\n", number("host_ms"),
               number("host_share") * 100);
+  std::printf("memory  %.1f MiB on the device, %.1f MiB on the host\n",
+              number("device_bytes") * 0x1p-20, number("host_bytes") * 0x1p-20);
   if (result.contains("profile"))
     printProfile(result);
 }
@@ -141,6 +173,9 @@ private:
                     {"host_share", median(host) / median(whole)},
                     {"uploaded_bytes", instance->traffic().uploaded_bytes},
                     {"downloaded_bytes", instance->traffic().downloaded_bytes}});
+    pumice_memory shared = program.memory(), own = instance->memory();
+    result_["device_bytes"] = shared.device_bytes + own.device_bytes;
+    result_["host_bytes"] = shared.host_bytes + own.host_bytes;
     instance.reset();
     if (profile_)
       profile(program, *call);
@@ -203,15 +238,19 @@ private:
     });
 
     Json rows = Json::array();
+    TimeTotals totals;
     double total = 0;
     for (size_t index = 0; index < instance.timingCount(); ++index) {
       const pumice_dispatch_timing &timing = instance.timing(index);
       double time = median(seconds[{index, timing.kernel}]);
       auto rate = [&](uint64_t work) { return time > 0 ? static_cast<double>(work) / time : 0; };
       total += time;
+      totals.add(timing.op, timing.module_path, time * 1e6);
       rows.push_back(
           {{"kernel", timing.kernel},
            {"nodes", std::vector<std::string>(timing.nodes, timing.nodes + timing.node_count)},
+           {"op", timing.op},
+           {"module", timing.module_path},
            {"microseconds", time * 1e6},
            {"flops", timing.flops},
            {"bytes", timing.bytes},
@@ -220,6 +259,9 @@ private:
     }
     result_["dispatch_ms"] = total * 1e3;
     result_["profile"] = rows;
+    result_["operators"] = totalsAsJson(totals.byOperator());
+    result_["modules"] = totalsAsJson(totals.byModule());
+    result_["checksum"] = toString(program.get()->shared->file.header().checksum);
   }
 
   RuntimeFlags flags_;

@@ -119,7 +119,9 @@ std::optional<pumice_value> tensorValue(const pumice_port &port, Array &array) {
   return runtime::tensor(dtype, array.shape, std::span(array.data));
 }
 
-Array toArray(const pumice_value &value) {
+} // namespace
+
+Array arrayOf(const pumice_value &value) {
   if (value.kind == PUMICE_INTEGER)
     return scalarArray("i8", value.integer);
   if (value.kind == PUMICE_REAL)
@@ -138,8 +140,6 @@ Array toArray(const pumice_value &value) {
           {value.shape, value.shape + value.rank},
           value.dtype == PUMICE_BFLOAT16 ? fromBFloat16(data) : std::move(data)};
 }
-
-} // namespace
 
 std::string numpyType(pumice_dtype dtype) {
   return kNumpyTypes[dtype == PUMICE_BFLOAT16 ? PUMICE_FLOAT32 : dtype];
@@ -200,7 +200,7 @@ Arrays resultsOf(const runtime::Program &program, const runtime::Instance &insta
   Arrays results;
   for (size_t index = 0; index < program.outputCount(); ++index)
     if (pumice_value value = instance.output(index); value.kind != PUMICE_NONE)
-      results.emplace(program.output(index).name, toArray(value));
+      results.emplace(program.output(index).name, arrayOf(value));
   return results;
 }
 

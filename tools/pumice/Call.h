@@ -15,6 +15,9 @@ std::string numpyType(pumice_dtype dtype);
 /// A view of `array`, converted in place for `port`. Nothing if no value has its dtype.
 std::optional<pumice_value> valueFor(const pumice_port &port, Array &array);
 
+/// A copy of a value that is not None.
+Array arrayOf(const pumice_value &value);
+
 /// One call's inputs, matched to a program's by name or by position.
 class Call {
 public:

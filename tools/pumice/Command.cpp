@@ -108,6 +108,20 @@ std::function<std::vector<Argument>()> Parameters::arguments() const {
   };
 }
 
+void parseOptions(std::vector<std::string> words,
+                  const std::function<void(Parameters &)> &declare) {
+  CLI::App app;
+  app.allow_extras();
+  Parameters parameters(app);
+  declare(parameters);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::Error &error) {
+    fail(ErrorKind::BadInput, error.what());
+  }
+}
+
 std::vector<CommandInfo> &commands() {
   static std::vector<CommandInfo> registered;
   return registered;

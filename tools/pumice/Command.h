@@ -53,6 +53,9 @@ private:
   CLI::App &app_;
 };
 
+/// Parses options alone into the variables that `declare` binds. Unknown ones are passed over.
+void parseOptions(std::vector<std::string> words, const std::function<void(Parameters &)> &declare);
+
 class Command {
 public:
   virtual ~Command() = default;

@@ -5,6 +5,8 @@
 #include "pumice/Report/Formats.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
+#include "pumice/format/container.h"
+#include "support/Bytes.h"
 
 #include <cstdio>
 
@@ -61,10 +63,16 @@ private:
     CompileOptions options = flags_.options(progress);
     options.lowering.keepGoing = true;
     std::vector<NamedModel> models = flags_.importAll();
-    auto lower = [&] { return reportsOn(compileProgram(models, options), models, options); };
+    uint64_t checksum = 0;
+    auto lower = [&] {
+      ProgramCompilation compilation = compileProgram(models, options);
+      if (profile_ && compilation.program)
+        checksum = engine::readAs<format::Header>(compilation.program->toBytes()).checksum;
+      return reportsOn(compilation, models, options);
+    };
     std::vector<NamedReport> reports = lower();
     if (profile_)
-      addProfile(reports, *profile_);
+      addProfile(reports, *profile_, checksum);
     if (format_ == "html")
       return toHtml(reports);
     if (format_ == "json" && !otherTarget_)

@@ -1,9 +1,11 @@
 #include "Command.h"
 #include "FileClaims.h"
 #include "PlanListing.h"
+#include "ProgramJson.h"
 
 #include "engine/Program.h"
 #include "pumice/Hazards.h"
+#include "pumice/Report/Wording.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
 
@@ -22,16 +24,33 @@ void printSignature(const fb::EntryPoint &entryPoint) {
     printLine(2, port.name, ": ", engine::describePort(port), port.baked ? " (baked in)" : "");
   printLine(1, "outputs");
   for (const pumice_port &port : signature.outputs())
-    printLine(2, port.name, ": ", engine::describePort(port));
+    printLine(2, port.name, ": ", engine::describePort(port),
+              port.key ? concat(", under the key ", printable(port.key)) : "");
 }
 
-void printState(const fb::Program &program) {
-  if (!list(program.states()).empty())
-    printLine(0, "state");
-  for (const fb::NamedTensor *state : list(program.states())) {
-    std::vector<int64_t> shape(list(state->shape()).begin(), list(state->shape()).end());
-    printLine(1, text(state->name()), ": ",
-              pumice_dtype_name(static_cast<pumice_dtype>(state->dtype())), "[", join(shape), "]");
+void printNamed(const char *title, const engine::NamedTensorList *tensors) {
+  if (!list(tensors).empty())
+    printLine(0, title);
+  for (const fb::NamedTensor *tensor : list(tensors))
+    printLine(1, printable(text(tensor->name())), ": ",
+              engine::describePort(engine::portOf(*tensor)));
+}
+
+void printOrigin(const fb::Program &program) {
+  constexpr size_t kLongestShown = 80;
+  std::string options;
+  for (const flatbuffers::String *option : list(program.options()))
+    options += " " + option->str();
+  if (program.compiler_version())
+    printLine(0, "lowered by Pumice ", printable(text(program.compiler_version())),
+              options.empty() ? "" : " with", printable(options));
+  if (!list(program.metadata()).empty())
+    printLine(0, "metadata");
+  for (const fb::Metadata *entry : list(program.metadata())) {
+    std::string_view value = text(entry->value());
+    printLine(1, printable(text(entry->key())), ": ",
+              value.size() <= kLongestShown ? printable(value)
+                                            : concat(value.size(), " bytes, which --json shows"));
   }
 }
 
@@ -43,6 +62,7 @@ public:
     parameters.add(plan_, {"--plan", "Only this plan; baseline needs least", "NAME"});
     parameters.add(
         device_, {"--device", "Also say which plan this device would run, and why", "INDEX|NAME"});
+    parameters.add(json_, {"--json", "Print JSON, without the steps"});
     parameters.add(checkBarriers_,
                    {.names = "--check-barriers",
                     .help = "Instead, prove for every size that a barrier separates each hazard"});
@@ -54,6 +74,8 @@ public:
   int run() override {
     if (device_ && (spirvFolder_ || checkBarriers_))
       fail(ErrorKind::Usage, "--device does not go with --spirv or --check-barriers");
+    if (json_ && (plan_ || device_ || spirvFolder_ || checkBarriers_))
+      fail(ErrorKind::Usage, "--json goes with no other flag");
     claimInput(path_);
     std::optional<engine::ProgramFile> file;
     try {
@@ -65,7 +87,10 @@ public:
       writeKernels(file->program(), *spirvFolder_);
     if (checkBarriers_)
       checkBarriers(file->program());
-    if (!spirvFolder_ && !checkBarriers_)
+    if (json_)
+      printLine(
+          0, describeProgram(*file).dump(1, ' ', false, nlohmann::json::error_handler_t::replace));
+    else if (!spirvFolder_ && !checkBarriers_)
       print(*file);
     return 0;
   }
@@ -83,7 +108,9 @@ private:
       device = engine::openDevice(*device_, {});
     printLine(0, "format version ", file.header().version, ", ", file.header().fileSize,
               " bytes, for the target ", text(program.target()));
-    printState(program);
+    printOrigin(program);
+    printNamed("state", program.states());
+    printNamed("replaceable weights", program.replaceable());
     for (const fb::EntryPoint *entryPoint : *program.entry_points()) {
       engine::PlanChoice choice(program, *entryPoint, device.get(), plan_.value_or(""));
       printLine(0, "entry point ", text(entryPoint->name()));
@@ -138,6 +165,7 @@ private:
   std::string path_;
   std::optional<std::string> plan_;
   std::optional<std::string> device_;
+  bool json_ = false;
   bool checkBarriers_ = false;
   std::optional<std::string> spirvFolder_;
 };

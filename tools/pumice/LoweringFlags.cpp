@@ -38,6 +38,16 @@ void LoweringFlags::declare(Parameters &parameters, Models models) {
   } else {
     parameters.add(model_, model);
   }
+  auto others = parameters.arguments();
+  declareOptions(parameters);
+  given_ = [others, all = parameters.arguments()] {
+    std::vector<Argument> given = all();
+    given.erase(given.begin(), given.begin() + std::ssize(others()));
+    return given;
+  };
+}
+
+void LoweringFlags::declareOptions(Parameters &parameters) {
   parameters.add(target_, {"--target",
                            concat("The devices to run on: ", join(builtInTargetNames()),
                                   ", native (this machine's), or a file from `pumice devices "
@@ -81,6 +91,12 @@ void LoweringFlags::declare(Parameters &parameters, Models models) {
                  {"--cpu-module", "Keeps a module on the CPU. Repeatable", "PATH"});
   parameters.add(lowering_.cpuOnly,
                  {"--cpu-only", "Keeps every node on the CPU, so the program needs no Vulkan"});
+  parameters.add(
+      lowering_.replaceable,
+      {"--replaceable", "Lets these weights be set after loading. Repeatable", "PATTERN"});
+  parameters.add(metadata_, {"--metadata",
+                             "Stores text in the program, or with KEY=@FILE a file's. Repeatable",
+                             "KEY=VALUE"});
   parameters.add(requireGpu_,
                  {"--require-gpu", "Fails, with the reasons, if any node would run on the CPU"});
 }
@@ -116,7 +132,16 @@ Model LoweringFlags::import() const {
   ImportOptions options;
   for (const std::string &bound : bounds_)
     options.bounds.push_back(parseInputBound(bound));
-  return onnx::importAnyModel(modelPath(), options);
+  if (!areRecorded_)
+    return onnx::importAnyModel(modelPath(), options);
+  Model model = onnx::importAnyModel(modelPath());
+  for (const InputBound &bound : options.bounds) {
+    try {
+      applyBound(model, bound);
+    } catch (const Error &) { // NOLINT(bugprone-empty-catch): it is another entry point's.
+    }
+  }
+  return model;
 }
 
 std::vector<NamedModel> LoweringFlags::importAll() const {
@@ -177,6 +202,8 @@ CompileOptions LoweringFlags::options(Progress &progress) const {
           .lowering = withOwnOperators(lowering_, operators_),
           .quantization = quantization(),
           .requireGpu = requireGpu_,
+          .flags = recordedFlags(),
+          .metadata = metadata(),
           .onStage = [&progress](const std::string &stage) { progress.update(stage); }};
 }
 

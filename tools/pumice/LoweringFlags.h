@@ -27,8 +27,14 @@ public:
   CompileOptions options(Progress &progress) const;
   /// Claims an output, and the files that these flags name. A new target may replace the old.
   void checkOutput(const std::string &path, const std::string &role, bool isTarget = false) const;
+  /// These flags in place of those that were given, for a program that has recorded them. It must
+  /// be that only flags which add to the model were given.
+  LoweringFlags asRecorded(const std::vector<std::string> &recorded) const;
 
 private:
+  void declareOptions(Parameters &parameters);
+  std::vector<std::string> recordedFlags() const;
+  std::map<std::string, std::string> metadata() const;
   std::vector<NamedPath> modelArguments() const;
   std::optional<Quantization> quantization() const;
 
@@ -43,7 +49,12 @@ private:
   std::optional<int64_t> groupSize_;
   std::vector<std::string> unquantizedModules_;
   std::vector<std::string> int8Modules_;
+  std::vector<std::string> metadata_;
+  /// The lowering flags on the command line.
+  std::function<std::vector<Argument>()> given_ = [] { return std::vector<Argument>(); };
   LoweringOptions lowering_;
+  /// The flags are a program's, and may concern only its other entry points.
+  bool areRecorded_ = false;
   bool requireGpu_ = false;
 };
 

@@ -36,8 +36,9 @@ std::string readFile(const std::string &path) {
   return bytes;
 }
 
-Arrays readArrays(const std::string &path) {
-  std::string file = readFile(path);
+Arrays readArrays(const std::string &path) { return parseArrays(readFile(path), path); }
+
+Arrays parseArrays(const std::string &file, const std::string &path) {
   if (!file.starts_with("PK"))
     return {{"arr_0", parseNamed(file, concat("'", path, "'"))}};
 

@@ -4,8 +4,6 @@
 #include "program/Expressions.h"
 #include "pumice/format/features.h"
 
-#include <map>
-
 namespace pumice::cli {
 namespace {
 
@@ -43,30 +41,8 @@ private:
   }
 
   void printMemory() const {
-    struct Total {
-      uint64_t bytes = 0;
-      size_t count = 0;
-      size_t sizedAtCall = 0;
-    };
-    std::map<std::string, Total> totals;
-    auto add = [&](const std::string &kind, std::optional<uint64_t> bytes) {
-      totals[kind].bytes += bytes.value_or(0);
-      totals[kind].count += 1;
-      totals[kind].sizedAtCall += bytes ? 0 : 1;
-    };
-    constexpr std::array kUsages = {"scratch", "weight", "state", "input", "output"};
-    for (const fb::Buffer *buffer : list(plan_.buffers()))
-      add(concat(kUsages[static_cast<size_t>(buffer->usage())], " buffers"),
-          constants_.valueOf(buffer->size()));
-    for (const fb::Image *image : list(plan_.images()))
-      add(engine::isWeight(*image) ? "weight images" : "scratch images", engine::imageSize(*image));
-    for (const fb::HostTensor *tensor : list(plan_.host_tensors()))
-      if (tensor->role() == fb::HostRole::State || tensor->role() == fb::HostRole::Constant)
-        add(tensor->role() == fb::HostRole::State ? "host state" : "host constants",
-            constants_.byteSize(*tensor));
-
     printLine(depth_, "memory");
-    for (const auto &[kind, total] : totals)
+    for (const auto &[kind, total] : memoryOf(plan_))
       printLine(depth_ + 1, kind, ": ", total.count, ", of ", total.bytes, " bytes",
                 total.sizedAtCall > 0 ? concat(" and ", total.sizedAtCall, " sized at the call")
                                       : "");
@@ -122,6 +98,27 @@ private:
 };
 
 } // namespace
+
+std::map<std::string, MemoryTotal> memoryOf(const fb::Plan &plan) {
+  engine::Expressions constants(plan);
+  std::map<std::string, MemoryTotal> totals;
+  auto add = [&](const std::string &kind, std::optional<uint64_t> bytes) {
+    totals[kind].bytes += bytes.value_or(0);
+    totals[kind].count += 1;
+    totals[kind].sizedAtCall += bytes ? 0 : 1;
+  };
+  constexpr std::array kUsages = {"scratch", "weight", "state", "input", "output"};
+  for (const fb::Buffer *buffer : list(plan.buffers()))
+    add(concat(kUsages[static_cast<size_t>(buffer->usage())], " buffers"),
+        constants.valueOf(buffer->size()));
+  for (const fb::Image *image : list(plan.images()))
+    add(engine::isWeight(*image) ? "weight images" : "scratch images", engine::imageSize(*image));
+  for (const fb::HostTensor *tensor : list(plan.host_tensors()))
+    if (tensor->role() == fb::HostRole::State || tensor->role() == fb::HostRole::Constant)
+      add(tensor->role() == fb::HostRole::State ? "host state" : "host constants",
+          constants.byteSize(*tensor));
+  return totals;
+}
 
 void printPlan(const fb::Plan &plan, size_t depth) { PlanListing(plan, depth).print(); }
 

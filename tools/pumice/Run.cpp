@@ -1,5 +1,6 @@
 #include "Call.h"
 #include "FileClaims.h"
+#include "NamedArrays.h"
 #include "NamedPath.h"
 #include "Progress.h"
 #include "RuntimeFlags.h"
@@ -65,6 +66,21 @@ private:
   std::map<std::string, OutputFile> replacements_;
 };
 
+Array stateArray(const runtime::Program &program, runtime::Instance &instance,
+                 const std::string &name) {
+  std::vector<pumice_port> ports = program.state();
+  auto found = std::ranges::find(ports, name, &pumice_port::name);
+  // The runtime refuses an unknown name.
+  pumice_port port = found != ports.end() ? *found : pumice_port{};
+  std::span shape(port.max_shape, port.rank);
+  size_t size = pumice_dtype_size(port.dtype);
+  for (int64_t extent : shape)
+    size *= extent;
+  std::vector<std::byte> bytes(size);
+  instance.readState(name, std::span(bytes));
+  return arrayOf(runtime::tensor(port.dtype, shape, std::span(bytes)));
+}
+
 class Run : public Command {
 public:
   void declare(Parameters &parameters) override {
@@ -90,12 +106,23 @@ public:
     parameters.add(saveState_, {.names = "--save-state",
                                 .help = "Write the model's state after the last call",
                                 .value = "FILE"});
+    parameters.add(otherProgram_,
+                   {"--other-program", "Lets --load-state take the state of another program, if "
+                                       "its names, shapes and dtypes agree"});
+    parameters.add(setState_,
+                   {"--set-state",
+                    "Starts with these tensors of state, from a safetensors or .npz file", "FILE"});
+    parameters.add(getState_,
+                   {"--get-state",
+                    "Adds this tensor of state to each result, as state_NAME. Repeatable", "NAME"});
     parameters.add(resetState_,
                    {.names = "--reset-state",
                     .help = "Start every call from the first state, instead of carrying it over"});
   }
 
   int run() override {
+    if (otherProgram_ && !loadState_)
+      fail(ErrorKind::Usage, "--other-program has no effect without --load-state");
     std::vector<NamedPath> calls(calls_.begin(), calls_.end());
     ResultFolder results(folder_, calls);
     std::optional<OutputFile> stateFile;
@@ -109,6 +136,8 @@ public:
     runtime::Program program = flags_.load();
     for (NamedPath &call : calls)
       call.entryPoint = entryPointOf(call, program);
+    if (setState_)
+      firstTensors_.emplace(*setState_, program.state());
     pumice_instance_options options = flags_.instanceOptions();
     options.poison = poison_ ? 1 : 0;
     runtime::Instance instance(program[calls.front().entryPoint.value()], options);
@@ -121,7 +150,10 @@ public:
       instance.select(argument.entryPoint.value());
       Call call(called, argument.path);
       call.run(instance);
-      results.write(argument.path, resultsOf(called, instance));
+      Arrays arrays = resultsOf(called, instance);
+      for (const std::string &name : getState_)
+        arrays["state_" + name] = stateArray(program, instance, name);
+      results.write(argument.path, arrays);
     }
     if (stateFile) {
       stateFile->write(instance.saveState());
@@ -143,11 +175,15 @@ private:
   }
 
   void start(runtime::Instance &instance, const std::string &state) const {
-    if (loadState_ &&
-        pumice_instance_restore_state(instance.get(), state.data(), state.size()) != PUMICE_OK)
+    auto *restore = otherProgram_ ? pumice_instance_adopt_state : pumice_instance_restore_state;
+    if (loadState_ && restore(instance.get(), state.data(), state.size()) != PUMICE_OK)
       fail(ErrorKind::BadInput, *loadState_, ": ", pumice_last_error());
     if (!loadState_ && resetState_)
       instance.resetState();
+    if (firstTensors_)
+      for (const auto &[name, value] : firstTensors_->values())
+        if (pumice_instance_write_state_tensor(instance.get(), name, &value) != PUMICE_OK)
+          fail(ErrorKind::BadInput, setState_.value(), ": ", pumice_last_error());
     if (seed_)
       instance.setSeed(*seed_);
   }
@@ -159,6 +195,10 @@ private:
   std::optional<int64_t> seed_;
   std::optional<std::string> loadState_;
   std::optional<std::string> saveState_;
+  bool otherProgram_ = false;
+  std::optional<std::string> setState_;
+  std::optional<NamedArrays> firstTensors_;
+  std::vector<std::string> getState_;
   bool resetState_ = false;
 };
 

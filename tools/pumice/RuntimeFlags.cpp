@@ -1,12 +1,23 @@
 #include "RuntimeFlags.h"
 
 #include "FileClaims.h"
+#include "NamedArrays.h"
 #include "gpu/PipelineCache.h"
 #include "pumice/Support/Error.h"
 
+#include <cstdio>
 #include <filesystem>
 
 namespace pumice::cli {
+namespace {
+
+/// An error is printed as the command ends.
+void printMessage(void * /*userData*/, pumice_log_level level, const char *message) {
+  if (level != PUMICE_LOG_ERROR)
+    std::fprintf(stderr, "pumice: %s%s\n", level == PUMICE_LOG_WARNING ? "warning: " : "", message);
+}
+
+} // namespace
 
 void RuntimeFlags::declare(Parameters &parameters) {
   parameters.add(path_,
@@ -29,6 +40,9 @@ void RuntimeFlags::declare(Parameters &parameters) {
                   .help = "Submit at most this many at a time, so that a display stays alive",
                   .value = "N"},
                  1, UINT32_MAX);
+  parameters.add(weights_,
+                 {"--weights", "Sets replaceable weights from a safetensors or .npz file", "FILE"});
+  parameters.add(verbose_, {"--verbose", "Prints the runtime's messages on standard error"});
 }
 
 runtime::Program RuntimeFlags::load() const {
@@ -36,6 +50,8 @@ runtime::Program RuntimeFlags::load() const {
     fail(ErrorKind::Usage, "--pipeline-cache names '", pipelineCache_,
          "', which is something else. Give it a file of its own.");
   claimInput(path_);
+  if (verbose_)
+    pumice_set_log_callback(printMessage, nullptr);
   if (!pipelineCache_.empty())
     claimOutput(pipelineCache_, "the pipeline cache");
   runtime::Program program(
@@ -46,6 +62,12 @@ runtime::Program RuntimeFlags::load() const {
       !std::filesystem::is_regular_file(pipelineCache_, ignored))
     fail(ErrorKind::BadInput, "cannot write the pipeline cache '", pipelineCache_,
          "'. Name a file in a folder that you can write to.");
+  if (weights_) {
+    NamedArrays weights(*weights_, program.replaceable());
+    if (pumice_program_set_weights(program.get(), weights.values().data(),
+                                   weights.values().size()) != PUMICE_OK)
+      fail(ErrorKind::BadInput, *weights_, ": ", pumice_last_error());
+  }
   return entryPoint_ ? program[*entryPoint_] : std::move(program);
 }
 

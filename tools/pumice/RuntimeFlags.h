@@ -25,6 +25,8 @@ private:
   std::string plan_;
   std::string device_;
   std::string pipelineCache_;
+  std::optional<std::string> weights_;
+  bool verbose_ = false;
   std::optional<int64_t> maxDispatches_;
 };
 

@@ -1,6 +1,7 @@
 #include "Call.h"
 #include "LoweringFlags.h"
 
+#include "program/ProgramFile.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/Suggest.h"
 #include "pumice/Verify/Verify.h"
@@ -47,6 +48,18 @@ std::optional<double> shareIn(const std::optional<std::string> &text, const char
   return share;
 }
 
+std::vector<std::string> flagsIn(const std::string &programPath) {
+  try {
+    engine::ProgramFile file(programPath);
+    std::vector<std::string> flags;
+    for (const flatbuffers::String *flag : engine::list(file.program().options()))
+      flags.push_back(flag->str());
+    return flags;
+  } catch (const runtime::Error &error) {
+    fail(ErrorKind::BadInput, programPath, ": ", error.what());
+  }
+}
+
 class Verify : public Command {
 public:
   void declare(Parameters &parameters) override {
@@ -54,6 +67,13 @@ public:
     parameters.add(calls_,
                    {"CALL", "Inputs, as for `run`. Without any, calls are generated over the "
                             "range of sizes and of values"});
+    parameters.add(program_, {"--program",
+                              "Checks this file, which was lowered from the model, in place of "
+                              "lowering it anew",
+                              "FILE"});
+    parameters.add(
+        entryPoint_,
+        {"--entry-point", "The one of --program that the model is, if it has several", "NAME"});
     parameters.add(expected_, {"--expected",
                                "Also compares with PyTorch's results, saved as output_0, output_1, "
                                "... Give it once for each call",
@@ -72,6 +92,8 @@ public:
   }
 
   int run() override {
+    if (entryPoint_ && !program_)
+      fail(ErrorKind::Usage, "--entry-point has no effect without --program");
     if (!expected_.empty() && expected_.size() != calls_.size())
       fail(ErrorKind::Usage, "give --expected once for each CALL.npz, in the same order");
     Verification verification = check();
@@ -83,15 +105,18 @@ public:
 private:
   Verification check() const {
     Progress progress("Reading the model");
+    LoweringFlags flags = program_ ? flags_.asRecorded(flagsIn(*program_)) : flags_;
     VerifyOptions options{
-        .compile = flags_.options(progress),
+        .compile = flags.options(progress),
+        .programPath = program_.value_or(""),
+        .entryPoint = entryPoint_,
         .device = device_,
         .tolerance = shareIn(tolerance_, "--tolerance"),
         .quantizationLimit = shareIn(quantizationLimit_, "--max-quantization-error"),
         .calls = [&](const runtime::Program &program) { return readCalls(program); }};
     if (options.quantizationLimit && !options.compile.quantization)
       fail(ErrorKind::Usage, "--max-quantization-error has no effect without --quantize");
-    return verify(flags_.import(), options);
+    return verify(flags.import(), options);
   }
 
   std::vector<TestCall> readCalls(const runtime::Program &program) const {
@@ -107,6 +132,8 @@ private:
   }
 
   LoweringFlags flags_;
+  std::optional<std::string> program_;
+  std::optional<std::string> entryPoint_;
   std::vector<std::string> calls_;
   std::vector<std::string> expected_;
   std::optional<std::string> tolerance_;
@@ -120,6 +147,7 @@ const Registration<Verify> verifyRegistration(
      .summary = "Run a model on the GPU and on the CPU, and find where they differ",
      .examples = "pumice verify model.pt2\n"
                  "pumice verify model.pt2 call.npz --expected torch.npz\n"
+                 "pumice verify model.pt2 --program model.pumice --max-quantization-error 0.05\n"
                  "pumice verify model.pt2 call.npz --precision fp16 --fp32-module encoder.norm"});
 
 } // namespace

@@ -21,6 +21,10 @@ struct CompileOptions {
   bool requireGpu = false;
   /// As in CodeOptions.
   std::optional<size_t> tileRank;
+  /// The flags that these options come from, which the program records.
+  std::vector<std::string> flags;
+  /// Added to the model's own, in place of any of the same key.
+  std::map<std::string, std::string> metadata;
   /// Told of each slow stage as it starts.
   std::function<void(const std::string &)> onStage = [](const std::string &) {};
 };

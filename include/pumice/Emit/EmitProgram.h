@@ -28,6 +28,7 @@ struct ProgramFacts {
   /// The lowering flags.
   std::vector<std::string> options;
   std::map<std::string, std::string> metadata;
+  bool usesHalves = false;
 };
 
 /// Appends the packed forms of the weights to the graphs, which must outlive the file. States of

@@ -17,14 +17,14 @@ inline constexpr int64_t kSmallConstantBytes = 16384;
 
 /// A tensor as it is to lie in a store.
 struct StoredTensor {
-  /// For state, the buffer of the model that it is.
-  struct State {
+  /// The buffer or the parameter of the model that it is.
+  struct Named {
     std::string name;
     DType dtype;
     std::vector<int64_t> shape;
     DType element;
     std::vector<int64_t> strides;
-    bool operator==(const State &) const = default;
+    bool operator==(const Named &) const = default;
   };
 
   /// From the start of its run.
@@ -32,7 +32,10 @@ struct StoredTensor {
   uint64_t size = 0;
   /// Nothing stands for zeros.
   std::optional<fb::Blob> data;
-  std::optional<State> state;
+  std::optional<Named> state;
+  std::optional<Named> replaceable;
+  /// No kernel narrows it.
+  bool keepsPrecision = false;
 };
 
 /// Tensors that must stay at the same distances from each other, since one binding spans them.
@@ -65,6 +68,8 @@ public:
 
   Offsets<fb::Store> encodeStores(flatbuffers::FlatBufferBuilder &flat) const;
   Offsets<fb::NamedTensor> encodeStates(flatbuffers::FlatBufferBuilder &flat) const;
+  Offsets<fb::NamedTensor> encodeReplaceable(flatbuffers::FlatBufferBuilder &flat,
+                                             bool usesHalves) const;
   std::vector<ProgramFile::Blob> takeBlobs() { return std::move(blobs_); }
 
 private:
@@ -74,13 +79,18 @@ private:
     uint64_t size = 0;
     std::vector<fb::Piece> pieces;
   };
-  struct PlacedState {
+  struct PlacedTensor {
     StoredTensor tensor;
     Position position;
   };
-  /// The kind of a store, and the offset and size of a blob in it.
-  using WeightKey = std::tuple<fb::StoreKind, uint64_t, uint64_t>;
+  /// The kind of a store, and the offset and size of a blob in it. A replaceable weight adds its
+  /// name and form, so that it shares its place with no other.
+  using WeightKey = std::tuple<fb::StoreKind, uint64_t, uint64_t, std::string>;
 
+  static WeightKey keyOf(fb::StoreKind kind, const StoredTensor &tensor);
+  static flatbuffers::Offset<fb::Place> encodePlace(flatbuffers::FlatBufferBuilder &flat,
+                                                    const PlacedTensor &placed,
+                                                    const StoredTensor::Named &form);
   std::optional<Position> findWeights(fb::StoreKind kind, const TensorRun &run) const;
   std::optional<Position> findState(fb::StoreKind kind, const TensorRun &run) const;
 
@@ -90,7 +100,8 @@ private:
   std::vector<Store> stores_;
   std::map<WeightKey, std::set<std::pair<uint32_t, uint64_t>>> weights_;
   std::map<std::pair<uint64_t, std::string>, uint32_t> images_;
-  std::map<std::string, PlacedState> states_;
+  std::map<std::string, PlacedTensor> states_;
+  std::map<std::string, std::vector<PlacedTensor>> replaceable_;
 };
 
 } // namespace pumice

@@ -35,6 +35,7 @@ struct Value {
 
   /// An input, a weight or state.
   bool isGiven() const { return is<prim::Input, prim::Weight, prim::State>(); }
+  bool isReplaceable() const { return is<prim::State>() && get<prim::State>().isReplaceable; }
   /// A read, control flow or its result.
   bool isHostStep() const { return is<prim::Read, prim::Branch, prim::Loop, prim::Result>(); }
   /// Its bodies give its elements, or the number that is read.
@@ -89,6 +90,8 @@ struct Port {
   std::string text;
   /// For an output: the input that this is the new value of.
   std::optional<size_t> mutatedInput;
+  /// For an output: the key under which the model returns it.
+  std::optional<std::string> key;
 };
 
 /// A condition that each call must meet. It is checked as soon as its symbols are known.

@@ -51,6 +51,8 @@ struct State {
   TensorData data;
   /// Other entry points hold it too, so how it is stored may not depend on this one.
   bool isShared = false;
+  /// It is a weight that the application may set. No call changes it, so instances share it.
+  bool isReplaceable = false;
   bool operator==(const State &) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include "pumice/IR/Encoding.h"
 #include "pumice/IR/Graph.h"
 
+#include <map>
 #include <variant>
 
 namespace pumice {
@@ -115,6 +116,8 @@ struct ModelPort {
   std::optional<size_t> mutatedInput;
   /// For an input whose layout in memory can change PyTorch's answer: that of the example.
   std::optional<RequiredLayout> layout;
+  /// For an output: the key under which the model returns it. Nested keys are joined with dots.
+  std::optional<std::string> key;
 };
 
 /// A parameter, a buffer or a constant.
@@ -143,6 +146,8 @@ struct Model {
   /// The archive's JSON specifications of how arguments and results nest.
   std::string inputStructure;
   std::string outputStructure;
+  /// The user's own text.
+  std::map<std::string, std::string> metadata;
 
   ModelValue &operator[](ValueRef ref) { return values[static_cast<size_t>(ref)]; }
   const ModelValue &operator[](ValueRef ref) const { return values[static_cast<size_t>(ref)]; }

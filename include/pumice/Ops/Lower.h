@@ -21,10 +21,12 @@ using OwnOperators = std::vector<OwnOperator>;
 struct LoweringOptions {
   /// Each is "aten.cumsum", for all overloads, or "aten.cumsum.default".
   std::vector<std::string> cpuOps;
-  /// Each is a module's path, and covers the modules within it.
+  /// Each is a module's path or a pattern, and covers the modules within it.
   std::vector<std::string> cpuModules;
   std::vector<std::string> fp32Modules;
   OwnOperators ownOperators;
+  /// Weights that can be set after loading, by their paths or those of their modules.
+  std::vector<std::string> replaceable;
   bool cpuOnly = false;
   /// Records unsupported nodes instead of throwing. Such a graph can be reported, but not run.
   bool keepGoing = false;

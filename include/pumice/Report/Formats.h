@@ -27,12 +27,20 @@ std::string toDot(const Report &report);
 std::string toHtml(std::span<const NamedReport> reports);
 
 /// Sets the kernels' times from a file that holds the output of `bench --profile --json`, in the
-/// report on the entry point that it timed.
-void addProfile(std::span<NamedReport> reports, const std::string &path);
+/// report on the entry point that it timed. Refuses one of a program with another checksum.
+void addProfile(std::span<NamedReport> reports, const std::string &path, uint64_t programChecksum);
 
-/// A decision that two lowerings of one model made differently.
+struct Decision {
+  std::string kind;
+  std::string name;
+  std::string choice;
+  /// Shown with the choice, but a different reason alone is no difference.
+  std::string reason;
+};
+
+/// A decision that two lowerings made differently.
 struct Difference {
-  /// "program", "node", "kernel" or "tensor".
+  /// Such as "program", "node", "kernel" or "tensor".
   std::string kind;
   std::string name;
   std::string first;
@@ -42,7 +50,11 @@ struct Comparison {
   std::string firstTarget;
   std::string secondTarget;
   std::vector<Difference> differences;
+  /// The nodes that only the second runs on the CPU.
+  std::vector<std::string> leftGpu;
 };
+std::vector<Difference> compareDecisions(std::span<const Decision> first,
+                                         std::span<const Decision> second);
 Comparison compareReports(const Report &first, const Report &second);
 std::string toText(const Comparison &comparison, bool colour);
 std::string toJson(const Comparison &comparison);

@@ -5,6 +5,7 @@
 #include "pumice/Partition/Partition.h"
 #include "pumice/Report/Cautions.h"
 #include "pumice/Report/DeviceWork.h"
+#include "pumice/Support/TimeTotals.h"
 
 namespace pumice {
 
@@ -56,6 +57,7 @@ struct Report {
   std::optional<uint64_t> programBytes;
   /// From a profile: microseconds for each kernel, or none at all.
   std::vector<std::optional<double>> kernelTimes;
+  TimeTotals timeTotals;
 
   bool isPlanned() const { return programBytes.has_value(); }
   std::optional<double> timeOf(size_t kernel) const {

@@ -91,6 +91,8 @@ struct VerifyOptions {
   CompileOptions compile;
   /// If not empty, the file to test, which was lowered from the model with `compile`.
   std::string programPath;
+  /// The one that the model is, if the file has several.
+  std::optional<std::string> entryPoint;
   std::string device;
   /// By default it follows the precision and the model's dtypes.
   std::optional<double> tolerance;

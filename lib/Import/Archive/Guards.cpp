@@ -48,6 +48,23 @@ void collectPaths(const Json &spec, const Json &graphModule, InputPath &path,
   }
 }
 
+/// One for each leaf. It has none unless a container on the way to it names its children.
+void collectKeys(const Json &spec, const Json &graphModule, InputPath &path, bool isNamed,
+                 std::vector<std::optional<std::string>> &found) {
+  if (!spec.find("type"))
+    return found.push_back(isNamed ? std::optional(join(path, ".")) : std::nullopt);
+  if (path.size() > kMaxModelNesting)
+    fail(ErrorKind::BadInput, "the results are nested more than ", kMaxModelNesting,
+         " levels deep");
+  std::vector<std::string> keys = childKeys(spec, graphModule);
+  std::vector<Json> children = spec["children_spec"].items();
+  for (size_t child = 0; child < children.size(); ++child) {
+    path.push_back(child < keys.size() ? keys[child] : toString(child));
+    collectKeys(children[child], graphModule, path, isNamed || child < keys.size(), found);
+    path.pop_back();
+  }
+}
+
 std::optional<size_t> findInput(const InputPath &written, const std::vector<InputPath> &paths) {
   std::vector<InputPath> spellings = {written};
   if (written.size() > 1) {
@@ -180,6 +197,18 @@ std::vector<InputPath> readInputPaths(const Json &graphModule) {
     input.erase(input.begin());
   }
   return paths;
+}
+
+void readOutputKeys(const Json &graphModule, Model &model) {
+  if (model.outputStructure.empty())
+    return;
+  JsonDocument spec(model.outputStructure, "out_spec");
+  std::vector<Json> versionAndTree = spec.root().items();
+  std::vector<std::optional<std::string>> keys;
+  if (InputPath path; versionAndTree.size() == 2)
+    collectKeys(versionAndTree[1], graphModule, path, false, keys);
+  for (size_t output = 0; output < std::min(keys.size(), model.outputs.size()); ++output)
+    model.outputs[output].key = keys[output];
 }
 
 std::optional<Guard> readGuard(const std::string &code, const Model &model,

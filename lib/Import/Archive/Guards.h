@@ -12,6 +12,9 @@ using InputPath = std::vector<std::string>;
 /// One path for each input, in order.
 std::vector<InputPath> readInputPaths(const Json &graphModule);
 
+/// Gives a key to each output that lies in a dictionary, a named tuple or a dataclass.
+void readOutputKeys(const Json &graphModule, Model &model);
+
 /// Nothing for a guard that always holds or that is only about the example's place in memory.
 std::optional<Guard> readGuard(const std::string &code, const Model &model,
                                const std::vector<InputPath> &paths);

@@ -2,6 +2,7 @@
 
 #include "Limits.h"
 #include "pumice/Support/Error.h"
+#include "pumice/Support/PlainText.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -100,6 +101,7 @@ void Payload::check(const std::string &path) const {
 
 Package::Package(SharedBytes file) : zip_(std::move(file)) {
   auto [root, name] = findProgram(zip_);
+  extraFolder_ = root + "extra/";
   if (zip_.entries().contains(root + "byteorder") &&
       zip_.read(root + "byteorder", 64).text() == "big")
     fail(ErrorKind::Unsupported, "it is big-endian; export it on a little-endian machine");
@@ -117,6 +119,21 @@ Package::Package(SharedBytes file) : zip_(std::move(file)) {
   if (std::string entry = root + "extra/pumice.json"; zip_.entries().contains(entry))
     notes_ = readJson(entry);
   examplesEntry_ = concat(root, "data/sample_inputs/", name, ".pt");
+}
+
+std::map<std::string, std::string> Package::extraFiles() {
+  std::map<std::string, std::string> files;
+  for (const auto &[entry, position] : zip_.entries()) {
+    llvm::StringRef name = entry;
+    // The Python package leaves its notes on weights there too.
+    if (!name.consume_front(extraFolder_) || name.empty() || name.ends_with("/") ||
+        name == "pumice.json")
+      continue;
+    if (SharedBytes file = zip_.read(entry, kMaxJsonBytes);
+        isPlainText(name) && isPlainText(file.text()))
+      files.emplace(name, file.text());
+  }
+  return files;
 }
 
 JsonDocument Package::readJson(const std::string &entry) {

@@ -60,11 +60,14 @@ public:
   SharedBytes storageOf(const Payload &payload);
   /// The arguments that `export` was given, as `torch.save` writes them.
   SharedBytes examples() { return zip_.read(examplesEntry_); }
+  /// Those of `torch.export.save(..., extra_files=...)` that hold text, by name.
+  std::map<std::string, std::string> extraFiles();
 
 private:
   JsonDocument readJson(const std::string &entry);
 
   Zip zip_;
+  std::string extraFolder_;
   std::optional<JsonDocument> program_;
   /// Each folder of payloads, with its configuration.
   std::vector<std::pair<std::string, JsonDocument>> folders_;

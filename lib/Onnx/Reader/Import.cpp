@@ -82,10 +82,15 @@ Model readModel(Document &document) {
   if (model.sources.empty())
     writer.addSource({"output", "Identity"});
   try {
+    auto name = document.graph().outputs.begin();
     for (const MaybeValue &output :
          reader.translate(document.graph(), defineInputs(document.graph(), writer), nullptr)) {
       expect(output.has_value(), "one of its outputs has no name");
+      size_t first = model.outputs.size();
       writer.output(*output);
+      for (size_t index = first; index < model.outputs.size(); ++index)
+        model.outputs[index].key = (*output)->items ? concat(*name, ".", index - first) : *name;
+      ++name;
     }
   } catch (const Unavailable &) {
     // The unsupported nodes have their obstacles, which lowering reports.

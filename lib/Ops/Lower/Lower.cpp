@@ -4,6 +4,7 @@
 #include "Lower/NodeLowerer.h"
 #include "Lower/Verdicts.h"
 #include "pumice/IR/Verify.h"
+#include "pumice/Support/Pattern.h"
 
 #include <algorithm>
 
@@ -11,7 +12,10 @@ namespace pumice {
 namespace {
 
 Port portFor(const ModelPort &port, const ops::Argument &value) {
-  Port lowered{.name = port.name, .kind = PortKind::None, .mutatedInput = port.mutatedInput};
+  Port lowered{.name = port.name,
+               .kind = PortKind::None,
+               .mutatedInput = port.mutatedInput,
+               .key = port.key};
   if (value.tensor) {
     lowered.kind = PortKind::Tensor;
     lowered.tensor = value.tensor->id();
@@ -40,11 +44,38 @@ void defineInputs(const Model &model, ops::NodeLowerer &lowerer) {
   }
 }
 
+bool isNamedBy(const ModelWeight &weight, const std::vector<std::string> &patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const std::string &pattern) { return liesWithin(weight.path, pattern); });
+}
+
+/// To every later stage it is state, whose values they never look at.
+Tensor replaceableWeight(Builder &b, const ModelValue &value, const ModelWeight &weight,
+                         const LoweringOptions &options) {
+  Tensor tensor = b.state(weight.path, value.dtype, value.shape, weight.data);
+  b.graph()[tensor.id()].get<prim::State>().isReplaceable = true;
+  b.graph()[tensor.id()].keepsPrecision = isNamedBy(weight, options.fp32Modules);
+  return tensor;
+}
+
 void defineWeights(const Model &model, const LoweringOptions &options, ops::NodeLowerer &lowerer) {
+  for (const std::string &pattern : options.replaceable) {
+    auto isNamed = [&](const ModelWeight &weight) {
+      return !weight.update && liesWithin(weight.path, pattern);
+    };
+    options.flagUses.note(concat("--replaceable ", pattern),
+                          std::ranges::any_of(model.weights, isNamed),
+                          ": the model reads no such weight; give a name as state_dict() prints "
+                          "it, or a pattern such as '*.lora_*'");
+  }
   Builder &b = lowerer.builder();
   for (const ModelWeight &weight : model.weights) {
     const ModelValue &value = model[weight.value];
     bool isShared = options.sharedState.contains(weight.path);
+    if (!weight.update && !isShared && isNamedBy(weight, options.replaceable)) {
+      lowerer.define(weight.value, replaceableWeight(b, value, weight, options));
+      continue;
+    }
     Tensor tensor = weight.update || isShared
                         ? b.state(weight.path, value.dtype, value.shape, weight.data)
                         : b.weight(weight.path, value.dtype, value.shape, weight.data);

@@ -2,16 +2,13 @@
 
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Ops/Registry.h"
+#include "pumice/Support/Pattern.h"
 
 #include <algorithm>
 #include <set>
 
 namespace pumice::ops {
 namespace {
-
-bool liesInModule(const SourceNode &node, const std::string &path) {
-  return node.module == path || node.module.starts_with(path + ".");
-}
 
 /// The nodes of the modules that `flag` names, each with the path that covers it.
 std::map<NodeId, std::string> nodesInModules(const std::vector<SourceNode> &nodes,
@@ -21,7 +18,7 @@ std::map<NodeId, std::string> nodesInModules(const std::vector<SourceNode> &node
   for (const std::string &path : paths) {
     bool matched = false;
     for (NodeId id = 0; id < nodes.size(); ++id)
-      if (liesInModule(nodes[id], path)) {
+      if (liesWithin(nodes[id].module, path)) {
         covered.emplace(id, path);
         matched = true;
       }

@@ -1,6 +1,7 @@
 // Says everything about the selected item, with links to its neighbours.
 
 const MOST_LINKS = 40;
+const MOST_TIMES = 20;
 
 function link(kind, index) {
   const name = kind === "partition" ? `partition ${index}` : report[`${kind}s`][index].name;
@@ -61,6 +62,11 @@ function guardsText() {
   ]);
 }
 
+function slowestFirst(rows, name) {
+  const timed = rows.filter((row) => row.microseconds != null).sort((a, b) => b.microseconds - a.microseconds);
+  return lines(timed.slice(0, MOST_TIMES).map((row) => [`${timeText(row.microseconds)} `, name(row)]));
+}
+
 const describers = {
   model() {
     const range = ({ name, min, max }) =>
@@ -74,6 +80,9 @@ const describers = {
       Outputs: valuesText(report.outputs),
       Sizes: report.sizes.map(range).join(", "),
       Guards: guardsText(),
+      "Time by operator": slowestFirst(report.operator_times ?? [], (row) => code(row.name)),
+      "Time by module": slowestFirst(report.module_times ?? [], (row) => code(row.name)),
+      "Slowest kernels": slowestFirst(report.kernels, (row) => link("kernel", report.kernels.indexOf(row))),
       Keys: note("Select any row to see it in every pane. Tab moves between panes, the arrows move " +
         "within one, Enter goes from a node to its kernel, and Escape comes back here."),
     };
@@ -138,10 +147,12 @@ const describers = {
   },
 
   module(entry) {
+    const time = entry.location === undefined && report.module_times?.find((row) => row.name === entry.path);
     return {
       title: entry.location === undefined ? `Module ${entry.path}` : "Source line",
       Source: entry.location ? [code(entry.name), " ", note(entry.location)] : "",
       Module: entry.path,
+      Time: time ? timeText(time.microseconds) : "",
       Nodes: links("node", entry.nodes),
       Kernels: links("kernel", [...selection.kernels]),
     };

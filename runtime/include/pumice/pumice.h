@@ -46,6 +46,19 @@ PUMICE_API const char *pumice_last_error(void);
 /* The release, such as "0.1.0". */
 PUMICE_API const char *pumice_version(void);
 
+typedef enum pumice_log_level {
+  PUMICE_LOG_DEBUG = 0,   /* Such as memory that grows. */
+  PUMICE_LOG_INFO = 1,    /* Such as the device and the plan that were chosen. */
+  PUMICE_LOG_WARNING = 2, /* Something went wrong, and the runtime carried on. */
+  PUMICE_LOG_ERROR = 3    /* The message of a failure. */
+} pumice_log_level;
+
+typedef void (*pumice_log_callback)(void *user_data, pumice_log_level level, const char *message);
+
+/* For the whole process; NULL ends it. The callback gets one message at a time, on any thread that
+ * is in the runtime, and must not throw. Once this returns, the one before is not called again. */
+PUMICE_API void pumice_set_log_callback(pumice_log_callback callback, void *user_data);
+
 /* Values */
 
 typedef enum pumice_dtype {
@@ -224,6 +237,42 @@ PUMICE_API const char *pumice_program_input_structure(const pumice_program *prog
 PUMICE_API const char *pumice_program_output_structure(const pumice_program *program);
 /* NULL for a program that runs wholly on the CPU, and so needs no driver. */
 PUMICE_API const pumice_device_info *pumice_program_device(const pumice_program *program);
+/* Finds an output by its key, or else by its name. */
+PUMICE_API pumice_status pumice_program_find_output(const pumice_program *program, const char *key,
+                                                    size_t *index);
+
+/* The release that lowered it, or "" if the file does not say. */
+PUMICE_API const char *pumice_program_compiler_version(const pumice_program *program);
+/* Its lowering flags, such as "--precision=fp16". NULL past the end, as for the next. */
+PUMICE_API const char *pumice_program_option(const pumice_program *program, size_t index);
+PUMICE_API const char *pumice_program_metadata_key(const pumice_program *program, size_t index);
+/* The user's own text under this key, or NULL if there is none. */
+PUMICE_API const char *pumice_program_metadata(const pumice_program *program, const char *key);
+
+typedef struct pumice_named_value {
+  const char *name;
+  pumice_value value;
+} pumice_named_value;
+
+/* The weights that can be set, by their names in the model. NULL past the end. */
+PUMICE_API const pumice_port *pumice_program_replaceable(const pumice_program *program,
+                                                         size_t index);
+/* Copies in new values, for every instance; other weights keep theirs. It waits for the calls in
+ * progress, so each call sees all of them or none. A wrong name, dtype or shape, or a value that
+ * the program's precision cannot hold, gives PUMICE_ERROR_INPUT and changes nothing. */
+PUMICE_API pumice_status pumice_program_set_weights(pumice_program *program,
+                                                    const pumice_named_value *weights,
+                                                    size_t count);
+
+/* The tensors and tables that the runtime holds, without what the driver keeps for itself. */
+typedef struct pumice_memory {
+  uint64_t device_bytes;
+  uint64_t host_bytes;
+} pumice_memory;
+
+/* What all instances share: mostly weights. */
+PUMICE_API pumice_status pumice_program_memory(const pumice_program *program,
+                                               pumice_memory *memory);
 
 /* Instances: scratch memory and state for calling a program. */
 
@@ -319,6 +368,29 @@ PUMICE_API pumice_status pumice_instance_save_state(pumice_instance *instance, v
                                                     size_t size);
 PUMICE_API pumice_status pumice_instance_restore_state(pumice_instance *instance, const void *data,
                                                        size_t size);
+/* Restores the state of any program whose state has the same names, shapes and dtypes. If they
+ * differ, it changes nothing. */
+PUMICE_API pumice_status pumice_instance_adopt_state(pumice_instance *instance, const void *data,
+                                                     size_t size);
+
+/* The tensors of state, by their names in the model. NULL past the end. */
+PUMICE_API const pumice_port *pumice_program_state(const pumice_program *program, size_t index);
+/* Each is dense and row-major, in the model's dtype. `size` must be its size. */
+PUMICE_API pumice_status pumice_instance_read_state_tensor(pumice_instance *instance,
+                                                           const char *name, void *data,
+                                                           size_t size);
+PUMICE_API pumice_status pumice_instance_write_state_tensor(pumice_instance *instance,
+                                                            const char *name,
+                                                            const pumice_value *value);
+PUMICE_API pumice_status pumice_instance_reset_state_tensor(pumice_instance *instance,
+                                                            const char *name);
+
+/* Its state and its scratch memory. */
+PUMICE_API pumice_status pumice_instance_memory(const pumice_instance *instance,
+                                                pumice_memory *memory);
+/* Frees scratch memory, which the next call allocates again. State and inputs stay, and the last
+ * call's outputs end. */
+PUMICE_API pumice_status pumice_instance_trim(pumice_instance *instance);
 
 /* The part of the last call that was spent submitting work to the device and waiting for it. */
 PUMICE_API double pumice_instance_device_seconds(const pumice_instance *instance);
@@ -331,6 +403,9 @@ typedef struct pumice_dispatch_timing {
   double seconds;
   uint64_t flops;
   uint64_t bytes;
+  /* Those of the node that does the bulk of its work, or "". */
+  const char *op;
+  const char *module_path;
 } pumice_dispatch_timing;
 
 PUMICE_API size_t pumice_instance_timing_count(const pumice_instance *instance);

@@ -4,6 +4,7 @@
 #include "pumice/pumice.h"
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -105,9 +106,47 @@ public:
   const pumice_port &output(size_t index) const { return *pumice_program_output(get(), index); }
   /// Null for a program that runs wholly on the CPU.
   const pumice_device_info *device() const { return pumice_program_device(get()); }
+  /// By its key, or else by its name.
+  size_t findOutput(const std::string &key) const {
+    size_t index = 0;
+    check(pumice_program_find_output(get(), key.c_str(), &index));
+    return index;
+  }
+
+  std::string compilerVersion() const { return pumice_program_compiler_version(get()); }
+  std::vector<std::string> options() const {
+    std::vector<std::string> flags;
+    while (const char *flag = pumice_program_option(get(), flags.size()))
+      flags.emplace_back(flag);
+    return flags;
+  }
+  std::map<std::string, std::string> metadata() const {
+    std::map<std::string, std::string> entries;
+    for (size_t index = 0; const char *key = pumice_program_metadata_key(get(), index); ++index)
+      entries[key] = pumice_program_metadata(get(), key);
+    return entries;
+  }
+
+  std::vector<pumice_port> state() const { return ports(pumice_program_state); }
+  std::vector<pumice_port> replaceable() const { return ports(pumice_program_replaceable); }
+  void setWeights(std::span<const pumice_named_value> weights) {
+    check(pumice_program_set_weights(get(), weights.data(), weights.size()));
+  }
+  pumice_memory memory() const {
+    pumice_memory held{};
+    check(pumice_program_memory(get(), &held));
+    return held;
+  }
   pumice_program *get() const { return handle_.get(); }
 
 private:
+  std::vector<pumice_port> ports(const pumice_port *(*at)(const pumice_program *, size_t)) const {
+    std::vector<pumice_port> all;
+    while (const pumice_port *port = at(get(), all.size()))
+      all.push_back(*port);
+    return all;
+  }
+
   explicit Program(pumice_program &owned) { handle_.reset(&owned); }
 
   std::unique_ptr<pumice_program, void (*)(pumice_program *)> handle_{nullptr,
@@ -181,6 +220,27 @@ public:
   void restoreState(std::span<const std::byte> state) {
     check(pumice_instance_restore_state(get(), state.data(), state.size()));
   }
+  /// From any program whose state has the same names, shapes and dtypes.
+  void adoptState(std::span<const std::byte> state) {
+    check(pumice_instance_adopt_state(get(), state.data(), state.size()));
+  }
+  template <class T> void readState(const std::string &name, std::span<T> elements) {
+    check(pumice_instance_read_state_tensor(get(), name.c_str(), elements.data(),
+                                            elements.size_bytes()));
+  }
+  void writeState(const std::string &name, const pumice_value &value) {
+    check(pumice_instance_write_state_tensor(get(), name.c_str(), &value));
+  }
+  void resetState(const std::string &name) {
+    check(pumice_instance_reset_state_tensor(get(), name.c_str()));
+  }
+
+  pumice_memory memory() const {
+    pumice_memory held{};
+    check(pumice_instance_memory(get(), &held));
+    return held;
+  }
+  void trim() { check(pumice_instance_trim(get())); }
 
   double deviceSeconds() const { return pumice_instance_device_seconds(get()); }
   size_t timingCount() const { return pumice_instance_timing_count(get()); }

@@ -2,6 +2,7 @@
 #include "gpu/Driver.h"
 #include "gpu/Fork.h"
 #include "program/Schema.h"
+#include "support/Log.h"
 
 using namespace pumice::engine;
 
@@ -16,6 +17,7 @@ pumice_status remember(pumice_status status, const char *text) noexcept {
   } catch (const std::bad_alloc &) {
     lastError = "the host is out of memory";
   }
+  logText(PUMICE_LOG_ERROR, lastError);
   return status;
 }
 
@@ -36,6 +38,10 @@ pumice_status pumice::engine::translateException() noexcept {
 }
 
 const char *pumice_last_error() { return lastError; }
+
+void pumice_set_log_callback(pumice_log_callback callback, void *user_data) {
+  setLogCallback(callback, user_data);
+}
 
 const char *pumice_version() { return PUMICE_VERSION; }
 

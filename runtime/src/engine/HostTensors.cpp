@@ -143,6 +143,18 @@ void HostTensors::download(GpuInstance &gpu, const fb::Transfer &transfer, bool 
   tensors_[index].onDevice = staysOnDevice ? rows : Rows();
 }
 
+uint64_t HostTensors::scratchBytes() const {
+  uint64_t bytes = fetched_.capacity();
+  for (const Block &block : blocks_)
+    bytes += block.capacity();
+  return bytes;
+}
+
+void HostTensors::trim() {
+  blocks_ = std::vector<Block>(blocks_.size());
+  fetched_ = {};
+}
+
 void HostTensors::beginCall() {
   for (uint32_t index : temporaries_)
     tensors_[index] = {};

@@ -40,6 +40,8 @@ public:
 
   /// Forgets the temporaries and the traffic of the last call.
   void beginCall();
+  uint64_t scratchBytes() const;
+  void trim();
   pumice_traffic &traffic() { return traffic_; }
   const pumice_traffic &traffic() const { return traffic_; }
 

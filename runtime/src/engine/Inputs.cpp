@@ -152,6 +152,27 @@ void Inputs::detachFrom(Bytes bytes) {
   }
 }
 
+uint64_t Inputs::scratchBytes() const {
+  uint64_t bytes = 0;
+  for (const Value &value : values_)
+    bytes += value.copy.capacity() + value.spareCopy.capacity() + value.snapshotMemory.capacity();
+  return bytes;
+}
+
+void Inputs::trim() {
+  dropSnapshots();
+  for (Value &value : values_) {
+    value.spareCopy = {};
+    value.snapshotMemory = {};
+    value.snapshot = {};
+    value.lastTensor.reset();
+    if (value.bytes.data() != value.copied) {
+      value.copy = {};
+      value.copied = nullptr;
+    }
+  }
+}
+
 bool Inputs::holds(Bytes bytes) const {
   return std::ranges::any_of(values_, [&](const Value &value) {
     return value.copied == bytes.data() || value.snapshot.data() == bytes.data() ||

@@ -21,6 +21,9 @@ public:
   void detachFrom(Bytes bytes);
   /// Whether `bytes` is a copy that is held here.
   bool holds(Bytes bytes) const;
+  uint64_t scratchBytes() const;
+  /// Frees the copies that no input is set to.
+  void trim();
 
   /// Gives the slots their sizes, and checks how the sizes relate.
   void bindSizes(Expressions &expressions) const;

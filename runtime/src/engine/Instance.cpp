@@ -89,7 +89,14 @@ void Instance::run() {
   releaseOutputs();
   lastCalled_ = selected_;
   selected_->inputs().dropSnapshots();
+  runSelected();
+}
+
+void Instance::runSelected() {
   settleDevice(&cancellation_);
+  std::shared_lock<std::shared_mutex> steadyWeights;
+  if (!program_->replaceable.ports().empty())
+    steadyWeights = program_->weightsLock.forCall();
   selected_->run();
 }
 
@@ -104,10 +111,7 @@ void Instance::start() {
   lastCalled_ = selected_;
   selected_->inputs().takeSnapshots();
   forkCountAtStart_ = forkCount();
-  started_ = std::async(std::launch::async, [this] {
-    settleDevice(&cancellation_);
-    selected_->run();
-  });
+  started_ = std::async(std::launch::async, [this] { runSelected(); });
 }
 
 bool Instance::isDone() const {
@@ -130,25 +134,45 @@ void Instance::setSeed(uint64_t seed) {
   state_.setSeed(seed);
 }
 
-void Instance::resetState() {
+State &Instance::idleState() {
   requireIdle();
   settleDevice();
-  releaseOutputs();
-  state_.reset();
+  return state_;
 }
 
-void Instance::saveState(MutableBytes bytes) {
-  requireIdle();
-  settleDevice();
-  state_.save(bytes);
+void Instance::changeState(const std::function<void(State &)> &change) {
+  State &state = idleState();
+  releaseOutputs();
+  change(state);
 }
+
+void Instance::resetState() {
+  changeState([](State &state) { state.reset(); });
+}
+
+void Instance::saveState(MutableBytes bytes) { idleState().save(bytes); }
 
 void Instance::restoreState(Bytes bytes) {
+  changeState([&](State &state) { state.restore(bytes); });
+}
+
+pumice_memory Instance::memory() const {
   requireIdle();
-  state_.checkSaved(bytes);
-  settleDevice();
+  pumice_memory held = state_.memory();
+  for (const std::unique_ptr<Interpreter> &interpreter : interpreters_)
+    if (interpreter)
+      interpreter->countMemory(held);
+  return held;
+}
+
+void Instance::trim() {
+  GpuState *gpu = idleState().gpu();
   releaseOutputs();
-  state_.restore(bytes);
+  for (const std::unique_ptr<Interpreter> &interpreter : interpreters_)
+    if (interpreter)
+      interpreter->trim();
+  if (gpu)
+    gpu->copier().releaseStaging();
 }
 
 } // namespace pumice::engine

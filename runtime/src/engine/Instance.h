@@ -37,9 +37,16 @@ public:
   size_t stateSize() const { return state_.savedSize(); }
   void saveState(MutableBytes bytes);
   void restoreState(Bytes bytes);
+  /// To read it.
+  State &idleState();
+  void changeState(const std::function<void(State &)> &change);
+
+  pumice_memory memory() const;
+  void trim();
 
 private:
   void requireIdle() const;
+  void runSelected();
   /// Waits for the work that a cancelled call left, and drops what a failed one did not submit.
   void settleDevice(Cancellation *cancellation = nullptr);
   /// Copies the last call's outputs that have been set as inputs, before they are overwritten.

@@ -54,6 +54,19 @@ void Interpreter::run() {
   deviceSeconds_ = std::chrono::duration<double>(busy() - busyBefore).count();
 }
 
+void Interpreter::countMemory(pumice_memory &held) const {
+  held.device_bytes += gpu_ ? gpu_->scratchBytes() : 0;
+  held.host_bytes += tensors_.scratchBytes() + inputs_.scratchBytes();
+}
+
+void Interpreter::trim() {
+  tensors_.trim();
+  inputs_.trim();
+  outputs_.trim();
+  if (gpu_)
+    gpu_->trim();
+}
+
 void Interpreter::beginCall() {
   timings_.clear();
   timedNodes_.clear();
@@ -211,7 +224,8 @@ void Interpreter::recordTimings(const Recording &recording) {
       nodes.push_back(node->c_str());
     timings_.push_back({text(plan_.kernels()->Get(dispatch.kernel())->name()), nodes.size(),
                         nodes.data(), seconds[index], amount(dispatch.flops()),
-                        amount(dispatch.bytes())});
+                        amount(dispatch.bytes()), text(dispatch.op()),
+                        text(dispatch.module_path())});
   }
 }
 

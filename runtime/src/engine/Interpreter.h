@@ -22,6 +22,11 @@ public:
   double deviceSeconds() const { return deviceSeconds_; }
   const pumice_traffic &traffic() const { return tensors_.traffic(); }
 
+  /// Adds what it holds beside the state.
+  void countMemory(pumice_memory &held) const;
+  /// The outputs must have been released.
+  void trim();
+
 private:
   GpuInstance *gpu() { return gpu_ ? &*gpu_ : nullptr; }
   /// For the steps that only a program with a device can hold.

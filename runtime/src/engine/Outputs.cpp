@@ -61,6 +61,11 @@ void Outputs::release(const Inputs &inputs, const std::function<void(Bytes)> &on
   valid_ = false;
 }
 
+void Outputs::trim() {
+  for (Value &output : values_)
+    output.kept = {};
+}
+
 bool Outputs::markStayingOnDevice(HostTensors &tensors) const {
   bool any = false;
   for (size_t index = 0; index < values_.size(); ++index) {

@@ -16,6 +16,8 @@ public:
   /// Ends the outputs' validity. First tells `onMemory` of each that lies in the runtime's memory,
   /// and so may be overwritten.
   void release(const Inputs &inputs, const std::function<void(Bytes)> &onMemory);
+  /// Lets go of the device tensors that it would use again.
+  void trim();
 
   /// Marks the tensors that need not come to the host. Returns whether there are any.
   bool markStayingOnDevice(HostTensors &tensors) const;

@@ -1,6 +1,9 @@
 #include "engine/Program.h"
 
 #include "gpu/WeightLoader.h"
+#include "support/Log.h"
+
+#include <set>
 
 namespace pumice::engine {
 
@@ -20,6 +23,37 @@ void Program::load(const LoadOptions &options) {
                              options.pipelineCache);
   }
   file.close();
+
+  for (const EntryPoint &entryPoint : entryPoints)
+    for (const pumice_plan &plan : entryPoint.choice.verdicts())
+      logMessage(PUMICE_LOG_INFO, entryPoint.name(), ": the plan ", plan.name,
+                 plan.reason ? " is passed over: " : " runs on ",
+                 plan.reason ? plan.reason
+                 : device    ? device->physical().info().name
+                             : "the CPU");
+}
+
+std::map<uint32_t, const Buffer *> Program::weightBuffers() const {
+  std::map<uint32_t, const Buffer *> buffers;
+  for (const EntryPoint &entryPoint : entryPoints) {
+    const auto &described = list(entryPoint.plan().buffers());
+    for (uint32_t index = 0; entryPoint.gpu && index < described.size(); ++index)
+      if (const auto &buffer = entryPoint.gpu->weights().buffers[index])
+        buffers[described[index]->store()] = buffer.get();
+  }
+  return buffers;
+}
+
+pumice_memory Program::memory() const {
+  pumice_memory held{0, file.header().flatBufferSize + hostStores.bytesHeld()};
+  for (const auto &[store, buffer] : weightBuffers())
+    held.device_bytes += buffer->size();
+  std::set<int32_t> counted;
+  for (const EntryPoint &entryPoint : entryPoints)
+    for (const fb::Image *image : list(entryPoint.plan().images()))
+      if (isWeight(*image) && counted.insert(image->store()).second)
+        held.device_bytes += imageSize(*image);
+  return held;
 }
 
 uint32_t entryPointNamed(const fb::Program &program, std::string_view name) {

@@ -2,8 +2,10 @@
 
 #include "engine/HostLayout.h"
 #include "engine/PlanChoice.h"
+#include "engine/Weights.h"
 #include "gpu/GpuPlan.h"
 #include "program/HostStores.h"
+#include "program/NamedTensors.h"
 #include "program/Signature.h"
 
 namespace pumice::engine {
@@ -33,7 +35,7 @@ struct EntryPoint {
   std::optional<GpuPlan> gpu;
 };
 
-/// A loaded program. It never changes, so its instances share it across threads.
+/// A loaded program. Only its replaceable weights change, so its instances share it across threads.
 struct Program {
   /// `source` is what a ProgramFile is made from.
   template <class Source>
@@ -42,10 +44,18 @@ struct Program {
   }
 
   const fb::Program &tables() const { return file.program(); }
+  /// By store, those that are loaded.
+  std::map<uint32_t, const Buffer *> weightBuffers() const;
+  pumice_memory memory() const;
 
   /// Closed once the program is loaded.
   ProgramFile file;
   HostStores hostStores;
+  NamedTensors states{tables().states(), "state",
+                      "Its model keeps none, or its format is older than names for state."};
+  NamedTensors replaceable{tables().replaceable(), "replaceable weight",
+                           "Name some with --replaceable when lowering the model."};
+  mutable WeightsLock weightsLock;
   /// Null for a program that runs wholly on the CPU, unless a device was asked for.
   std::shared_ptr<const Device> device;
   std::deque<EntryPoint> entryPoints;

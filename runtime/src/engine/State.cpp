@@ -1,4 +1,5 @@
-// Saved state is a StateHeader, then each store of state in the program's order.
+// Saved state is a StateHeader, then each store of state in the program's order. Version 2 goes on
+// with a StateLayout and its size in eight bytes.
 #include "engine/State.h"
 
 #include "support/Failure.h"
@@ -9,7 +10,7 @@ namespace pumice::engine {
 namespace {
 
 constexpr std::array<char, 8> kStateMagic = {'P', 'U', 'M', 'S', 'T', 'A', 'T', 'E'};
-constexpr uint64_t kStateVersion = 1;
+constexpr uint64_t kStateVersion = 2;
 
 struct StateHeader {
   std::array<char, 8> magic;
@@ -27,7 +28,14 @@ uint64_t stateChecksum(StateHeader header, Bytes contents) {
   return checksum({bytesOf(header), contents});
 }
 
-void checkStateHeader(Bytes bytes, uint64_t programChecksum, size_t size) {
+struct SavedState {
+  StateHeader header;
+  Bytes stores;
+  /// Empty in version 1.
+  Bytes layout;
+};
+
+SavedState readSavedState(Bytes bytes) {
   if (bytes.size() < sizeof(StateHeader) || readAs<StateHeader>(bytes).magic != kStateMagic)
     raise(PUMICE_ERROR_FILE, "this is not a state that Pumice saved");
   auto header = readAs<StateHeader>(bytes);
@@ -36,9 +44,14 @@ void checkStateHeader(Bytes bytes, uint64_t programChecksum, size_t size) {
           ", and this runtime reads up to version ", kStateVersion, ". Update the runtime.");
   if (header.checksum != stateChecksum(header, bytes.subspan(sizeof header)))
     raise(PUMICE_ERROR_FILE, "the saved state is damaged: its checksum does not match");
-  if (header.programChecksum != programChecksum || bytes.size() != size)
-    raise(PUMICE_ERROR_FILE, "the state was saved by another program. Use the program file that "
-                             "saved it, or start from a fresh state.");
+  Bytes rest = bytes.subspan(sizeof header);
+  if (header.version == 1)
+    return {header, rest, {}};
+  uint64_t size = rest.size() < sizeof size ? UINT64_MAX : readAs<uint64_t>(rest.last(sizeof size));
+  if (!fitsWithin(sizeof size, size, rest.size()))
+    raise(PUMICE_ERROR_FILE, "the saved state is damaged: its layout does not fit it");
+  rest = rest.first(rest.size() - sizeof size);
+  return {header, rest.first(rest.size() - size), rest.last(size)};
 }
 
 bool drawsRandomNumbers(const Program &program) {
@@ -58,6 +71,7 @@ State::State(const Program &program, uint64_t seed)
     if (store(index).kind() == fb::StoreKind::Host)
       onHost_[index].resize(store(index).size());
   }
+  layout_ = describeLayout();
   if (program.device)
     gpu_.emplace(*program.device, program.tables());
   // Otherwise equal states would be saved as different bytes, for no reason.
@@ -96,6 +110,13 @@ void State::setSeed(uint64_t seed) {
   callCount_ = 0;
 }
 
+void State::finishWriting() {
+  if (gpu_) {
+    gpu_->copier().finish();
+    gpu_->copier().releaseStaging();
+  }
+}
+
 void State::reset() {
   beginWriting();
   for (uint32_t index : stores_) {
@@ -111,16 +132,13 @@ void State::reset() {
         gpu()->copier().write(gpu()->buffer(index)->handle(), offset, bytes);
     }
   }
-  if (gpu_) {
-    gpu_->copier().finish();
-    gpu_->copier().releaseStaging();
-  }
+  finishWriting();
   callCount_ = 0;
   isValid_ = true;
 }
 
 size_t State::savedSize() const {
-  size_t size = sizeof(StateHeader);
+  size_t size = sizeof(StateHeader) + (layout_.empty() ? 0 : layout_.size() + sizeof(uint64_t));
   for (uint32_t index : stores_)
     size += store(index).size();
   return size;
@@ -143,17 +161,33 @@ void State::save(MutableBytes bytes) {
   if (gpu_)
     gpu_->copier().releaseStaging();
 
-  StateHeader header{kStateMagic, kStateVersion, program_.file.header().checksum, seed_,
-                     callCount_};
+  if (uint64_t size = layout_.size(); size > 0) {
+    copyBytes(&bytes[position], layout_);
+    copyBytes(&bytes[position + size], bytesOf(size));
+  }
+
+  StateHeader header{kStateMagic, layout_.empty() ? 1 : kStateVersion,
+                     program_.file.header().checksum, seed_, callCount_};
   header.checksum = stateChecksum(header, bytes.subspan(sizeof header));
   copyBytes(bytes.data(), bytesOf(header));
 }
 
-void State::checkSaved(Bytes bytes) const {
-  checkStateHeader(bytes, program_.file.header().checksum, savedSize());
+void State::adopt(Bytes bytes) {
+  auto [header, stores, layout] = readSavedState(bytes);
+  if (header.programChecksum == program_.file.header().checksum)
+    return restore(bytes);
+  adoptTensors(layout, stores);
+  setSeed(header.seed);
+  callCount_ = header.callCount;
+  isValid_ = true;
 }
 
 void State::restore(Bytes bytes) {
+  StateHeader header = readSavedState(bytes).header;
+  if (header.programChecksum != program_.file.header().checksum || bytes.size() != savedSize())
+    raise(PUMICE_ERROR_FILE, "the state was saved by another program. Use the program file that "
+                             "saved it, or ask for it to be taken over: with --other-program, "
+                             "other_program=True or pumice_instance_adopt_state.");
   beginWriting();
   size_t position = sizeof(StateHeader);
   for (uint32_t index : stores_) {
@@ -164,14 +198,18 @@ void State::restore(Bytes bytes) {
     else
       gpu()->copier().write(gpu()->buffer(index)->handle(), 0, part);
   }
-  if (gpu_) {
-    gpu_->copier().finish();
-    gpu_->copier().releaseStaging();
-  }
-  auto header = readAs<StateHeader>(bytes);
+  finishWriting();
   setSeed(header.seed);
   callCount_ = header.callCount;
   isValid_ = true;
+}
+
+pumice_memory State::memory() const {
+  pumice_memory held{gpu_ ? gpu_->stagingBytes() : 0, 0};
+  for (uint32_t index : stores_)
+    (store(index).kind() == fb::StoreKind::Host ? held.host_bytes : held.device_bytes) +=
+        store(index).size();
+  return held;
 }
 
 } // namespace pumice::engine

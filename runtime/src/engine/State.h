@@ -27,18 +27,31 @@ public:
   void reset();
   size_t savedSize() const;
   void save(MutableBytes bytes);
-  void checkSaved(Bytes bytes) const;
-  /// The bytes must have passed `checkSaved`.
+  /// These two change nothing if they refuse the bytes.
   void restore(Bytes bytes);
+  /// Also takes the state of another program, tensor by tensor.
+  void adopt(Bytes bytes);
+
+  void read(const fb::NamedTensor &state, MutableBytes dense);
+  void write(const fb::NamedTensor &state, Bytes dense);
+  void reset(const fb::NamedTensor &state);
+  pumice_memory memory() const;
 
 private:
   const fb::Store &store(uint32_t index) const { return *program_.tables().stores()->Get(index); }
+  /// A StateLayout, or nothing if no state has a name.
+  std::vector<std::byte> describeLayout() const;
+  void adoptTensors(Bytes layout, Bytes contents);
+  void writePlace(const fb::Place &place, Bytes stored);
+  void writeAlone(const fb::Place &place, Bytes stored);
+  void finishWriting();
   void drawSeed();
 
   const Program &program_;
   /// The stores of state, in the order in which they are saved.
   std::vector<uint32_t> stores_;
   std::vector<std::vector<std::byte>> onHost_;
+  std::vector<std::byte> layout_;
   std::optional<GpuState> gpu_;
   bool isValid_ = true;
 

@@ -40,6 +40,7 @@ public:
   /// Drops what has not been submitted, which may name memory that is about to be freed.
   void discard();
   void releaseStaging() { staging_.reset(); }
+  uint64_t stagingBytes() const { return staging_ ? staging_->size() : 0; }
 
 private:
   VkCommandBuffer commands();

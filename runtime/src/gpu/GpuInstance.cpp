@@ -1,6 +1,6 @@
 #include "gpu/GpuInstance.h"
 
-#include "support/Failure.h"
+#include "support/Log.h"
 
 namespace pumice::engine {
 namespace {
@@ -33,14 +33,39 @@ GpuInstance::GpuInstance(const GpuPlan &gpu, GpuState &state, const Expressions 
         buffer.usage() == fb::BufferUsage::State)
       resources_.buffers[index] = state.buffer(static_cast<uint32_t>(buffer.store()));
   growBuffers();
+}
+
+void GpuInstance::createImages() {
   for (uint32_t index = 0; index < resources_.images.size(); ++index) {
-    std::shared_ptr<const Image> &image = resources_.images[index];
-    if (!image) {
-      image = std::make_shared<Image>(device, *gpu.plan().images()->Get(index));
-      copier_.initialize(*image, {});
-    }
+    if (resources_.images[index])
+      continue;
+    auto image = std::make_shared<Image>(gpu_.device(), *gpu_.plan().images()->Get(index));
+    copier_.initialize(*image, {});
+    copier_.finish();
+    resources_.images[index] = std::move(image);
   }
-  copier_.finish();
+}
+
+uint64_t GpuInstance::scratchBytes() const {
+  uint64_t bytes = resources_.parameters->size();
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
+    if (resources_.buffers[index] && isTransient(*gpu_.plan().buffers()->Get(index)))
+      bytes += resources_.buffers[index]->size();
+  for (const std::shared_ptr<const Image> &image : resources_.images)
+    if (image && !isWeight(image->description()))
+      bytes += imageSize(image->description());
+  return bytes;
+}
+
+void GpuInstance::trim() {
+  segments_.dropRecordings();
+  grownVersion_ = 0;
+  for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
+    if (isTransient(*gpu_.plan().buffers()->Get(index)))
+      resources_.buffers[index].reset();
+  for (std::shared_ptr<const Image> &image : resources_.images)
+    if (image && !isWeight(image->description()))
+      image.reset();
 }
 
 uint64_t GpuInstance::neededSize(const fb::Buffer &buffer) const {
@@ -63,6 +88,8 @@ void GpuInstance::growBuffers() {
       raise(PUMICE_ERROR_OUT_OF_MEMORY, "for these inputs a buffer needs ", needed,
             " bytes, and the device's maxMemoryAllocationSize is ", limit,
             ". Call the model with smaller sizes.");
+    if (buffer)
+      logMessage(PUMICE_LOG_DEBUG, "a buffer of ", buffer->size(), " bytes grows to hold ", needed);
     // Headroom, so that sizes that creep up do not allocate and record at each call.
     uint64_t roomy = buffer ? buffer->size() + (buffer->size() / 2) : 0;
     copier_.finish();
@@ -76,6 +103,7 @@ void GpuInstance::growBuffers() {
       copier_.finish();
     }
   }
+  createImages();
   grownVersion_ = expressions_.version();
 }
 
@@ -84,7 +112,7 @@ void GpuInstance::poison() {
     if (resources_.buffers[index] && isTransient(*gpu_.plan().buffers()->Get(index)))
       copier_.poison(*resources_.buffers[index]);
   for (const std::shared_ptr<const Image> &image : resources_.images)
-    if (!isWeight(image->description()))
+    if (image && !isWeight(image->description()))
       copier_.poison(*image);
   copier_.finish();
 }

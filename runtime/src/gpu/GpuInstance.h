@@ -25,6 +25,10 @@ public:
   void setOutputsNearDevice(bool isNear);
   bool outputsAreNearDevice() const { return outputsNearDevice_; }
 
+  uint64_t scratchBytes() const;
+  /// Frees all memory that holds nothing between calls, until it is next needed.
+  void trim();
+
   /// Fills all memory that holds nothing between calls.
   void poison();
   /// Checks a transfer of `size` bytes against its buffer. Rows without gaps become one.
@@ -36,8 +40,9 @@ public:
 
 private:
   uint64_t neededSize(const fb::Buffer &buffer) const;
-  /// Replaces each buffer that the current sizes have outgrown.
+  /// Replaces each buffer that the current sizes have outgrown, and what `trim` has freed.
   void growBuffers();
+  void createImages();
   /// Reads the status word and leaves it clear.
   uint32_t takeStatus();
 

@@ -19,6 +19,7 @@ public:
   Submitter &submitter() { return submitter_; }
   Copier &copier() { return copier_; }
   HostCopier &hostCopier() { return hostCopier_; }
+  uint64_t stagingBytes() const { return copier_.stagingBytes(); }
   /// Null unless the store is a buffer of state.
   const std::shared_ptr<const Buffer> &buffer(uint32_t store) const { return buffers_[store]; }
 

@@ -6,6 +6,11 @@
 namespace pumice::engine {
 namespace {
 
+/// The allocator keeps the blocks that it divides, so anything this large gets memory of its own,
+/// which goes back to the driver with it. The fewest allocations that a device allows, 4,096, then
+/// still cover 64 GiB.
+constexpr uint64_t kDedicatedSize = uint64_t{16} << 20;
+
 VmaAllocationCreateInfo allocationFor(Placement placement) {
   if (placement == Placement::Device)
     return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
@@ -37,6 +42,8 @@ Buffer::Buffer(const Device &device, uint64_t size, Placement placement)
   if (placement == Placement::Upload)
     info.usage |= VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
   VmaAllocationCreateInfo wanted = allocationFor(placement);
+  if (size_ >= kDedicatedSize)
+    wanted.flags |= VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
   VmaAllocationInfo got{};
   if (VkResult result = vmaCreateBufferWithAlignment(allocator_, &info, &wanted, kBindingAlignment,
                                                      &handle_, &allocation_, &got);
@@ -75,6 +82,8 @@ Image::Image(const Device &device, const fb::Image &description)
   if (!isWeight(description))
     info.usage |= VK_IMAGE_USAGE_STORAGE_BIT;
   VmaAllocationCreateInfo wanted = allocationFor(Placement::Device);
+  if (imageSize(description) >= kDedicatedSize)
+    wanted.flags |= VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
   checkVulkan(vmaCreateImage(memory_.allocator, &info, &wanted, &memory_.handle,
                              &memory_.allocation, nullptr),
               message("allocate an image of ", imageSize(description), " bytes").c_str());

@@ -1,6 +1,6 @@
 #include "gpu/PipelineCache.h"
 
-#include "support/Failure.h"
+#include "support/Log.h"
 #include "support/Platform.h"
 
 #include <filesystem>
@@ -58,6 +58,8 @@ PipelineCache::PipelineCache(const Device &device, std::string path)
           cacheChecksum(device, stored.subspan(sizeof(CacheHeader)))) {
     loadedChecksum_ = readAs<CacheHeader>(stored).checksum;
     data = stored.subspan(sizeof(CacheHeader));
+  } else if (!stored.empty()) {
+    logMessage(PUMICE_LOG_INFO, "the pipeline cache ", path_, " is damaged or of another driver");
   }
   cache_ = device.create(device.vk().CreatePipelineCache, device.vk().DestroyPipelineCache,
                          {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
@@ -88,6 +90,8 @@ void PipelineCache::save() const {
   file.close();
   if (file)
     std::filesystem::rename(temporary, fromUtf8(path_), error);
+  if (!file || error)
+    logMessage(PUMICE_LOG_WARNING, "cannot write the pipeline cache ", path_);
   std::filesystem::remove(temporary, error);
 }
 

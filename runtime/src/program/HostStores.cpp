@@ -1,8 +1,20 @@
 #include "program/HostStores.h"
 
 namespace pumice::engine {
+namespace {
 
-HostStores::HostStores(const ProgramFile &file) {
+bool holdsReplaceable(const fb::Program &program, uint32_t store) {
+  for (const fb::NamedTensor *weight : list(program.replaceable()))
+    for (const fb::Place *place : list(weight->places()))
+      if (place->store() == store)
+        return true;
+  return false;
+}
+
+} // namespace
+
+HostStores::HostStores(const ProgramFile &file)
+    : replaceable_(list(file.program().stores()).size()) {
   for (const fb::Store *store : list(file.program().stores())) {
     std::vector<Part> &parts = parts_.emplace_back();
     if (!store->is_state())
@@ -25,10 +37,25 @@ void HostStores::load(const ProgramFile &file, const fb::Plan &plan) {
       continue;
     auto index = static_cast<uint32_t>(tensor->store());
     const fb::Store &store = *file.program().stores()->Get(index);
-    if (parts_[index].empty() && store.size() > 0)
-      parts_[index].push_back(
-          {0, file.whole(store.pieces()->Get(0)->data(), memory_.emplace_back())});
+    if (!parts_[index].empty() || store.size() == 0)
+      continue;
+    Block &memory = memory_.emplace_back();
+    Bytes bytes = file.whole(store.pieces()->Get(0)->data(), memory);
+    if (holdsReplaceable(file.program(), index)) {
+      // The bytes may be the application's own.
+      replaceable_[index] = memory.take(bytes.size());
+      copyBytes(replaceable_[index].data(), bytes);
+      bytes = replaceable_[index];
+    }
+    parts_[index].push_back({0, bytes});
   }
+}
+
+uint64_t HostStores::bytesHeld() const {
+  uint64_t bytes = 0;
+  for (const Block &block : memory_)
+    bytes += block.capacity();
+  return bytes;
 }
 
 } // namespace pumice::engine

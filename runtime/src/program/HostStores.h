@@ -24,9 +24,13 @@ public:
     return parts_[store].empty() ? Bytes() : parts_[store].front().bytes;
   }
   std::span<const Part> firstState(uint32_t store) const { return parts_[store]; }
+  /// Empty unless the store is loaded and holds a replaceable weight.
+  MutableBytes replaceable(uint32_t store) const { return replaceable_[store]; }
+  uint64_t bytesHeld() const;
 
 private:
   std::vector<std::vector<Part>> parts_;
+  std::vector<MutableBytes> replaceable_;
   std::deque<Block> memory_;
 };
 

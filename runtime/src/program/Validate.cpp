@@ -99,6 +99,22 @@ void verifyTables(Bytes bytes, bool (*verifyRoot)(flatbuffers::Verifier &)) {
   expect(verifyRoot(verifier), "its tables do not verify");
 }
 
+const fb::StateLayout &validStateLayout(Bytes bytes, uint64_t size) {
+  verifyTables(bytes, [](flatbuffers::Verifier &verifier) {
+    return verifier.VerifyBuffer<fb::StateLayout>(nullptr);
+  });
+  const auto &layout = *flatbuffers::GetRoot<fb::StateLayout>(bytes.data());
+  for (const fb::NamedTensor *state : list(layout.states())) {
+    expectKnown(state->dtype(), "dtype");
+    expectAligned(state->shape());
+    expect(list(state->places()).size() == 1, "a state is not in one place");
+    const fb::Place &place = *state->places()->Get(0);
+    expect(fitsWithin(place.offset(), place.size(), size), "a state lies outside what was saved");
+    checkPlace(place, *state);
+  }
+  return layout;
+}
+
 void validateExpressions(const ExpressionList &table, uint32_t slotCount) {
   expect(slotCount <= kMaxSlots, "it has too many slots");
   expectAligned(&table);

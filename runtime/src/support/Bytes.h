@@ -70,6 +70,7 @@ class Block {
 public:
   /// Growing loses the contents.
   MutableBytes take(size_t size);
+  size_t capacity() const { return capacity_; }
 
 private:
   std::unique_ptr<std::byte[]> memory_;

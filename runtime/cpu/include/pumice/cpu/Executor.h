@@ -34,6 +34,9 @@ struct Result {
   std::span<std::byte> bytes;
 };
 
+/// Casts each element. The two must have equally many.
+void convert(Operand from, Result to);
+
 /// The values of the expression table at this call.
 class Expressions {
 public:
