@@ -9,6 +9,10 @@ block()
   if(NOT PUMICE_FLATC)
     list(APPEND missing "flatc (flatbuffers)")
   endif()
+  find_program(PUMICE_GLSLC glslc)
+  if(NOT PUMICE_GLSLC)
+    list(APPEND missing "glslc (shaderc)")
+  endif()
 
   set(headers flatbuffers/flatbuffers.h xxhash.h vulkan/vulkan_core.h vma/vk_mem_alloc.h
     shaderc/shaderc.hpp spirv-tools/libspirv.hpp nlohmann/json.hpp zip.h onnx/onnx_pb.h CLI/CLI.hpp)

@@ -17,4 +17,5 @@ set_source_files_properties(src/api/Basics.cpp PROPERTIES
 set_source_files_properties(src/support/Bytes.cpp PROPERTIES COMPILE_OPTIONS -O2)
 set_source_files_properties(src/gpu/Allocator.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+include(shaders/Shaders.cmake)
 include(package/Package.cmake)

@@ -43,6 +43,8 @@ static pumice_vulkan_context createContext(void) {
   VkDeviceCreateInfo device = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue};
   checkVulkan(vkCreateDevice(context.physical_device, &device, NULL, &context.device));
+  /* With optional features, also give `device` as context.device_info. */
+  context.api_version = application.apiVersion;
   vkGetDeviceQueue(context.device, context.queue_family, 0, &context.queue);
   return context;
 }

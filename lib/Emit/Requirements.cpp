@@ -101,7 +101,8 @@ void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> gra
     invariant(target.has(feature), "a kernel uses ", feature, ", which the target lacks");
     features.push_back(flat.CreateString(feature));
   }
-  builder.device().requirements = fb::CreateRequirementsDirect(flat, &features, &limits, &shapes);
+  builder.device().requirements = fb::CreateRequirementsDirect(
+      flat, &features, &limits, &shapes, static_cast<uint32_t>(target.submissionMicroseconds));
 }
 
 } // namespace pumice

@@ -58,6 +58,7 @@ Target targetOfDevice(const pumice_device_info &info) {
 
   const Target kin = findTarget(profileOfVendor(info.vendor_id));
   target.prefersTextures = kin.prefersTextures;
+  target.submissionMicroseconds = kin.submissionMicroseconds;
   // Tiles that were measured on one GPU suit only another of its size.
   if (kin.name == "nvidia")
     if (const Target tuned = findTarget("h100"); info.compute_units == tuned.computeUnits)

@@ -29,6 +29,7 @@ template <class SomeTarget, class Visitor> void forEachField(SomeTarget &target,
   visit("prefersTextures", target.prefersTextures);
   visit("computeUnits", target.computeUnits, FieldRange{1, 1 << 16});
   visit("plannedMemoryLimit", target.plannedMemoryLimit, FieldRange{0, INT64_MAX});
+  visit("submissionMicroseconds", target.submissionMicroseconds, FieldRange{0, UINT32_MAX});
   visit("tuning", target.tuning);
 }
 

@@ -51,15 +51,13 @@ void runNudged(runtime::Instance &instance, const TestCall &call, std::vector<Nu
 
 Comparer::Comparer(const Model &model, const VerifyOptions &options)
     : options_(options),
-      candidate_(options.programPath.empty()
-                     ? Runner(model, options.compile, options.device)
-                     : Runner(options.programPath, options.entryPoint, options.device)),
+      candidate_(options.programPath.empty() ? Runner(model, options) : Runner(options)),
       reference_(Runner::reference(model, options.compile)),
       traits_(traitsOfOutputs(*reference_.compilation().module)),
       tolerance_(options.tolerance.value_or(defaultTolerance(graph(), options.compile.precision))),
       wasNoisy_(traits_.size()) {
   if (!options.programPath.empty())
-    requireSameSignature(candidate_.program(), reference_.program(), options.programPath);
+    requireSameSignature(candidate_, reference_, options.programPath);
   if (CompileOptions plain = options.compile; std::exchange(plain.quantization, std::nullopt))
     unquantized_ = std::make_unique<Runner>(Runner::reference(model, plain));
 }

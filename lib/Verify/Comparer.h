@@ -12,6 +12,8 @@ public:
   Comparer(const Model &model, const VerifyOptions &options);
 
   const Runner &candidate() const { return candidate_; }
+  /// It takes and gives what the candidate does.
+  const runtime::Program &referenceProgram() const { return reference_.program(); }
   /// As the reference runs it.
   const Graph &graph() const { return reference_.compilation().module->entry(); }
   double tolerance() const { return tolerance_; }

@@ -88,7 +88,7 @@ void locateDifference(const Model &model, const VerifyOptions &options, const Co
     return;
   verification.overflow = findOverflow(probes, reference);
 
-  Runner candidate(probed, options.compile, options.device);
+  Runner candidate(probed, options);
   if (!replay(candidate, calls))
     return;
   std::vector<OutputTraits> traits = traitsOfOutputs(*reference.compilation().module);

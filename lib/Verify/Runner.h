@@ -8,32 +8,38 @@ namespace pumice {
 class Runner {
 public:
   Runner(const Model &model, const CompileOptions &options, const std::string &device);
-  /// Loads a file, and so has no compilation.
-  Runner(const std::string &programPath, const std::optional<std::string> &entryPoint,
-         const std::string &device);
+  /// The program under test, wherever the options say that it runs.
+  Runner(const Model &model, const VerifyOptions &options);
+  /// Loads the options' file, and so has no compilation.
+  explicit Runner(const VerifyOptions &options);
   /// Every node on the CPU, in the model's own dtypes.
   static Runner reference(const Model &model, CompileOptions options);
 
   /// All such instances draw the same random numbers.
   static runtime::Instance instanceOf(const runtime::Program &program);
 
-  runtime::Instance &instance() { return instance_; }
+  std::string deviceName() const;
+  /// What it takes and gives, in words.
+  std::string signature() const;
   const Compilation &compilation() const { return compilation_; }
-  const runtime::Program &program() const { return program_; }
+  // Not for a program that was sent away.
+  const runtime::Program &program() const { return program_.value(); }
+  runtime::Instance &instance() { return instance_.value(); }
 
   /// Returns the message of a call that was refused or failed.
   std::optional<std::string> run(const TestCall &call);
-  pumice_value output(size_t index) const { return instance_.output(index); }
+  pumice_value output(size_t index) const;
 
 private:
   Compilation compilation_;
   std::vector<std::byte> bytes_;
-  runtime::Program program_;
-  runtime::Instance instance_;
+  std::optional<runtime::Program> program_;
+  std::optional<runtime::Instance> instance_;
+  std::unique_ptr<RemoteProgram> remote_;
 };
 
 /// Refuses a program whose inputs or outputs are not those of `model`.
-void requireSameSignature(const runtime::Program &program, const runtime::Program &model,
+void requireSameSignature(const Runner &program, const Runner &model,
                           const std::string &programPath);
 
 } // namespace pumice

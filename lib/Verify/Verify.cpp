@@ -77,12 +77,11 @@ bool Verification::passed() const {
 Verification verify(const Model &model, const VerifyOptions &options) {
   Comparer comparer(model, options);
   const Runner &candidate = comparer.candidate();
-  std::vector<TestCall> calls = options.calls(candidate.program());
+  std::vector<TestCall> calls = options.calls(comparer.referenceProgram());
   // The program's own graph has the guards that its target adds.
   const Graph &graph =
       options.programPath.empty() ? candidate.compilation().module->entry() : comparer.graph();
-  const pumice_device_info *device = candidate.program().device();
-  Verification verification{.device = device != nullptr ? device->name : "",
+  Verification verification{.device = candidate.deviceName(),
                             .programPath = options.programPath,
                             .tolerance = comparer.tolerance(),
                             .quantizationLimit = options.quantizationLimit,

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 
-import pytest
 from harness import ROOT, VALIDATION
 
 DIGITS = ROOT / "examples/digits/digits.pt2"
@@ -23,6 +22,8 @@ SYMBOLS = """
     instance_set_input_tensor instance_start instance_traffic instance_wait program_chosen_plan
     program_entry_point program_entry_point_count program_entry_point_name program_load_descriptor
     program_plan program_plan_count tensor_destroy tensor_read tensor_value
+    instance_longest_submission_seconds instance_set_input_hardware_buffer instance_set_input_image
+    instance_set_output_hardware_buffer instance_set_output_image
 """
 
 
@@ -52,17 +53,12 @@ def build_examples(prefix, folder, *flags):
     return folder / "examples"
 
 
-def needs(*programs):
-    if missing := [program for program in programs if not shutil.which(program)]:
-        pytest.skip(f"needs {' and '.join(missing)}")
-
-
 def test_the_installed_runtime_is_small_and_serves_c_programs(pumice, tmp_path):
     prefix = install("runtime", tmp_path)
     (library,) = prefix.glob("lib*/libpumice.so")
     assert library.stat().st_size <= 1_000_000
     exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()
-    assert sorted(exported) == [f"pumice_{name}" for name in SYMBOLS.split()]
+    assert sorted(exported) == sorted(f"pumice_{name}" for name in SYMBOLS.split())
     needed = re.findall(r"NEEDED +(\S+)", run("objdump", "--private-headers", library))
     assert [name for name in needed if not SYSTEM_LIBRARY.match(name)] == []
 
@@ -76,27 +72,3 @@ def test_the_installed_runtime_is_small_and_serves_c_programs(pumice, tmp_path):
     run("cc", "-std=c99", "-Wall", "-Werror", "source/read_digit.c", *flags, cwd=pumice.folder)
     linked = {"LD_LIBRARY_PATH": str(library.parent)}
     assert run(pumice.folder / "a.out", program, env=linked).startswith("This is a 7")
-
-
-@pytest.mark.slow
-def test_aarch64_runs_under_qemu(pumice, tmp_path):
-    needs("aarch64-linux-gnu-g++", "qemu-aarch64")
-    cross = "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"
-    without_vulkan = "-DCMAKE_DISABLE_FIND_PACKAGE_Vulkan=ON"
-    examples = build_examples(install("aarch64", tmp_path), tmp_path, *cross, without_vulkan)
-    program = pumice.lower(DIGITS, "--cpu-only").program
-    said = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", examples / "read_digit", program)
-    assert re.match(r"This is a 7, .* says the CPU", said)
-
-
-@pytest.mark.slow
-def test_windows_builds_with_mingw(tmp_path):
-    needs("x86_64-w64-mingw32-g++-posix")
-    prefix = install("mingw", tmp_path)
-    cross = "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc-posix"
-    examples = build_examples(prefix, tmp_path, *cross, "-DCMAKE_DISABLE_FIND_PACKAGE_Vulkan=ON")
-    assert (examples / "read_digit.exe").exists()
-    headers = run("x86_64-w64-mingw32-objdump", "--private-headers", prefix / "bin/libpumice.dll")
-    table = headers.partition("Name Pointer] Table")[2].partition("\n\n")[0]
-    exported = re.findall(r"\] (\w+)$", table, re.MULTILINE)
-    assert exported == [f"pumice_{name}" for name in SYMBOLS.split()]

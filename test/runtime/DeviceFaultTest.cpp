@@ -114,6 +114,7 @@ TEST_CASE("a missing driver, device, feature or limit is named, and nothing leak
   }
   SECTION("a feature that is missing") {
     spy.hidesExtensions = true;
+    spy.editProperties = [](auto &device) { device.apiVersion = VK_API_VERSION_1_1; };
     checkFails(PUMICE_ERROR_DEVICE, "the feature shaderSignedZeroInfNanPreserveFloat32",
                [&] { runtime::Program(Example("features").path(), spy.options()); });
     CHECK(outcomeOf(load).status == PUMICE_OK);

@@ -1,6 +1,5 @@
 #include "Adb.h"
 
-#include "Npz.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Target/Profiles.h"
 
@@ -72,29 +71,27 @@ public:
       return local_->run();
     std::vector<std::string> line = {name_};
     for (const Argument &argument : arguments_()) {
-      bool isOption = argument.names.starts_with('-');
       if (argument.values.empty())
         line.push_back(argument.names);
+      std::string option = argument.names.starts_with('-') ? argument.names + "=" : "";
+      bool isFile = option.empty() || argument.names == "--weights";
       for (const std::string &value : argument.values)
-        line.push_back(argument.names == "--weights"
-                           ? "--weights=" + send(*session, "WEIGHTS", value)
-                       : isOption ? concat(argument.names, "=", value)
-                                  : send(*session, argument.names, value));
+        line.push_back(option + (isFile ? send(*session, argument.names, value) : value));
     }
-    std::fputs(session->run(line).c_str(), stdout);
+    AdbSession::Outcome outcome = session->attempt(line);
+    outcome.check();
+    std::fputs(outcome.output.c_str(), stdout);
+    if (!outcome.error.empty())
+      std::fprintf(stderr, "%s\n", outcome.error.c_str());
     return 0;
   }
 
 private:
-  static std::string send(const AdbSession &session, const std::string &role, std::string path) {
-    std::string name =
-        concat(llvm::StringRef(role).lower(), "/", llvm::sys::path::filename(path).str());
-    // pumice-device reads no compressed arrays.
-    if (role == "CALL") {
-      writeArrays(session.scratchFile(), readArrays(path));
-      path = session.scratchFile();
-    }
-    session.push(path, name);
+  static std::string send(const AdbSession &session, const std::string &role,
+                          const std::string &path) {
+    std::string name = concat(llvm::StringRef(role).ltrim('-').lower(), "/",
+                              llvm::sys::path::filename(path).str());
+    role == "CALL" ? session.push(readArrays(path), name) : session.push(path, name);
     return name;
   }
 
@@ -133,9 +130,21 @@ void AdbSession::push(const std::string &path, const std::string &name) const {
   runAdb({"push", std::filesystem::absolute(path).string(), folder_ + name});
 }
 
-const std::string &AdbSession::pull(const std::string &name) const {
+void AdbSession::push(const Arrays &arrays, const std::string &name) const {
+  writeArrays(scratch_, arrays);
+  push(scratch_, name);
+}
+
+void AdbSession::push(std::span<const std::byte> bytes, const std::string &name) const {
+  OutputFile file(scratch_);
+  file.write(bytes);
+  file.commit();
+  push(scratch_, name);
+}
+
+Arrays AdbSession::pull(const std::string &name) const {
   runAdb({"pull", folder_ + name, scratch_});
-  return scratch_;
+  return readArrays(scratch_);
 }
 
 AdbSession::Outcome AdbSession::attempt(const std::vector<std::string> &arguments) const {
@@ -145,12 +154,15 @@ AdbSession::Outcome AdbSession::attempt(const std::vector<std::string> &argument
   return attemptAdb({"shell", line});
 }
 
+void AdbSession::Outcome::check() const {
+  if (status != 0)
+    fail(status == kUsageStatus ? ErrorKind::Usage : ErrorKind::BadInput, "on the device: ",
+         error.empty() ? concat(kDeviceTool, " ended with status ", status) : error);
+}
+
 std::string AdbSession::run(const std::vector<std::string> &arguments) const {
   Outcome outcome = attempt(arguments);
-  if (outcome.status != 0)
-    fail(outcome.status == kUsageStatus ? ErrorKind::Usage : ErrorKind::BadInput, "on the device: ",
-         outcome.error.empty() ? concat(kDeviceTool, " ended with status ", outcome.status)
-                               : outcome.error);
+  outcome.check();
   return outcome.output;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Command.h"
+#include "Npz.h"
 
 #include "pumice/Target/Target.h"
 
@@ -17,16 +18,19 @@ public:
 
   // A `name` is a path within the folder.
   void push(const std::string &path, const std::string &name) const;
-  /// A file on this machine, which the next use replaces.
-  const std::string &scratchFile() const { return scratch_; }
-  /// Copies to the scratch file.
-  const std::string &pull(const std::string &name) const;
+  /// Uncompressed, as pumice-device needs them.
+  void push(const Arrays &arrays, const std::string &name) const;
+  void push(std::span<const std::byte> bytes, const std::string &name) const;
+  Arrays pull(const std::string &name) const;
 
   struct Outcome {
     int status = 0;
     std::string output;
     /// What it said on standard error, without the prefix.
     std::string error;
+
+    /// Throws unless it succeeded.
+    void check() const;
   };
   /// Runs pumice-device in the folder.
   Outcome attempt(const std::vector<std::string> &arguments) const;
@@ -40,6 +44,7 @@ private:
   void clean() const;
 
   std::string folder_;
+  /// A file on this machine, for what is on its way.
   std::string scratch_;
 };
 

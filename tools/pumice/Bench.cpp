@@ -161,9 +161,11 @@ private:
     std::unique_ptr<Call> call = makeFirstCall(program, *instance);
     std::vector<double> whole;
     std::vector<double> host;
+    double longest = 0;
     repeat(program, *instance, *call, [&](double ms) {
       whole.push_back(ms);
       host.push_back(ms - (instance->deviceSeconds() * 1e3));
+      longest = std::max(longest, instance->longestSubmissionSeconds() * 1e3);
     });
     result_.update({{"iterations", whole.size()},
                     {"median_ms", median(whole)},
@@ -171,6 +173,7 @@ private:
                     {"p90_ms", quantile(whole, 0.9)},
                     {"host_ms", median(host)},
                     {"host_share", median(host) / median(whole)},
+                    {"longest_submission_ms", longest},
                     {"uploaded_bytes", instance->traffic().uploaded_bytes},
                     {"downloaded_bytes", instance->traffic().downloaded_bytes}});
     pumice_memory shared = program.memory(), own = instance->memory();

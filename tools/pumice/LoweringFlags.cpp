@@ -191,12 +191,14 @@ std::optional<Quantization> LoweringFlags::quantization() const {
   return result;
 }
 
-CompileOptions LoweringFlags::options(Progress &progress) const {
+CompileOptions LoweringFlags::options(Progress &progress, const std::string &device,
+                                      const AdbSession *adb) const {
   bool halves = precision_ == "fp16";
   if (!halves && !lowering_.fp32Modules.empty())
     fail(ErrorKind::Usage, "--fp32-module has no effect without --precision fp16");
   StoragePolicy forced = storage_ == "buffer" ? StoragePolicy::Buffer : StoragePolicy::Texture;
-  return {.target = chooseTarget(target_),
+  return {.target =
+              adb && target_ == "native" ? adb->target(device) : chooseTarget(target_, device),
           .precision = halves ? Precision::Fp16 : Precision::Fp32,
           .storage = storage_ == "auto" ? StoragePolicy::Auto : forced,
           .lowering = withOwnOperators(lowering_, operators_),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Command.h"
+#include "Adb.h"
 #include "NamedPath.h"
 #include "Progress.h"
 #include "pumice/Driver/EntryPoints.h"
@@ -23,8 +23,10 @@ public:
   std::string modelName() const;
   Model import() const;
   std::vector<NamedModel> importAll() const;
-  /// Stages are shown on `progress`, which must outlive the options.
-  CompileOptions options(Progress &progress) const;
+  /// Stages are shown on `progress`, which must outlive the options. The target `native` is
+  /// `device`, behind `adb` if that is not null.
+  CompileOptions options(Progress &progress, const std::string &device = {},
+                         const AdbSession *adb = nullptr) const;
   /// Claims an output, and the files that these flags name. A new target may replace the old.
   void checkOutput(const std::string &path, const std::string &role, bool isTarget = false) const;
   /// These flags in place of those that were given, for a program that has recorded them. It must

@@ -12,8 +12,8 @@ inline Target nativeTarget(const std::string &device = {}) {
 }
 
 /// What `--target` means.
-inline Target chooseTarget(const std::string &nameOrPath) {
-  return nameOrPath == "native" ? nativeTarget() : findTarget(nameOrPath);
+inline Target chooseTarget(const std::string &nameOrPath, const std::string &device = {}) {
+  return nameOrPath == "native" ? nativeTarget(device) : findTarget(nameOrPath);
 }
 
 } // namespace pumice::cli

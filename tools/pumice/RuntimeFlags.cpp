@@ -43,6 +43,12 @@ void RuntimeFlags::declare(Parameters &parameters) {
   parameters.add(weights_,
                  {"--weights", "Sets replaceable weights from a safetensors or .npz file", "FILE"});
   parameters.add(verbose_, {"--verbose", "Prints the runtime's messages on standard error"});
+  parameters.add(budget_,
+                 {"--max-submission-us",
+                  "Cut calls into submissions of about this many microseconds. By default, what "
+                  "the target says",
+                  "N"},
+                 1, UINT32_MAX);
 }
 
 runtime::Program RuntimeFlags::load() const {
@@ -55,8 +61,10 @@ runtime::Program RuntimeFlags::load() const {
   if (!pipelineCache_.empty())
     claimOutput(pipelineCache_, "the pipeline cache");
   runtime::Program program(
-      path_,
-      {.device = device_.c_str(), .pipeline_cache = pipelineCache_.c_str(), .plan = plan_.c_str()});
+      path_, {.device = device_.c_str(),
+              .pipeline_cache = pipelineCache_.c_str(),
+              .plan = plan_.c_str(),
+              .max_submission_microseconds = static_cast<uint64_t>(budget_.value_or(0))});
   std::error_code ignored;
   if (program.device() && !pipelineCache_.empty() &&
       !std::filesystem::is_regular_file(pipelineCache_, ignored))

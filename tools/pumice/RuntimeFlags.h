@@ -28,6 +28,7 @@ private:
   std::optional<std::string> weights_;
   bool verbose_ = false;
   std::optional<int64_t> maxDispatches_;
+  std::optional<int64_t> budget_;
 };
 
 } // namespace pumice::cli

@@ -1,5 +1,6 @@
 // Times whole programs, one for each rank of candidate, so that every tile is measured with its
 // real operands, its epilogue and whatever the kernel before it left in the caches.
+#include "AdbProgram.h"
 #include "Call.h"
 #include "FileClaims.h"
 #include "LoweringFlags.h"
@@ -34,6 +35,7 @@ public:
                    {"--candidates", "Tiles to try for each product; by default 24", "N"}, 1, 1000);
     parameters.add(json_, {.names = "--json", .help = "Print every timing as JSON"});
     flags_.declare(parameters);
+    adb_.declare(parameters);
     parameters.add(callPath_,
                    {.names = "CALL", .help = "Inputs, as for `run`. Without it they are made up"});
   }
@@ -56,7 +58,8 @@ public:
 private:
   Target measureAll() {
     Progress progress("Reading the model");
-    CompileOptions options = flags_.options(progress);
+    std::unique_ptr<AdbSession> adb = adb_.connect();
+    CompileOptions options = flags_.options(progress, {}, adb.get());
     options.onStage = [](const std::string &) {};
     Model model = flags_.import();
     llvm::SmallString<128> path;
@@ -76,17 +79,18 @@ private:
       OutputFile program(path.str().str());
       compilation.program.value().write(program);
       program.commit();
-      measure(path.str().str(), compilation.tileChoices);
+      std::string file(path);
+      record(adb ? profileOverAdb(*adb, file, callPath_) : measure(file), compilation.tileChoices);
     }
     return options.target;
   }
 
-  void measure(const std::string &path, const std::map<std::string, TileChoice> &choices) {
+  KernelSeconds measure(const std::string &path) const {
     runtime::Program program(path);
     runtime::Instance instance(program, {.profile = 1});
     Call call(program, callPath_ ? readArrays(*callPath_) : sampleInputs(path, 1),
               callPath_.value_or("made-up inputs (give a CALL.npz instead)"));
-    std::map<std::string, std::vector<double>> seconds;
+    KernelSeconds seconds;
     auto deadline = std::chrono::steady_clock::now() + kTimeForEachCandidate;
     for (int calls = 0; calls < kFewestTrials || std::chrono::steady_clock::now() < deadline;
          ++calls) {
@@ -95,6 +99,10 @@ private:
       for (size_t index = 0; index < instance.timingCount(); ++index)
         seconds[instance.timing(index).kernel].push_back(instance.timing(index).seconds);
     }
+    return seconds;
+  }
+
+  void record(KernelSeconds seconds, const std::map<std::string, TileChoice> &choices) {
     for (auto &[kernel, samples] : seconds) {
       // Interruptions only ever add time, so a low quantile is steadier than the median.
       std::ranges::sort(samples);
@@ -123,6 +131,7 @@ private:
   }
 
   LoweringFlags flags_{"native"};
+  AdbFlags adb_;
   std::optional<std::string> output_;
   std::optional<std::string> callPath_;
   std::optional<int64_t> candidates_;

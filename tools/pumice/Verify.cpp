@@ -1,3 +1,4 @@
+#include "AdbProgram.h"
 #include "Call.h"
 #include "LoweringFlags.h"
 
@@ -88,6 +89,7 @@ public:
                     "magnitude",
                     "SHARE"});
     parameters.add(device_, {"--device", "The device's index or part of its name", "INDEX|NAME"});
+    adb_.declare(parameters);
     parameters.add(json_, {"--json", "Prints JSON"});
   }
 
@@ -106,14 +108,20 @@ private:
   Verification check() const {
     Progress progress("Reading the model");
     LoweringFlags flags = program_ ? flags_.asRecorded(flagsIn(*program_)) : flags_;
+    std::unique_ptr<AdbSession> adb = adb_.connect();
     VerifyOptions options{
-        .compile = flags.options(progress),
+        .compile = flags.options(progress, device_, adb.get()),
         .programPath = program_.value_or(""),
         .entryPoint = entryPoint_,
         .device = device_,
         .tolerance = shareIn(tolerance_, "--tolerance"),
         .quantizationLimit = shareIn(quantizationLimit_, "--max-quantization-error"),
         .calls = [&](const runtime::Program &program) { return readCalls(program); }};
+    if (adb)
+      options.sendAway = [&](std::span<const std::byte> bytes,
+                             const std::optional<std::string> &entryPoint) {
+        return sendProgram(*adb, device_, bytes, entryPoint);
+      };
     if (options.quantizationLimit && !options.compile.quantization)
       fail(ErrorKind::Usage, "--max-quantization-error has no effect without --quantize");
     return verify(flags.import(), options);
@@ -134,6 +142,7 @@ private:
   LoweringFlags flags_;
   std::optional<std::string> program_;
   std::optional<std::string> entryPoint_;
+  AdbFlags adb_;
   std::vector<std::string> calls_;
   std::vector<std::string> expected_;
   std::optional<std::string> tolerance_;

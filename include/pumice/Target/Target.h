@@ -55,6 +55,8 @@ struct Target {
   int64_t computeUnits = 8;
   /// Scratch memory whose bound exceeds this is sized at the call instead.
   int64_t plannedMemoryLimit = int64_t{1} << 30;
+  /// The longest that one submission should keep the device busy, or 0 for no limit.
+  int64_t submissionMicroseconds = 0;
   /// Measured tile choices: a problem's description to a tile's.
   std::map<std::string, std::string> tuning;
 

@@ -87,6 +87,21 @@ struct Verification {
   bool passed() const;
 };
 
+/// A program on another machine. As with an instance, its state carries over from call to call, its
+/// memory is poisoned, and its seed is `kSeed`.
+class RemoteProgram {
+public:
+  static constexpr uint64_t kSeed = 1;
+
+  virtual ~RemoteProgram() = default;
+  virtual std::string deviceName() const = 0;
+  virtual std::span<const pumice_port> inputs() const = 0;
+  virtual std::span<const pumice_port> outputs() const = 0;
+  /// Returns the message of a call that was refused or failed.
+  virtual std::optional<std::string> run(const std::map<size_t, pumice_value> &inputs) = 0;
+  virtual pumice_value output(size_t index) const = 0;
+};
+
 struct VerifyOptions {
   CompileOptions compile;
   /// If not empty, the file to test, which was lowered from the model with `compile`.
@@ -94,6 +109,10 @@ struct VerifyOptions {
   /// The one that the model is, if the file has several.
   std::optional<std::string> entryPoint;
   std::string device;
+  /// If set, the program under test runs where this sends it.
+  std::function<std::unique_ptr<RemoteProgram>(std::span<const std::byte>,
+                                               const std::optional<std::string> &entryPoint)>
+      sendAway;
   /// By default it follows the precision and the model's dtypes.
   std::optional<double> tolerance;
   /// The largest Deviation::share that quantizing may cost.

@@ -167,6 +167,9 @@ typedef struct pumice_load_options {
   /* The plan to run, or "baseline" for the one that needs least. By default, the first that the
    * device can run. */
   const char *plan;
+  /* Calls are cut into submissions of about this long, so that a display stays alive. By default,
+   * what the program's target says. */
+  uint64_t max_submission_microseconds;
 } pumice_load_options;
 
 /* `options` may be NULL. Once this returns, the file is not needed. */
@@ -326,6 +329,31 @@ PUMICE_API void pumice_instance_cancel(pumice_instance *instance);
 PUMICE_API pumice_status pumice_instance_get_output(const pumice_instance *instance, size_t index,
                                                     pumice_value *value);
 
+/* Pictures. One stands for a tensor of uint8, float16 or float32 whose last three axes are its
+ * height, width and channels, and whose other axes are 1. The channels are red, green, blue and
+ * alpha, or the first of those that the model has room for. Between bytes and floats, 255 is 1. */
+
+typedef enum pumice_channel_order {
+  PUMICE_CHANNELS_LAST = 0, /* NHWC */
+  PUMICE_CHANNELS_FIRST = 1 /* NCHW */
+} pumice_channel_order;
+
+struct AHardwareBuffer;
+
+/* On Android, takes an input from a buffer with GPU_SAMPLED_IMAGE usage, without a copy on the
+ * host. A camera's YCbCr becomes RGB. Whatever writes the buffer must have finished before a call.
+ * The instance keeps a reference to the last 16 buffers. */
+PUMICE_API pumice_status pumice_instance_set_input_hardware_buffer(pumice_instance *instance,
+                                                                   size_t index,
+                                                                   struct AHardwareBuffer *buffer,
+                                                                   pumice_channel_order order);
+/* Makes calls write an output to an RGBA buffer with GPU_COLOR_OUTPUT usage. Without a fourth
+ * channel it is opaque. NULL returns the output to host memory. */
+PUMICE_API pumice_status pumice_instance_set_output_hardware_buffer(pumice_instance *instance,
+                                                                    size_t index,
+                                                                    struct AHardwareBuffer *buffer,
+                                                                    pumice_channel_order order);
+
 /* Device tensors: results that stay on the device, as inputs for any program on it. One never
  * changes, and stays valid until it is destroyed, whatever becomes of its program. Any number of
  * threads may use it. */
@@ -394,6 +422,10 @@ PUMICE_API pumice_status pumice_instance_trim(pumice_instance *instance);
 
 /* The part of the last call that was spent submitting work to the device and waiting for it. */
 PUMICE_API double pumice_instance_device_seconds(const pumice_instance *instance);
+
+/* The longest submission of the last call's dispatches: by the device's timestamps where a budget
+ * cut the call, and otherwise by the host's clock. */
+PUMICE_API double pumice_instance_longest_submission_seconds(const pumice_instance *instance);
 
 /* One dispatch that the last call ran, in an instance created with `profile`. */
 typedef struct pumice_dispatch_timing {

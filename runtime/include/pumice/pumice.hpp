@@ -243,6 +243,9 @@ public:
   void trim() { check(pumice_instance_trim(get())); }
 
   double deviceSeconds() const { return pumice_instance_device_seconds(get()); }
+  double longestSubmissionSeconds() const {
+    return pumice_instance_longest_submission_seconds(get());
+  }
   size_t timingCount() const { return pumice_instance_timing_count(get()); }
   const pumice_dispatch_timing &timing(size_t index) const {
     return *pumice_instance_timing(get(), index);

@@ -6,13 +6,6 @@ using namespace pumice::engine;
 
 namespace {
 
-Interpreter &onApplicationDevice(pumice_instance *instance) {
-  const Device *device = required(instance, "instance").program().device.get();
-  if (!device || !device->belongsToApplication())
-    raise(PUMICE_ERROR_USAGE, "to use your own buffers, load the program on your own device");
-  return instance->selected();
-}
-
 const Interpreter *lastCallOf(const pumice_instance *instance) {
   return instance ? instance->lastCalled() : nullptr;
 }
@@ -49,23 +42,6 @@ pumice_status pumice_instance_set_input(pumice_instance *instance, size_t index,
   return guarded([&] {
     required(instance, "instance").selected().inputs().set(index, required(value, "value"));
   });
-}
-
-pumice_status pumice_instance_set_input_buffer(pumice_instance *instance, size_t index,
-                                               pumice_dtype dtype, size_t rank,
-                                               const int64_t *shape, VkBuffer buffer,
-                                               VkDeviceSize offset) {
-  return guarded([&] {
-    onApplicationDevice(instance).inputs().set(index, {PUMICE_TENSOR, dtype, rank, shape}, buffer,
-                                               offset);
-  });
-}
-
-pumice_status pumice_instance_set_output_buffer(pumice_instance *instance, size_t index,
-                                                VkBuffer buffer, VkDeviceSize offset,
-                                                VkDeviceSize size) {
-  return guarded(
-      [&] { onApplicationDevice(instance).outputs().redirect(index, buffer, offset, size); });
 }
 
 pumice_status pumice_instance_run(pumice_instance *instance) {
@@ -172,6 +148,11 @@ pumice_status pumice_instance_restore_state(pumice_instance *instance, const voi
 double pumice_instance_device_seconds(const pumice_instance *instance) {
   const Interpreter *last = lastCallOf(instance);
   return last ? last->deviceSeconds() : 0;
+}
+
+double pumice_instance_longest_submission_seconds(const pumice_instance *instance) {
+  const Interpreter *last = lastCallOf(instance);
+  return last ? last->longestSubmission() : 0;
 }
 
 size_t pumice_instance_timing_count(const pumice_instance *instance) {

@@ -8,9 +8,10 @@ namespace {
 
 LoadOptions readLoadOptions(const pumice_load_options *given) {
   pumice_load_options options = readOptions(given, "pumice_load_options");
-  return {options.device ? options.device : "",
-          options.pipeline_cache ? options.pipeline_cache : "",
-          readOptions(options.vulkan, "pumice_vulkan_context"), options.plan ? options.plan : ""};
+  return {
+      options.device ? options.device : "", options.pipeline_cache ? options.pipeline_cache : "",
+      readOptions(options.vulkan, "pumice_vulkan_context"), options.plan ? options.plan : "",
+      static_cast<uint32_t>(std::min<uint64_t>(options.max_submission_microseconds, UINT32_MAX))};
 }
 
 } // namespace

@@ -95,11 +95,17 @@ void HostTensors::upload(GpuInstance &gpu, const fb::Transfer &transfer) {
     return;
   MutableBytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
 
+  if (const PictureView *picture = tensors_[index].picture) {
+    if (rows.count * rows.bytes != picture->tensorSize())
+      malformed("input ", text(description(index).name()), " does not match its tensor");
+    gpu.copier().copy(*picture, rows);
+    return;
+  }
   if (const Rows &source = tensors_[index].onDevice;
       source.buffer && description(index).role() == fb::HostRole::Input) {
     if (rows.count * rows.bytes != source.bytes)
       malformed("input ", text(description(index).name()), " does not match its tensor");
-    if (rows.pitch != rows.bytes) {
+    if (rows.pitch != rows.bytes && !Copier::repacks(rows)) {
       fillBytes(site, 0);
       buffer->flush(rows.offset, site.size());
     }

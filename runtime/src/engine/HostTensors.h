@@ -13,6 +13,8 @@ public:
     Bytes bytes;
     /// Where the same elements are on the device until the call ends, if `buffer` is set.
     Rows onDevice;
+    /// For an input that is in a picture.
+    const PictureView *picture = nullptr;
     /// Nothing needs it in host memory at this call, so its download may be left out.
     bool mayStayOnDevice = false;
   };

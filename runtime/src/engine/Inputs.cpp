@@ -1,5 +1,6 @@
 #include "engine/Inputs.h"
 
+#include "engine/PictureShapes.h"
 #include "support/Failure.h"
 
 #include <cmath>
@@ -65,14 +66,20 @@ uint64_t denseSize(const pumice_port &port, std::span<const int64_t> shape) {
 Inputs::Inputs(const EntryPoint &entryPoint)
     : entryPoint_(entryPoint), values_(entryPoint.signature.inputs().size()) {}
 
-void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint64_t offset) {
+const pumice_port &Inputs::unset(size_t index) {
   if (index >= values_.size())
     raise(PUMICE_ERROR_USAGE, "there is no input ", index, "; the program has ", values_.size());
-  const pumice_port &port = entryPoint_.signature.inputs()[index];
   Value &own = values_[index];
   own.isSet = false;
   own.bytes = {};
+  own.onDevice = {};
+  own.view = {};
   own.tensor.reset();
+  return entryPoint_.signature.inputs()[index];
+}
+
+bool Inputs::describe(size_t index, const pumice_value &value) {
+  const pumice_port &port = entryPoint_.signature.inputs()[index];
   bool isTensor = value.kind == PUMICE_TENSOR;
   if (isTensor && (pumice_dtype_size(value.dtype) == 0 || (value.rank > 0 && !value.shape)))
     raise(PUMICE_ERROR_USAGE, "the tensor for input '", port.name, "' has no dtype or no shape");
@@ -81,7 +88,7 @@ void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint6
     if (!equalsBaked(value, *port.baked))
       refuse(port, "is ", describeGiven(value), ", but export baked ", describePort(port),
              " into the model. Pass that, or export the model again with the new value.");
-    return;
+    return false;
   }
   if (value.kind != port.kind ||
       (isTensor && (value.dtype != port.dtype || value.rank != port.rank)))
@@ -90,9 +97,26 @@ void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint6
   std::span<const int64_t> dimensions(isTensor ? value.shape : &value.integer, port.rank);
   for (size_t axis = 0; axis < port.rank; ++axis)
     checkRange(port, axis, dimensions[axis]);
-  own.dimensions.assign(dimensions.begin(), dimensions.end());
-  if (isTensor) {
-    uint64_t size = denseSize(port, dimensions);
+  values_[index].dimensions.assign(dimensions.begin(), dimensions.end());
+  return true;
+}
+
+void Inputs::set(size_t index, const std::function<std::shared_ptr<Picture>()> &open,
+                 pumice_channel_order order) {
+  const pumice_port &port = unset(index);
+  PictureView view = viewFor(port, open(), order);
+  std::vector<int64_t> shape = shapeOf(view, port.rank);
+  values_[index].isSet = describe(index, {PUMICE_TENSOR, port.dtype, shape.size(), shape.data()});
+  values_[index].view = std::move(view);
+}
+
+void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint64_t offset) {
+  const pumice_port &port = unset(index);
+  if (!describe(index, value))
+    return;
+  Value &own = values_[index];
+  if (value.kind == PUMICE_TENSOR) {
+    uint64_t size = denseSize(port, own.dimensions);
     own.onDevice = {buffer, offset, 1, size, size};
     if (!buffer && (value.size != size || (size > 0 && !value.data)))
       refuse(port, "has ", value.data ? value.size : 0, " bytes of data, but ",
@@ -211,10 +235,16 @@ void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
     uint32_t tensor = description(index).tensor();
     tensors[tensor] = {usesSnapshots_ ? value.snapshot : value.bytes, value.onDevice};
     value.lastTensor = value.onDevice.buffer ? nullptr : value.tensor;
-    if (value.onDevice.buffer && entryPoint_.hostLayout.neededOnHost[tensor]) {
-      MutableBytes copy = value.copy.take(value.onDevice.bytes);
+    bool isPicture = value.view.picture != nullptr;
+    tensors[tensor].picture = isPicture ? &value.view : nullptr;
+    if ((value.onDevice.buffer || isPicture) && entryPoint_.hostLayout.neededOnHost[tensor]) {
+      MutableBytes copy =
+          value.copy.take(isPicture ? value.view.tensorSize() : value.onDevice.bytes);
       value.copied = copy.data();
-      gpu->copier().read(value.onDevice.buffer, value.onDevice.offset, copy);
+      if (isPicture)
+        gpu->copier().read(value.view, copy);
+      else
+        gpu->copier().read(value.onDevice.buffer, value.onDevice.offset, copy);
       tensors[tensor].bytes = copy;
       tensors.traffic().downloaded_bytes += copy.size();
     }

@@ -14,6 +14,9 @@ public:
   void set(size_t index, const pumice_value &value, VkBuffer buffer = VK_NULL_HANDLE,
            uint64_t offset = 0);
   void set(size_t index, std::shared_ptr<const DeviceTensor> tensor);
+  /// Calls `open` once the input is unset, so that a failure leaves it so.
+  void set(size_t index, const std::function<std::shared_ptr<Picture>()> &open,
+           pumice_channel_order order);
   /// Copies the inputs in host memory for the next call alone, so that the caller can reuse theirs.
   void takeSnapshots();
   void dropSnapshots() { usesSnapshots_ = false; }
@@ -37,6 +40,7 @@ private:
     std::vector<int64_t> dimensions;
     Bytes bytes;
     Rows onDevice;
+    PictureView view;
     /// Two, because the last call's outputs may still point into the one that it used.
     Block copy;
     Block spareCopy;
@@ -48,6 +52,9 @@ private:
     std::shared_ptr<const DeviceTensor> lastTensor;
   };
 
+  const pumice_port &unset(size_t index);
+  /// Checks all but the data. Returns whether the input takes a value, which a baked one does not.
+  bool describe(size_t index, const pumice_value &value);
   const fb::Input &description(size_t index) const {
     return *entryPoint_.tables.inputs()->Get(static_cast<uint32_t>(index));
   }

@@ -84,7 +84,7 @@ void Interpreter::beginCall() {
   inputs_.bindTensors(tensors_, gpu());
   bool anyStaysOnDevice = outputs_.markStayingOnDevice(tensors_);
   if (gpu_)
-    gpu_->setOutputsNearDevice(anyStaysOnDevice);
+    gpu_->beginCall(anyStaysOnDevice);
   if (gpu_ && options_.poison != 0)
     gpu_->poison();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/Outputs.h"
+#include "gpu/HardwareBuffers.h"
 
 namespace pumice::engine {
 
@@ -13,6 +14,7 @@ public:
   Interpreter &operator=(const Interpreter &) = delete;
 
   Inputs &inputs() { return inputs_; }
+  HardwareBuffers &hardwareBuffers() { return hardwareBuffers_; }
   Outputs &outputs() { return outputs_; }
   const Outputs &outputs() const { return outputs_; }
 
@@ -20,6 +22,7 @@ public:
   void run();
   std::span<const pumice_dispatch_timing> timings() const { return timings_; }
   double deviceSeconds() const { return deviceSeconds_; }
+  double longestSubmission() const { return gpu_ ? gpu_->longestSubmission() : 0; }
   const pumice_traffic &traffic() const { return tensors_.traffic(); }
 
   /// Adds what it holds beside the state.
@@ -53,6 +56,7 @@ private:
   Expressions expressions_;
   std::optional<GpuInstance> gpu_;
   HostTensors tensors_;
+  HardwareBuffers hardwareBuffers_;
   Inputs inputs_;
   Outputs outputs_;
 

@@ -54,7 +54,7 @@ std::vector<std::byte> State::describeLayout() const {
 void State::writePlace(const fb::Place &place, Bytes stored) {
   if (store(place.store()).kind() == fb::StoreKind::Host)
     return copyBytes(onHost_[place.store()].data() + place.offset(), stored);
-  gpu()->copier().write(gpu()->buffer(place.store())->handle(), place.offset(), stored);
+  gpu()->copier().write(*gpu()->buffer(place.store()), place.offset(), stored);
 }
 
 void State::writeAlone(const fb::Place &place, Bytes stored) {
@@ -74,7 +74,7 @@ void State::read(const fb::NamedTensor &state, MutableBytes dense) {
   if (store(place.store()).kind() == fb::StoreKind::Host)
     return unpackFrom(place, state, onHost(place.store()).subspan(place.offset()), dense);
   std::vector<std::byte> stored(place.size());
-  gpu()->copier().read(gpu()->buffer(place.store())->handle(), place.offset(), stored);
+  gpu()->copier().read(*gpu()->buffer(place.store()), place.offset(), stored);
   gpu()->copier().releaseStaging();
   unpackFrom(place, state, stored, dense);
 }

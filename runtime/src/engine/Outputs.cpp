@@ -1,5 +1,6 @@
 #include "engine/Outputs.h"
 
+#include "engine/PictureShapes.h"
 #include "support/Failure.h"
 
 #include <bit>
@@ -7,16 +8,30 @@
 namespace pumice::engine {
 namespace {
 
-void deliver(HostTensors &tensors, uint32_t index, VkBuffer buffer, uint64_t offset,
-             Copier &copier) {
+/// Gives `fromDevice` the tensor's rows on the device, or else `fromHost` its bytes.
+template <class FromDevice, class FromHost>
+void deliverBy(HostTensors &tensors, uint32_t index, FromDevice fromDevice, FromHost fromHost) {
   const HostTensors::Tensor &tensor = tensors[index];
   // An input's buffer may be the very one that is being written.
   if (tensor.onDevice.buffer && tensors.description(index).role() != fb::HostRole::Input) {
-    copier.copy(tensor.onDevice, tensor.onDevice.packedAt(buffer, offset));
+    fromDevice(tensor.onDevice);
   } else {
-    copier.write(buffer, offset, tensors.read(index));
+    fromHost(tensors.read(index));
     tensors.traffic().uploaded_bytes += tensor.bytes.size();
   }
+}
+
+void deliver(HostTensors &tensors, uint32_t index, VkBuffer buffer, uint64_t offset,
+             Copier &copier) {
+  deliverBy(
+      tensors, index, [&](const Rows &rows) { copier.copy(rows, rows.packedAt(buffer, offset)); },
+      [&](Bytes bytes) { copier.write(buffer, offset, bytes); });
+}
+
+void deliver(HostTensors &tensors, uint32_t index, const PictureView &view, Copier &copier) {
+  deliverBy(
+      tensors, index, [&](const Rows &rows) { copier.copy(rows, view); },
+      [&](Bytes bytes) { copier.write(view, bytes); });
 }
 
 } // namespace
@@ -41,6 +56,13 @@ void Outputs::redirect(size_t index, VkBuffer buffer, uint64_t offset, uint64_t 
   output.buffer = buffer;
   output.offset = offset;
   output.capacity = size;
+  output.view = {};
+}
+
+void Outputs::redirect(size_t index, std::shared_ptr<Picture> picture, pumice_channel_order order) {
+  redirect(index, VK_NULL_HANDLE, 0, 0);
+  if (picture)
+    values_[index].view = viewFor(port(index), std::move(picture), order);
 }
 
 void Outputs::keep(size_t index, bool keep) { tensorValue(index).isKept = keep; }
@@ -127,6 +149,8 @@ void Outputs::collectTensor(size_t index, HostTensors &tensors, const Expression
             " bytes, and its buffer only ", output.capacity);
     deliver(tensors, tensor, output.buffer, output.offset, gpu->copier());
   }
+  if (output.view.picture)
+    deliver(tensors, tensor, fittedTo(output.view, name, output.shape), gpu->copier());
   output.wasKept = output.isKept;
   if (!output.isKept)
     output.kept = {};

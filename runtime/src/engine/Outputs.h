@@ -11,6 +11,8 @@ public:
 
   /// Sends a tensor to the application's buffer from now on; a null buffer ends that.
   void redirect(size_t index, VkBuffer buffer, uint64_t offset, uint64_t size);
+  /// As that, to a picture, which may be null.
+  void redirect(size_t index, std::shared_ptr<Picture> picture, pumice_channel_order order);
   /// Whether later calls give a tensor as a DeviceTensor.
   void keep(size_t index, bool keep);
   /// Ends the outputs' validity. First tells `onMemory` of each that lies in the runtime's memory,
@@ -33,12 +35,13 @@ private:
     VkBuffer buffer = VK_NULL_HANDLE;
     uint64_t offset = 0;
     uint64_t capacity = 0;
+    PictureView view;
     bool isKept = false;
     /// The last call's comes first. One that nobody else holds is used again.
     std::array<std::shared_ptr<DeviceTensor>, 3> kept;
     bool wasKept = false;
 
-    bool staysOnDevice() const { return buffer || isKept; }
+    bool staysOnDevice() const { return buffer || view.picture || isKept; }
   };
 
   const pumice_port &port(size_t index) const;

@@ -1,6 +1,7 @@
 #include "engine/PlanChoice.h"
 
 #include "gpu/Requirements.h"
+#include "gpu/SelfTest.h"
 #include "pumice/format/container.h"
 #include "support/Failure.h"
 
@@ -24,7 +25,7 @@ const fb::Plan &planNamed(const fb::Program &program, const fb::EntryPoint &entr
 }
 
 PlanChoice::PlanChoice(const fb::Program &program, const fb::EntryPoint &entryPoint,
-                       const Device *device, std::string_view wanted) {
+                       const Device *device, std::string_view wanted, bool testsDevice) {
   const fb::Plan *only = wanted.empty() ? nullptr : &planNamed(program, entryPoint, wanted);
   std::vector<std::string> missing;
   for (const fb::Plan *plan : *entryPoint.plans()) {
@@ -34,6 +35,8 @@ PlanChoice::PlanChoice(const fb::Program &program, const fb::EntryPoint &entryPo
     }
     if (device)
       missing = unmetRequirements(*plan, *device);
+    if (device && testsDevice && missing.empty())
+      missing = failedSelfTests(*plan, *device);
     if (missing.empty()) {
       plan_ = plan;
       position_ = reasons_.size();

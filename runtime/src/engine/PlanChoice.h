@@ -17,7 +17,7 @@ public:
   /// Takes the plan that is `wanted`, or if that is empty the first that the device can run.
   /// `device` is null for a program that needs none.
   PlanChoice(const fb::Program &program, const fb::EntryPoint &entryPoint, const Device *device,
-             std::string_view wanted);
+             std::string_view wanted, bool testsDevice = true);
   PlanChoice(const PlanChoice &) = delete;
   PlanChoice &operator=(const PlanChoice &) = delete;
 

@@ -20,7 +20,7 @@ void Program::load(const LoadOptions &options) {
     WeightLoader weights(*device, file);
     for (EntryPoint &entryPoint : entryPoints)
       entryPoint.gpu.emplace(*device, entryPoint.plan(), weights.load(entryPoint.plan()),
-                             options.pipelineCache);
+                             options.pipelineCache, options.submissionMicroseconds);
   }
   file.close();
 

@@ -15,6 +15,7 @@ struct LoadOptions {
   std::string pipelineCache;
   pumice_vulkan_context vulkan{};
   std::string plan;
+  uint32_t submissionMicroseconds = 0;
 };
 
 /// An entry point, with the plan that was chosen for it.

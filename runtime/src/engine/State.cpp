@@ -129,7 +129,7 @@ void State::reset() {
       if (isOnHost)
         copyBytes(&onHost_[index][offset], bytes);
       else
-        gpu()->copier().write(gpu()->buffer(index)->handle(), offset, bytes);
+        gpu()->copier().write(*gpu()->buffer(index), offset, bytes);
     }
   }
   finishWriting();
@@ -156,7 +156,7 @@ void State::save(MutableBytes bytes) {
     if (store(index).kind() == fb::StoreKind::Host)
       copyBytes(part.data(), onHost_[index]);
     else
-      gpu()->copier().read(gpu()->buffer(index)->handle(), 0, part);
+      gpu()->copier().read(*gpu()->buffer(index), 0, part);
   }
   if (gpu_)
     gpu_->copier().releaseStaging();
@@ -196,7 +196,7 @@ void State::restore(Bytes bytes) {
     if (store(index).kind() == fb::StoreKind::Host)
       copyBytes(onHost_[index].data(), part);
     else
-      gpu()->copier().write(gpu()->buffer(index)->handle(), 0, part);
+      gpu()->copier().write(*gpu()->buffer(index), 0, part);
   }
   finishWriting();
   setSeed(header.seed);

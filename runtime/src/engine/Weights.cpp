@@ -43,7 +43,7 @@ void setWeights(const Program &program, std::span<const pumice_named_value> weig
     // A store that only other plans use was never loaded.
     for (const auto &[place, bytes] : packed)
       if (auto buffer = buffers.find(place->store()); buffer != buffers.end())
-        copier.write(buffer->second->handle(), place->offset(), bytes);
+        copier.write(*buffer->second, place->offset(), bytes);
     copier.finish();
   }
   for (const auto &[place, bytes] : packed)

@@ -47,7 +47,7 @@ Submitter::Submitter(const Device &device) : device_(device) {
                           {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, "create a fence");
 }
 
-void Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
+double Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
   auto start = std::chrono::steady_clock::now();
   device_.submit(commands, fences_[0].get());
   pendingSince_ = start;
@@ -55,7 +55,9 @@ void Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
   if (device_.vk().ResetFences(device_.handle(), 1, &next) != VK_SUCCESS)
     giveUp();
   settle(cancellation);
-  busy_ += std::chrono::steady_clock::now() - start;
+  auto taken = std::chrono::steady_clock::now() - start;
+  busy_ += taken;
+  return std::chrono::duration<double>(taken).count();
 }
 
 void Submitter::settle(Cancellation *cancellation) {

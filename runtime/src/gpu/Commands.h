@@ -20,6 +20,8 @@ inline constexpr Scope kKernels = {VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                                    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
 inline constexpr Scope kCopies = {VK_PIPELINE_STAGE_TRANSFER_BIT,
                                   VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT};
+inline constexpr Scope kCopiesAndKernels = {kCopies.stages | kKernels.stages,
+                                            kCopies.access | kKernels.access};
 inline constexpr Scope kHostReads = {VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
 
 /// Always a full memory dependency: some drivers drop those that order execution alone.
@@ -48,8 +50,8 @@ public:
   explicit Submitter(const Device &device);
 
   /// If the wait is cancelled the work goes on, and nothing that it uses may be touched or
-  /// destroyed before `settle`.
-  void run(VkCommandBuffer commands, Cancellation *cancellation = nullptr);
+  /// destroyed before `settle`. Gives the seconds that it took.
+  double run(VkCommandBuffer commands, Cancellation *cancellation = nullptr);
   /// Waits for the work that a cancelled `run` left.
   void settle(Cancellation *cancellation = nullptr);
   /// Time spent in `run` so far.

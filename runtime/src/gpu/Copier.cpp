@@ -79,7 +79,28 @@ void Copier::read(VkBuffer buffer, uint64_t offset, MutableBytes bytes) {
   }
 }
 
+void Copier::write(const Buffer &buffer, uint64_t offset, Bytes bytes) {
+  if (buffer.mapped().empty())
+    return write(buffer.handle(), offset, bytes);
+  copyBytes(buffer.mapped().data() + offset, bytes);
+  buffer.flush(offset, bytes.size());
+}
+
+void Copier::read(const Buffer &buffer, uint64_t offset, MutableBytes bytes) {
+  // The host reads memory that it does not cache far more slowly than the device copies it.
+  if (buffer.mapped().empty() || !buffer.isCachedOnHost())
+    return read(buffer.handle(), offset, bytes);
+  finish();
+  buffer.invalidate(offset, bytes.size());
+  copyBytes(bytes.data(), buffer.mapped().subspan(offset, bytes.size()));
+}
+
 void Copier::clear(const Buffer &buffer) {
+  if (!buffer.mapped().empty()) {
+    fillBytes(buffer.mapped(), 0);
+    buffer.flush(0, buffer.size());
+    return;
+  }
   device_.vk().CmdFillBuffer(commands(), buffer.handle(), 0, VK_WHOLE_SIZE, 0);
   recordBarrier(device_, commands(), kCopies, kCopies);
 }
@@ -115,17 +136,6 @@ void Copier::initialize(const Image &image, Bytes texels) {
                                       VK_IMAGE_LAYOUT_GENERAL, 1, &region);
     row += height * depth;
   }
-}
-
-void Copier::copy(const Rows &from, const Rows &to) {
-  if (from.count == 0)
-    return;
-  regions_.clear();
-  for (uint64_t row = 0; row < from.count; ++row)
-    regions_.push_back(
-        {from.offset + (row * from.pitch), to.offset + (row * to.pitch), from.bytes});
-  device_.vk().CmdCopyBuffer(commands(), from.buffer, to.buffer,
-                             static_cast<uint32_t>(regions_.size()), regions_.data());
 }
 
 void Copier::poison(const Buffer &buffer) {

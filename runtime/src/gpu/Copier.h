@@ -1,7 +1,6 @@
 #pragma once
 
-#include "gpu/Commands.h"
-#include "gpu/Memory.h"
+#include "gpu/Repacker.h"
 
 namespace pumice::engine {
 
@@ -26,17 +25,26 @@ public:
   Copier(const Device &device, Submitter &submitter);
 
   void write(VkBuffer buffer, uint64_t offset, Bytes bytes);
+  /// A mapped buffer is written in place, and at once.
+  void write(const Buffer &buffer, uint64_t offset, Bytes bytes);
+  void write(const PictureView &view, Bytes bytes);
   /// Fills the buffer with zeros, before any later command.
   void clear(const Buffer &buffer);
   /// Moves a new image to the general layout, and gives it `texels` if there are any.
   void initialize(const Image &image, Bytes texels);
+  /// Many rows are repacked by a kernel, which also writes zeros in the gaps of `to`.
   void copy(const Rows &from, const Rows &to);
+  static bool repacks(const Rows &rows);
+  void copy(const PictureView &from, const Rows &to);
+  void copy(const Rows &from, const PictureView &to);
   void poison(const Buffer &buffer);
   void poison(const Image &image);
   void finish();
 
-  /// Completes before it returns.
+  // These complete before they return.
   void read(VkBuffer buffer, uint64_t offset, MutableBytes bytes);
+  void read(const Buffer &buffer, uint64_t offset, MutableBytes bytes);
+  void read(const PictureView &view, MutableBytes bytes);
   /// Drops what has not been submitted, which may name memory that is about to be freed.
   void discard();
   void releaseStaging() { staging_.reset(); }
@@ -47,6 +55,14 @@ private:
   /// Finds room in the staging buffer, finishing the batch if it is full.
   uint64_t reserve(uint64_t size);
   uint64_t stage(Bytes bytes);
+  /// With room for both sides, and after all that the batch has done with them.
+  Repacker &repacker(uint64_t fromSize, uint64_t toSize);
+  void copyBetween(VkBuffer from, uint64_t fromOffset, VkBuffer to, uint64_t toOffset,
+                   uint64_t size);
+  /// Leaves the rows at the start of the buffer that it gives.
+  const Buffer &unpack(const PictureView &view, const Rows &rows);
+  /// `fill` puts the rows at the start of the buffer that it is given.
+  void pack(const Rows &rows, const PictureView &view, const std::function<void(VkBuffer)> &fill);
 
   const Device &device_;
   Submitter &submitter_;
@@ -55,7 +71,7 @@ private:
   bool recording_ = false;
   std::optional<Buffer> staging_;
   uint64_t staged_ = 0;
-  std::vector<VkBufferCopy> regions_;
+  std::unique_ptr<Repacker> repacker_;
 };
 
 } // namespace pumice::engine

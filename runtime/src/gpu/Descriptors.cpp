@@ -70,15 +70,9 @@ Owned<VkDescriptorPool> createPool(const Device &device,
                        "create a descriptor pool");
 }
 
-VkDescriptorSet createSet(const Device &device, VkDescriptorPool pool, VkDescriptorSetLayout layout,
+VkDescriptorSet createSet(const Device &device, VkDescriptorPool pool, const Layout &layout,
                           const Resources &resources, std::span<const Descriptor> descriptors) {
-  VkDescriptorSetAllocateInfo info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-                                   .descriptorPool = pool,
-                                   .descriptorSetCount = 1,
-                                   .pSetLayouts = &layout};
-  VkDescriptorSet set = VK_NULL_HANDLE;
-  checkVulkan(device.vk().AllocateDescriptorSets(device.handle(), &info, &set),
-              "allocate descriptors");
+  VkDescriptorSet set = layout.allocateSet(device, pool);
   for (uint32_t index = 0; index < descriptors.size(); ++index) {
     const Descriptor &descriptor = descriptors[index];
     VkDescriptorBufferInfo buffer{VK_NULL_HANDLE, descriptor.offset, descriptor.size};
@@ -116,9 +110,9 @@ Descriptors::Descriptors(const GpuPlan &gpu, const Resources &resources,
   for (size_t index = 0; index < dispatches.size(); ++index) {
     auto &[contents, set] = *entries[index];
     if (!set)
-      set = createSet(gpu.device(), pool_.get(),
-                      gpu.pipelines()[dispatches[index]->kernel()].layout->set.get(), resources,
-                      contents.second);
+      set =
+          createSet(gpu.device(), pool_.get(), *gpu.pipelines()[dispatches[index]->kernel()].layout,
+                    resources, contents.second);
     sets_.push_back(set);
   }
 }

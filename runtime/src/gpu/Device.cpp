@@ -2,7 +2,10 @@
 
 #include "gpu/Allocator.h"
 #include "gpu/Fork.h"
+#include "pumice/format/features.h"
 #include "support/Failure.h"
+
+#include <algorithm>
 
 namespace pumice::engine {
 namespace {
@@ -14,6 +17,8 @@ const pumice_vulkan_context &consistent(const pumice_vulkan_context &context,
   if (any != all)
     raise(PUMICE_ERROR_USAGE,
           "a Vulkan context needs all of instance, physical_device, device and queue, or none");
+  if (context.feature_count > 0 && !context.features)
+    raise(PUMICE_ERROR_USAGE, "the Vulkan context has a feature_count and no features");
   if (all && !selector.empty())
     raise(PUMICE_ERROR_USAGE, "give a device selector or a device of your own, not both");
   if (!context.lock_queue != !context.unlock_queue)
@@ -24,16 +29,19 @@ const pumice_vulkan_context &consistent(const pumice_vulkan_context &context,
 
 } // namespace
 
-Device::Device(std::string_view selector, const pumice_vulkan_context &context)
+Device::Device(std::string_view selector, const pumice_vulkan_context &context,
+               bool reportsStatistics)
     : context_(consistent(context, selector)), driver_(context),
       physical_(driver_.devices()[driver_.select(selector)]) {
   if (belongsToApplication()) {
     checkQueueFamily();
-    enabled_.insert(context.features, context.features + context.feature_count);
+    readEnabled(context);
     device_.reset(context.device, [](VkDevice) {});
   } else {
     enabled_ = physical_.features();
-    createDevice(enabled_);
+    if (!reportsStatistics)
+      enabled_.erase(std::string(kPipelineStatistics));
+    createDevice();
   }
   vk_.load(driver_.vk().GetDeviceProcAddr, handle());
   if (!belongsToApplication())
@@ -41,14 +49,30 @@ Device::Device(std::string_view selector, const pumice_vulkan_context &context)
   createAllocator();
 }
 
-void Device::createDevice(const Names &features) {
+void Device::createDevice() {
+  VkResult result = tryToCreate(enabled_);
+  // MoltenVK has refused features that it advertises. Keep each that is accepted.
+  if (result == VK_ERROR_FEATURE_NOT_PRESENT) {
+    for (const std::string &feature : std::exchange(enabled_, {})) {
+      enabled_.insert(feature);
+      if (tryToCreate(enabled_) != VK_SUCCESS)
+        enabled_.erase(feature);
+    }
+    result = tryToCreate(enabled_);
+  }
+  checkVulkan(result, "open the device");
+}
+
+VkResult Device::tryToCreate(const Names &features) {
+  device_.reset();
   Names extensions = FeatureChain::extensionsFor(features);
-  FeatureChain enabled(extensions);
+  std::erase_if(extensions, [&](const std::string &name) { return physical_.api().isCore(name); });
+  FeatureChain enabled({physical_.api().version, extensions});
   for (const std::string &feature : features)
     enabled.enable(feature);
   // The specification demands that a device which has it enable it.
   constexpr const char *kPortabilitySubset = "VK_KHR_portability_subset";
-  if (physical_.hasExtension(kPortabilitySubset))
+  if (physical_.api().provides(kPortabilitySubset))
     extensions.insert(kPortabilitySubset);
   std::vector<const char *> names;
   for (const std::string &extension : extensions)
@@ -67,11 +91,42 @@ void Device::createDevice(const Names &features) {
                           .enabledExtensionCount = static_cast<uint32_t>(names.size()),
                           .ppEnabledExtensionNames = names.data()};
   VkDevice created = VK_NULL_HANDLE;
-  checkVulkan(driver_.vk().CreateDevice(physical_.handle(), &info, nullptr, &created),
-              "open the device");
-  device_.reset(created, [destroy = driver_.vk().DestroyDevice](VkDevice device) {
-    destroy(device, nullptr);
-  });
+  VkResult result = driver_.vk().CreateDevice(physical_.handle(), &info, nullptr, &created);
+  if (result == VK_SUCCESS)
+    device_.reset(created, [destroy = driver_.vk().DestroyDevice](VkDevice device) {
+      destroy(device, nullptr);
+    });
+  return result;
+}
+
+void Device::readEnabled(const pumice_vulkan_context &context) {
+  const VkDeviceCreateInfo *creation = context.device_info;
+  if (!creation) {
+    enabled_.insert(context.features, context.features + context.feature_count);
+    // Vulkan has nothing to enable for it.
+    enabled_.emplace(format::kSubgroupOperations);
+    return;
+  }
+  if (std::ranges::count(std::span(creation->pQueueCreateInfos, creation->queueCreateInfoCount),
+                         queueFamily(), &VkDeviceQueueCreateInfo::queueFamilyIndex) == 0)
+    raise(PUMICE_ERROR_USAGE, "the device was created with no queue of the context's family ",
+          queueFamily());
+  std::span extensions(creation->ppEnabledExtensionNames, creation->enabledExtensionCount);
+  FeatureChain created({physical_.api().version, Names(extensions.begin(), extensions.end())});
+  created.read(*creation);
+  if (created.forbidsAtomics())
+    raise(PUMICE_ERROR_DEVICE,
+          "a device with vulkanMemoryModel must have vulkanMemoryModelDeviceScope enabled too");
+  for (const std::string &feature : physical_.features())
+    if (created.has(feature))
+      enabled_.insert(feature);
+}
+
+bool Device::remember(const std::string &name, const std::function<bool()> &test) const {
+  std::scoped_lock lock(testMutex_);
+  if (!testResults_.contains(name))
+    testResults_.emplace(name, test());
+  return testResults_[name];
 }
 
 void Device::checkQueueFamily() const {

@@ -4,6 +4,8 @@
 #include "program/Schema.h"
 
 #include <atomic>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -43,7 +45,8 @@ private:
 /// application's. Threads and programs share it.
 class Device {
 public:
-  Device(std::string_view selector, const pumice_vulkan_context &context);
+  Device(std::string_view selector, const pumice_vulkan_context &context,
+         bool reportsStatistics = false);
 
   const Driver &driver() const { return driver_; }
   const DeviceFunctions &vk() const { return vk_; }
@@ -60,6 +63,9 @@ public:
   uint32_t timestampBits() const {
     return physical_.queueFamilies()[queueFamily()].timestampValidBits;
   }
+  bool hasTimestamps() const { return timestampBits() != 0 && limits().timestampPeriod > 0; }
+  /// What `test` said the first time that it was asked under this name.
+  bool remember(const std::string &name, const std::function<bool()> &test) const;
 
   template <class Info, class Handle>
   Owned<Handle>
@@ -75,7 +81,9 @@ public:
   void abandon() const;
 
 private:
-  void createDevice(const Names &features);
+  void createDevice();
+  VkResult tryToCreate(const Names &features);
+  void readEnabled(const pumice_vulkan_context &context);
   void checkQueueFamily() const;
   void createAllocator();
   template <class Use> VkResult withQueue(const Use &use) const;
@@ -89,6 +97,8 @@ private:
   std::shared_ptr<std::remove_pointer_t<VmaAllocator>> allocator_;
   mutable std::mutex queueMutex_;
   mutable std::atomic<bool> lost_ = false;
+  mutable std::mutex testMutex_;
+  mutable std::map<std::string, bool> testResults_;
 };
 
 /// Gives the programs on one GPU the same device, for as long as any of them lives, so that tensors

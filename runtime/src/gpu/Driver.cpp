@@ -1,6 +1,7 @@
 #include "gpu/Driver.h"
 
 #include "gpu/Fork.h"
+#include "pumice/format/features.h"
 #include "support/Failure.h"
 #include "support/Platform.h"
 
@@ -9,6 +10,21 @@
 
 namespace pumice::engine {
 namespace {
+
+/// The most that the runtime uses. An instance may ask for more than its loader has.
+constexpr uint32_t kOwnVersion = VK_API_VERSION_1_3;
+
+uint32_t instanceVersionOf(const pumice_vulkan_context &context) {
+  if (!context.instance)
+    return kOwnVersion;
+  if (context.api_version >= VK_API_VERSION_1_1)
+    return std::min(context.api_version, kOwnVersion);
+  if (context.api_version != 0)
+    raise(PUMICE_ERROR_USAGE, "create the Vulkan instance with an apiVersion of 1.1 or later");
+  std::span listed(context.features, context.feature_count);
+  return std::ranges::count(listed, format::kCooperativeMatrix2) > 0 ? VK_API_VERSION_1_3
+                                                                     : VK_API_VERSION_1_1;
+}
 
 PFN_vkGetInstanceProcAddr systemLoader() {
   auto loader = reinterpret_cast<PFN_vkGetInstanceProcAddr>(findVulkanLoader());
@@ -31,7 +47,7 @@ bool containsIgnoringCase(std::string_view text, std::string_view part) {
 
 } // namespace
 
-Driver::Driver(const pumice_vulkan_context &context) {
+Driver::Driver(const pumice_vulkan_context &context) : version_(instanceVersionOf(context)) {
   noteDriverOpened();
   vk_.GetInstanceProcAddr =
       context.get_instance_proc_addr ? context.get_instance_proc_addr : systemLoader();
@@ -65,9 +81,8 @@ void Driver::createInstance() {
   if (!create || !listExtensions)
     raiseVulkan(VK_ERROR_INCOMPATIBLE_DRIVER, "start");
 
-  VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                .pEngineName = "Pumice",
-                                .apiVersion = VK_API_VERSION_1_3}; // The most that it uses.
+  VkApplicationInfo application{
+      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Pumice", .apiVersion = version_};
   VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                             .pApplicationInfo = &application};
   // Without this the loader hides MoltenVK.
@@ -93,7 +108,7 @@ void Driver::addIfUsable(VkPhysicalDevice device) {
   VkPhysicalDeviceProperties properties{};
   vk_.GetPhysicalDeviceProperties(device, &properties);
   if (properties.apiVersion >= VK_API_VERSION_1_1 &&
-      !devices_.emplace_back(vk_, device).computeFamily())
+      !devices_.emplace_back(vk_, device, version_).computeFamily())
     devices_.pop_back();
 }
 

@@ -23,6 +23,7 @@ private:
   void createInstance();
   void addIfUsable(VkPhysicalDevice device);
 
+  uint32_t version_;
   InstanceFunctions vk_;
   std::shared_ptr<std::remove_pointer_t<VkInstance>> instance_;
   std::deque<PhysicalDevice> devices_;

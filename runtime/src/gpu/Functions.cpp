@@ -20,14 +20,18 @@ void InstanceFunctions::load(VkInstance instance) {
   assignFunction(name, GetInstanceProcAddr(instance, "vk" #name), "vk" #name);
   PUMICE_INSTANCE_FUNCTIONS(PUMICE_LOAD)
 #undef PUMICE_LOAD
-  GetPhysicalDeviceCooperativeMatrixPropertiesKHR =
-      reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
-          GetInstanceProcAddr(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+#define PUMICE_LOAD(name)                                                                          \
+  name = reinterpret_cast<PFN_vk##name>(GetInstanceProcAddr(instance, "vk" #name));
+  PUMICE_OPTIONAL_INSTANCE_FUNCTIONS(PUMICE_LOAD)
+#undef PUMICE_LOAD
 }
 
 void DeviceFunctions::load(PFN_vkGetDeviceProcAddr lookUp, VkDevice device) {
 #define PUMICE_LOAD(name) assignFunction(name, lookUp(device, "vk" #name), "vk" #name);
   PUMICE_DEVICE_FUNCTIONS(PUMICE_LOAD)
+#undef PUMICE_LOAD
+#define PUMICE_LOAD(name) name = reinterpret_cast<PFN_vk##name>(lookUp(device, "vk" #name));
+  PUMICE_OPTIONAL_DEVICE_FUNCTIONS(PUMICE_LOAD)
 #undef PUMICE_LOAD
 }
 

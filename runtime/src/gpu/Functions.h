@@ -2,6 +2,8 @@
 #pragma once
 
 #include <vulkan/vulkan_core.h>
+// After the core, which it needs.
+#include <vulkan/vulkan_android.h>
 
 // clang-format off
 #define PUMICE_INSTANCE_FUNCTIONS(X)                                                               \
@@ -24,7 +26,20 @@
   X(BeginCommandBuffer) X(EndCommandBuffer) X(CmdPipelineBarrier)                                  \
   X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants)                                  \
   X(CmdDispatch) X(CmdDispatchIndirect) X(CmdResetQueryPool) X(CmdWriteTimestamp)                  \
-  X(CmdCopyBuffer) X(CmdCopyBufferToImage) X(CmdFillBuffer) X(CmdClearColorImage)
+  X(CmdCopyBuffer) X(CmdCopyBufferToImage) X(CmdCopyImageToBuffer)                                 \
+  X(CmdFillBuffer) X(CmdClearColorImage) X(CmdDispatchBase)                                        \
+  X(CreateImage) X(DestroyImage) X(AllocateMemory) X(FreeMemory) X(BindImageMemory)                \
+  X(CreateSampler) X(DestroySampler)
+
+// Null without their extensions or features.
+#define PUMICE_OPTIONAL_INSTANCE_FUNCTIONS(X)                                                      \
+  X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)                                               \
+  X(GetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV)
+
+#define PUMICE_OPTIONAL_DEVICE_FUNCTIONS(X)                                                        \
+  X(GetAndroidHardwareBufferPropertiesANDROID)                                                     \
+  X(CreateSamplerYcbcrConversion) X(DestroySamplerYcbcrConversion)                                 \
+  X(GetPipelineExecutablePropertiesKHR) X(GetPipelineExecutableStatisticsKHR)
 // clang-format on
 
 namespace pumice::engine {
@@ -34,14 +49,14 @@ namespace pumice::engine {
 struct InstanceFunctions {
   PFN_vkGetInstanceProcAddr GetInstanceProcAddr = nullptr;
   PUMICE_INSTANCE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
-  /// Null if no device has the extension.
-  PUMICE_DECLARE_FUNCTION(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)
+  PUMICE_OPTIONAL_INSTANCE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
 
   void load(VkInstance instance);
 };
 
 struct DeviceFunctions {
   PUMICE_DEVICE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
+  PUMICE_OPTIONAL_DEVICE_FUNCTIONS(PUMICE_DECLARE_FUNCTION)
 
   void load(PFN_vkGetDeviceProcAddr lookUp, VkDevice device);
 };

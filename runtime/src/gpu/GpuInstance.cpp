@@ -23,10 +23,12 @@ GpuInstance::GpuInstance(const GpuPlan &gpu, GpuState &state, const Expressions 
       submitter_(state.submitter()), copier_(state.copier()),
       segments_(gpu, resources_, expressions, options) {
   const Device &device = gpu.device();
-  if (options.profile != 0 && (device.timestampBits() == 0 || device.limits().timestampPeriod <= 0))
+  if (options.profile != 0 && !device.hasTimestamps())
     raise(PUMICE_ERROR_DEVICE, "the Vulkan device ", device.physical().info().name,
           " has no timestamps, so it cannot profile");
 
+  if (gpu.secondsForEachSubmission() > 0 && options.profile == 0)
+    pacer_ = std::make_unique<Pacer>(gpu, expressions, submitter_, options);
   resources_.parameters = std::make_shared<Buffer>(device, gpu.parametersSize(), Placement::Upload);
   for (uint32_t index = 0; index < resources_.buffers.size(); ++index)
     if (const fb::Buffer &buffer = *gpu.plan().buffers()->Get(index);
@@ -83,10 +85,10 @@ void GpuInstance::growBuffers() {
     if (buffer && needed <= buffer->size())
       continue;
 
-    uint64_t limit = gpu_.device().physical().limit("maxMemoryAllocationSize").value_or(0);
+    uint64_t limit = gpu_.device().physical().largestBuffer();
     if (needed > limit)
       raise(PUMICE_ERROR_OUT_OF_MEMORY, "for these inputs a buffer needs ", needed,
-            " bytes, and the device's maxMemoryAllocationSize is ", limit,
+            " bytes, and the device's maxMemoryAllocationSize or maxBufferSize is ", limit,
             ". Call the model with smaller sizes.");
     if (buffer)
       logMessage(PUMICE_LOG_DEBUG, "a buffer of ", buffer->size(), " bytes grows to hold ", needed);
@@ -117,8 +119,9 @@ void GpuInstance::poison() {
   copier_.finish();
 }
 
-void GpuInstance::setOutputsNearDevice(bool isNear) {
-  if (isNear == std::exchange(outputsNearDevice_, isNear))
+void GpuInstance::beginCall(bool outputsNearDevice) {
+  longestSubmission_ = 0;
+  if (outputsNearDevice == std::exchange(outputsNearDevice_, outputsNearDevice))
     return;
   segments_.dropRecordings();
   grownVersion_ = 0;
@@ -157,11 +160,9 @@ const Recording &GpuInstance::prepare(const fb::Segment &segment) {
 
 std::optional<uint32_t> GpuInstance::run(const Recording &recording, Cancellation &cancellation) {
   copier_.finish();
-  for (VkCommandBuffer commands : recording.submissions()) {
-    if (commands != recording.submissions().front())
-      cancellation.check();
-    submitter_.run(commands, &cancellation);
-  }
+  double longest =
+      pacer_ ? pacer_->run(recording, cancellation) : recording.run(submitter_, cancellation);
+  longestSubmission_ = std::max(longestSubmission_, longest);
   uint32_t status = takeStatus();
   return status != 0 ? std::optional(status - 1) : std::nullopt;
 }

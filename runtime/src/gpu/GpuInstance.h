@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/GpuState.h"
+#include "gpu/Pacer.h"
 #include "gpu/SegmentRunner.h"
 
 namespace pumice::engine {
@@ -22,7 +23,7 @@ public:
   Copier &copier() { return copier_; }
 
   /// Puts the Output buffers where the device reads them fast and the host slowly, or back.
-  void setOutputsNearDevice(bool isNear);
+  void beginCall(bool outputsNearDevice);
   bool outputsAreNearDevice() const { return outputsNearDevice_; }
 
   uint64_t scratchBytes() const;
@@ -37,6 +38,8 @@ public:
   const Recording &prepare(const fb::Segment &segment);
   /// Returns the failure that a kernel reported, as a position in Plan.failures.
   std::optional<uint32_t> run(const Recording &recording, Cancellation &cancellation);
+  /// In seconds, of this call's dispatches so far.
+  double longestSubmission() const { return longestSubmission_; }
 
 private:
   uint64_t neededSize(const fb::Buffer &buffer) const;
@@ -53,6 +56,9 @@ private:
   Submitter &submitter_;
   Copier &copier_;
   SegmentRunner segments_;
+  /// Null unless the plan has a budget of time.
+  std::unique_ptr<Pacer> pacer_;
+  double longestSubmission_ = 0;
   /// Of the segment that was last prepared.
   const fb::StatusWord *status_ = nullptr;
   uint64_t grownVersion_ = 0;

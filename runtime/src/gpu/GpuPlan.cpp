@@ -10,8 +10,13 @@ std::array<uint32_t, 3> gridExpressions(const fb::Dispatch &dispatch) {
 }
 
 GpuPlan::GpuPlan(const Device &device, const fb::Plan &plan, Resources weights,
-                 const std::string &cachePath)
-    : device_(device), plan_(plan), pipelines_(device, plan, cachePath),
+                 const std::string &cachePath, uint32_t budgetMicroseconds)
+    : device_(device), plan_(plan),
+      budgetMicroseconds_(budgetMicroseconds == 0 && plan.requirements()
+                              ? plan.requirements()->submission_microseconds()
+                              : budgetMicroseconds),
+      pipelines_(device, plan, cachePath,
+                 budgetMicroseconds_ != 0 ? VK_PIPELINE_CREATE_DISPATCH_BASE_BIT : 0),
       weights_(std::move(weights)), parametersSize_(uniformsSize(plan)) {
   Expressions constants(plan);
   forEachSegment(plan, [&](const fb::Segment &segment) { findVariables(segment, constants); });

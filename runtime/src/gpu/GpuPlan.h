@@ -29,12 +29,14 @@ std::array<uint32_t, 3> gridExpressions(const fb::Dispatch &dispatch);
 /// What all instances share of a plan on the device. It never changes after loading.
 class GpuPlan {
 public:
-  /// `cachePath` may be empty.
+  /// `cachePath` may be empty. A budget of 0 stands for that of the plan's target.
   GpuPlan(const Device &device, const fb::Plan &plan, Resources weights,
-          const std::string &cachePath);
+          const std::string &cachePath, uint32_t budgetMicroseconds);
 
   const fb::Plan &plan() const { return plan_; }
   const Device &device() const { return device_; }
+  /// 0 for no limit.
+  double secondsForEachSubmission() const { return budgetMicroseconds_ * 1e-6; }
   const Pipelines &pipelines() const { return pipelines_; }
   /// Null in place of everything that is not a weight.
   const Resources &weights() const { return weights_; }
@@ -50,6 +52,7 @@ private:
 
   const Device &device_;
   const fb::Plan &plan_;
+  uint32_t budgetMicroseconds_;
   Pipelines pipelines_;
   Resources weights_;
   std::unordered_map<const fb::Segment *, SegmentVariables> segments_;

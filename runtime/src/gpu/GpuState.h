@@ -12,7 +12,7 @@ public:
       : submitter_(device), copier_(device, submitter_), hostCopier_(copyHelpersFor(device)) {
     for (const fb::Store *store : list(program.stores()))
       buffers_.push_back(store->is_state() && store->kind() == fb::StoreKind::Buffer
-                             ? std::make_shared<Buffer>(device, store->size(), Placement::Device)
+                             ? std::make_shared<Buffer>(device, store->size(), Placement::Resident)
                              : nullptr);
   }
 

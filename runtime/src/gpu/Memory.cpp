@@ -14,9 +14,9 @@ constexpr uint64_t kDedicatedSize = uint64_t{16} << 20;
 VmaAllocationCreateInfo allocationFor(Placement placement) {
   if (placement == Placement::Device)
     return {.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
-  VkMemoryPropertyFlags preferred = placement == Placement::Upload
-                                        ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-                                        : VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+  VkMemoryPropertyFlags preferred = placement == Placement::Readback
+                                        ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+                                        : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   return {.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT,
           .requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
           .preferredFlags = preferred};
@@ -34,6 +34,8 @@ VkFormat vulkanFormat(fb::ImageFormat format) {
 
 Buffer::Buffer(const Device &device, uint64_t size, Placement placement)
     : allocator_(device.allocator()), size_(roundUp(std::max<uint64_t>(size, 1), 16)) {
+  if (placement == Placement::Resident && !device.physical().hasUnifiedMemory())
+    placement = Placement::Device;
   VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                           .size = size_,
                           .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |

@@ -9,6 +9,7 @@ namespace pumice::engine {
 
 enum class Placement : uint8_t {
   Device,   ///< Device-local, and not mapped.
+  Resident, ///< Device-local. Mapped on unified memory, so that it needs no staging.
   Upload,   ///< Mapped for sequential writes; device-local if any such memory is left.
   Readback, ///< Mapped; cached on the host if there is such memory.
 };

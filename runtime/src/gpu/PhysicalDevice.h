@@ -11,7 +11,7 @@ namespace pumice::engine {
 /// What one device of Vulkan 1.1 or later offers.
 class PhysicalDevice {
 public:
-  PhysicalDevice(const InstanceFunctions &vk, VkPhysicalDevice handle);
+  PhysicalDevice(const InstanceFunctions &vk, VkPhysicalDevice handle, uint32_t instanceVersion);
   PhysicalDevice(const PhysicalDevice &) = delete;
   PhysicalDevice &operator=(const PhysicalDevice &) = delete;
 
@@ -21,20 +21,27 @@ public:
   const std::vector<VkQueueFamilyProperties> &queueFamilies() const { return queueFamilies_; }
   std::optional<uint32_t> computeFamily() const;
 
-  bool hasExtension(std::string_view name) const { return extensions_.contains(name); }
+  const Api &api() const { return api_; }
   const Names &features() const { return features_; }
   bool hasFeature(std::string_view name) const { return features_.contains(name); }
   /// Nothing for a name that this runtime does not know.
   std::optional<uint64_t> limit(std::string_view name) const;
+  uint64_t largestBuffer() const {
+    return std::min(limit("maxMemoryAllocationSize"), limit("maxBufferSize")).value_or(0);
+  }
+  /// Whether the device's main memory is the host's too, and can be mapped.
+  bool hasUnifiedMemory() const { return hasUnifiedMemory_; }
   /// Whether a pipeline can be made to run full subgroups of this size.
   bool runsSubgroupsOf(uint32_t size) const;
-  /// False if pipelines have only one size anyway, and may not ask for it.
-  bool canRequireSubgroupSize() const {
-    return (sizeControl_.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  /// If not, pipelines have the one size without asking for it.
+  bool hasSeveralSubgroupSizes() const {
+    return sizeControl_.minSubgroupSize != sizeControl_.maxSubgroupSize;
   }
 
 private:
   void queryProperties(const InstanceFunctions &vk);
+  void queryMemory(const InstanceFunctions &vk);
+  bool hasMatrix2Shapes(const InstanceFunctions &vk) const;
   void queryMatrixShapes(const InstanceFunctions &vk);
   void queryFeatures(const InstanceFunctions &vk);
 
@@ -46,8 +53,13 @@ private:
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
   VkPhysicalDeviceFloatControlsProperties floatControls_{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+  VkPhysicalDeviceCooperativeMatrixPropertiesKHR matrix_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+  VkPhysicalDeviceCooperativeMatrix2PropertiesNV matrix2_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_PROPERTIES_NV};
   std::vector<VkQueueFamilyProperties> queueFamilies_;
-  Names extensions_;
+  Api api_;
+  bool hasUnifiedMemory_ = false;
   Names features_;
 
   // What `info_` points to.

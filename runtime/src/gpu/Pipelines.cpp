@@ -10,36 +10,11 @@
 namespace pumice::engine {
 namespace {
 
-Owned<VkPipeline> compile(const Device &device, const fb::Kernel &kernel, const Layout &layout,
-                          VkPipelineCache cache) {
-  const DeviceFunctions &vk = device.vk();
-  std::string action = message("compile the kernel ", text(kernel.name()));
-  Owned<VkShaderModule> module =
-      device.create(vk.CreateShaderModule, vk.DestroyShaderModule,
-                    {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                     .codeSize = kernel.spirv()->size() * sizeof(uint32_t),
-                     .pCode = kernel.spirv()->data()},
-                    action.c_str());
-
-  VkComputePipelineCreateInfo info{
-      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                .module = module.get(),
-                .pName = "main"},
-      .layout = layout.pipeline.get()};
-  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroupSize{
-      .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-      .requiredSubgroupSize = kernel.subgroup_size()};
-  if (kernel.subgroup_size() != 0) {
-    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
-    if (device.physical().canRequireSubgroupSize())
-      info.stage.pNext = &subgroupSize;
-  }
-  VkPipeline pipeline = VK_NULL_HANDLE;
-  checkVulkan(vk.CreateComputePipelines(device.handle(), cache, 1, &info, nullptr, &pipeline),
-              action.c_str());
-  return {device.handle(), pipeline, vk.DestroyPipeline};
+std::vector<VkDescriptorType> descriptorTypesOf(const fb::Kernel &kernel) {
+  std::vector<VkDescriptorType> types;
+  for (fb::BindingKind kind : list(kernel.bindings()))
+    types.push_back(descriptorType(kind));
+  return types;
 }
 
 void forEachInParallel(uint32_t count, const std::function<void(uint32_t)> &work) {
@@ -66,7 +41,95 @@ VkDescriptorType descriptorType(fb::BindingKind kind) {
   return kTypes[static_cast<size_t>(kind)];
 }
 
-Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath) {
+Layout::Layout(const Device &device, std::span<const VkDescriptorType> types,
+               uint32_t pushConstantWords, VkSampler sampler) {
+  const DeviceFunctions &vk = device.vk();
+  std::vector<VkDescriptorSetLayoutBinding> bindings;
+  for (uint32_t index = 0; index < types.size(); ++index)
+    bindings.push_back(
+        {index, types[index], 1, VK_SHADER_STAGE_COMPUTE_BIT,
+         types[index] == VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER ? &sampler : nullptr});
+  set = device.create(vk.CreateDescriptorSetLayout, vk.DestroyDescriptorSetLayout,
+                      {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                       .bindingCount = static_cast<uint32_t>(bindings.size()),
+                       .pBindings = bindings.data()},
+                      "create a descriptor layout");
+
+  VkDescriptorSetLayout only = set.get();
+  VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                pushConstantWords * uint32_t{sizeof(uint32_t)}};
+  pipeline = device.create(vk.CreatePipelineLayout, vk.DestroyPipelineLayout,
+                           {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                            .setLayoutCount = 1,
+                            .pSetLayouts = &only,
+                            .pushConstantRangeCount = constants.size > 0 ? 1U : 0U,
+                            .pPushConstantRanges = &constants},
+                           "create a pipeline layout");
+}
+
+Layout::Layout(const Device &device, const fb::Kernel &kernel)
+    : Layout(device, descriptorTypesOf(kernel), kernel.push_constant_words()) {}
+
+VkDescriptorSet Layout::allocateSet(const Device &device, VkDescriptorPool pool) const {
+  VkDescriptorSetLayout layout = set.get();
+  VkDescriptorSetAllocateInfo info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+                                   .descriptorPool = pool,
+                                   .descriptorSetCount = 1,
+                                   .pSetLayouts = &layout};
+  VkDescriptorSet allocated = VK_NULL_HANDLE;
+  checkVulkan(device.vk().AllocateDescriptorSets(device.handle(), &info, &allocated),
+              "allocate descriptors");
+  return allocated;
+}
+
+PipelineSource PipelineSource::of(const fb::Kernel &kernel, VkPipelineCreateFlags flags) {
+  return {.name = text(kernel.name()),
+          .spirv = {kernel.spirv()->data(), kernel.spirv()->size()},
+          .subgroupSize = kernel.subgroup_size(),
+          .flags = flags};
+}
+
+Owned<VkPipeline> compilePipeline(const Device &device, const PipelineSource &source,
+                                  const Layout &layout, VkPipelineCache cache) {
+  const DeviceFunctions &vk = device.vk();
+  std::string action = message("compile the kernel ", source.name);
+  Owned<VkShaderModule> module =
+      device.create(vk.CreateShaderModule, vk.DestroyShaderModule,
+                    {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                     .codeSize = source.spirv.size_bytes(),
+                     .pCode = source.spirv.data()},
+                    action.c_str());
+
+  std::vector<VkSpecializationMapEntry> entries;
+  for (uint32_t index = 0; index < source.constants.size(); ++index)
+    entries.push_back({index, index * uint32_t{sizeof(uint32_t)}, sizeof(uint32_t)});
+  VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
+                                 source.constants.size_bytes(), source.constants.data()};
+  VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .flags = source.flags,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = module.get(),
+                .pName = "main",
+                .pSpecializationInfo = entries.empty() ? nullptr : &constants},
+      .layout = layout.pipeline.get()};
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroupSize{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+      .requiredSubgroupSize = source.subgroupSize};
+  if (source.subgroupSize != 0) {
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+    if (device.physical().hasSeveralSubgroupSizes())
+      info.stage.pNext = &subgroupSize;
+  }
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  checkVulkan(vk.CreateComputePipelines(device.handle(), cache, 1, &info, nullptr, &pipeline),
+              action.c_str());
+  return {device.handle(), pipeline, vk.DestroyPipeline};
+}
+
+Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath,
+                     VkPipelineCreateFlags flags) {
   const auto &kernels = list(plan.kernels());
   for (const fb::Kernel *kernel : kernels)
     pipelines_.push_back({&layoutFor(device, *kernel)});
@@ -76,8 +139,8 @@ Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::stri
     cache.emplace(device, cachePath);
   forEachInParallel(kernels.size(), [&](uint32_t index) {
     Pipeline &pipeline = pipelines_[index];
-    pipeline.handle = compile(device, *kernels[index], *pipeline.layout,
-                              cache ? cache->handle() : VK_NULL_HANDLE);
+    pipeline.handle = compilePipeline(device, PipelineSource::of(*kernels[index], flags),
+                                      *pipeline.layout, cache ? cache->handle() : VK_NULL_HANDLE);
   });
   if (cache)
     cache->save();
@@ -86,32 +149,7 @@ Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::stri
 const Layout &Pipelines::layoutFor(const Device &device, const fb::Kernel &kernel) {
   std::vector<fb::BindingKind> kinds(list(kernel.bindings()).begin(),
                                      list(kernel.bindings()).end());
-  auto [entry, isNew] = layouts_.try_emplace({kinds, kernel.push_constant_words()});
-  Layout &layout = entry->second;
-  if (!isNew)
-    return layout;
-
-  const DeviceFunctions &vk = device.vk();
-  std::vector<VkDescriptorSetLayoutBinding> bindings;
-  for (uint32_t index = 0; index < kinds.size(); ++index)
-    bindings.push_back({index, descriptorType(kinds[index]), 1, VK_SHADER_STAGE_COMPUTE_BIT});
-  layout.set = device.create(vk.CreateDescriptorSetLayout, vk.DestroyDescriptorSetLayout,
-                             {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                              .bindingCount = static_cast<uint32_t>(bindings.size()),
-                              .pBindings = bindings.data()},
-                             "create a descriptor layout");
-
-  VkDescriptorSetLayout set = layout.set.get();
-  VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                kernel.push_constant_words() * uint32_t{sizeof(uint32_t)}};
-  layout.pipeline = device.create(vk.CreatePipelineLayout, vk.DestroyPipelineLayout,
-                                  {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                   .setLayoutCount = 1,
-                                   .pSetLayouts = &set,
-                                   .pushConstantRangeCount = constants.size > 0 ? 1U : 0U,
-                                   .pPushConstantRanges = &constants},
-                                  "create a pipeline layout");
-  return layout;
+  return layouts_.try_emplace({kinds, kernel.push_constant_words()}, device, kernel).first->second;
 }
 
 } // namespace pumice::engine

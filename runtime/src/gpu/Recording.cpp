@@ -26,14 +26,9 @@ Recording::Recording(const GpuPlan &gpu, const fb::Segment &segment, const Resou
                      const Expressions &expressions, const pumice_instance_options &options)
     : gpu_(gpu), work_(selectWork(gpu, segment, expressions)),
       descriptors_(gpu, resources, expressions, work_.dispatches), pool_(gpu.device()) {
-  const Device &device = gpu.device();
   size_t count = work_.dispatches.size();
   if (options.profile != 0 && count > 0)
-    timestamps_ = device.create(device.vk().CreateQueryPool, device.vk().DestroyQueryPool,
-                                {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                 .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                 .queryCount = static_cast<uint32_t>(2 * count)},
-                                "create a query pool");
+    timestamps_.emplace(gpu.device(), count);
   size_t length =
       options.max_dispatches_per_submission != 0 ? options.max_dispatches_per_submission : count;
   for (size_t begin = 0; begin < count; begin += length)
@@ -61,30 +56,13 @@ void Recording::recordSubmission(size_t begin, size_t end, const SegmentVariable
   const DeviceFunctions &vk = device.vk();
   VkCommandBuffer commands = submissions_.emplace_back(pool_.allocate());
   pool_.begin(commands);
-  VkQueryPool timestamps = timestamps_.get();
-  if (timestamps)
-    vk.CmdResetQueryPool(commands, timestamps, static_cast<uint32_t>(2 * begin),
-                         static_cast<uint32_t>(2 * (end - begin)));
-  auto stamp = [&](size_t query) {
-    if (timestamps)
-      vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps,
-                           static_cast<uint32_t>(query));
-  };
-
+  if (timestamps_)
+    timestamps_->recordReset(commands, begin, end);
   for (size_t index = begin; index < end; ++index) {
     const fb::Dispatch &dispatch = *work_.dispatches[index];
-    const Pipeline &pipeline = gpu_.pipelines()[dispatch.kernel()];
-    bool first = index == begin;
-    if (!first && (work_.barrierBefore[index] || timestamps))
-      recordBarrier(device, commands, kKernels, kKernels);
-    if (first || dispatch.kernel() != work_.dispatches[index - 1]->kernel())
-      vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
-    if (VkDescriptorSet set = descriptors_[index]; first || set != descriptors_[index - 1])
-      vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                               pipeline.layout->pipeline.get(), 0, 1, &set, 0, nullptr);
-    recordPushConstants(commands, dispatch, expressions);
-
-    stamp(2 * index);
+    recordSetUp(commands, index, index == begin, expressions);
+    if (timestamps_)
+      timestamps_->recordStart(commands, index);
     if (auto dynamic = variables.grids.find(gridExpressions(dispatch));
         dynamic != variables.grids.end()) {
       vk.CmdDispatchIndirect(commands, parameters, dynamic->second.offset);
@@ -92,10 +70,36 @@ void Recording::recordSubmission(size_t begin, size_t end, const SegmentVariable
       VkDispatchIndirectCommand grid = evaluateGrid(gpu_, expressions, dispatch);
       vk.CmdDispatch(commands, grid.x, grid.y, grid.z);
     }
-    stamp((2 * index) + 1);
+    if (timestamps_)
+      timestamps_->recordEnd(commands, index);
   }
   recordBarrier(device, commands, kKernels, kHostReads);
   pool_.end(commands);
+}
+
+void Recording::recordSetUp(VkCommandBuffer commands, size_t position, bool isFirst,
+                            const Expressions &expressions) const {
+  const DeviceFunctions &vk = gpu_.device().vk();
+  const fb::Dispatch &dispatch = *work_.dispatches[position];
+  const Pipeline &pipeline = gpu_.pipelines()[dispatch.kernel()];
+  if (!isFirst && (work_.barrierBefore[position] || timestamps_))
+    recordBarrier(gpu_.device(), commands, kKernels, kKernels);
+  if (isFirst || dispatch.kernel() != work_.dispatches[position - 1]->kernel())
+    vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
+  if (VkDescriptorSet set = descriptors_[position]; isFirst || set != descriptors_[position - 1])
+    vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                             pipeline.layout->pipeline.get(), 0, 1, &set, 0, nullptr);
+  recordPushConstants(commands, dispatch, expressions);
+}
+
+double Recording::run(Submitter &submitter, Cancellation &cancellation) const {
+  double longest = 0;
+  for (VkCommandBuffer commands : submissions_) {
+    if (commands != submissions_.front())
+      cancellation.check();
+    longest = std::max(longest, submitter.run(commands, &cancellation));
+  }
+  return longest;
 }
 
 void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
@@ -116,20 +120,9 @@ void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch
 }
 
 std::vector<double> Recording::readSeconds() const {
-  if (!timestamps_.get())
-    return {};
-  const Device &device = gpu_.device();
-  std::vector<uint64_t> ticks(2 * work_.dispatches.size());
-  checkVulkan(device.vk().GetQueryPoolResults(
-                  device.handle(), timestamps_.get(), 0, static_cast<uint32_t>(ticks.size()),
-                  ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
-                  VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-              "read timestamps");
-  uint64_t mask = UINT64_MAX >> (64 - device.timestampBits());
   std::vector<double> seconds;
-  for (size_t index = 0; index < ticks.size(); index += 2)
-    seconds.push_back(static_cast<double>((ticks[index + 1] - ticks[index]) & mask) *
-                      device.limits().timestampPeriod * 1e-9);
+  for (size_t index = 0; timestamps_ && index < work_.dispatches.size(); ++index)
+    seconds.push_back(timestamps_->readSeconds(index));
   return seconds;
 }
 

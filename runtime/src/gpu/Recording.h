@@ -2,6 +2,7 @@
 
 #include "gpu/Commands.h"
 #include "gpu/Descriptors.h"
+#include "gpu/Timestamps.h"
 
 namespace pumice::engine {
 
@@ -16,8 +17,11 @@ public:
   Recording(const GpuPlan &gpu, const fb::Segment &segment, const Resources &resources,
             const Expressions &expressions, const pumice_instance_options &options);
 
-  /// To be run in order.
-  std::span<const VkCommandBuffer> submissions() const { return submissions_; }
+  /// Gives the seconds of the longest submission.
+  double run(Submitter &submitter, Cancellation &cancellation) const;
+  /// Records all that precedes a dispatch. Unless it is the first, the one before it was the last.
+  void recordSetUp(VkCommandBuffer commands, size_t position, bool isFirst,
+                   const Expressions &expressions) const;
   /// Those whose grid is not empty.
   std::span<const fb::Dispatch *const> dispatches() const { return work_.dispatches; }
   /// For each dispatch, after a run that was recorded with `profile`.
@@ -39,8 +43,8 @@ private:
   const GpuPlan &gpu_;
   Work work_;
   Descriptors descriptors_;
-  /// Two for each dispatch; null unless profiling.
-  Owned<VkQueryPool> timestamps_;
+  /// For each dispatch, when profiling.
+  std::optional<Timestamps> timestamps_;
   CommandPool pool_;
   std::vector<VkCommandBuffer> submissions_;
 };

@@ -10,7 +10,19 @@
 namespace pumice::engine {
 namespace {
 
-std::map<std::string_view, uint64_t> requiredLimits(const fb::Plan &plan) {
+/// From the kernel's OpExecutionMode LocalSize, or 0 if it has none.
+uint64_t invocationsOf(const fb::Kernel &kernel) {
+  constexpr size_t kHeaderWords = 5;
+  constexpr uint32_t kExecutionMode = (6 << 16) | 16, kLocalSize = 17;
+  std::span words(list(kernel.spirv()).data(), list(kernel.spirv()).size());
+  for (size_t at = kHeaderWords; at + 5 < words.size(); at += std::max(words[at] >> 16, 1U))
+    if (words[at] == kExecutionMode && words[at + 2] == kLocalSize)
+      return uint64_t{words[at + 3]} * words[at + 4] * words[at + 5];
+  return 0;
+}
+
+std::map<std::string_view, uint64_t> requiredLimits(const fb::Plan &plan,
+                                                    const PhysicalDevice &device) {
   std::map<std::string_view, uint64_t> limits;
   auto need = [&](std::string_view name, uint64_t value) {
     limits[name] = std::max(limits[name], value);
@@ -28,15 +40,24 @@ std::map<std::string_view, uint64_t> requiredLimits(const fb::Plan &plan) {
       const auto &bindings = list(kernel->bindings());
       return static_cast<uint64_t>(std::count(bindings.begin(), bindings.end(), kind));
     };
-    need("maxPerStageDescriptorStorageBuffers", count(fb::BindingKind::StorageBuffer));
-    need("maxPerStageDescriptorSampledImages", count(fb::BindingKind::SampledImage));
-    need("maxPerStageDescriptorStorageImages", count(fb::BindingKind::StorageImage));
+    for (const char *name :
+         {"maxPerStageDescriptorStorageBuffers", "maxDescriptorSetStorageBuffers"})
+      need(name, count(fb::BindingKind::StorageBuffer));
+    for (const char *name : {"maxPerStageDescriptorSampledImages", "maxDescriptorSetSampledImages"})
+      need(name, count(fb::BindingKind::SampledImage));
+    for (const char *name : {"maxPerStageDescriptorStorageImages", "maxDescriptorSetStorageImages"})
+      need(name, count(fb::BindingKind::StorageImage));
+    need("maxPerStageResources", list(kernel->bindings()).size());
+    // Vulkan holds a pipeline to it only where the pipeline chooses its size.
+    if (kernel->subgroup_size() != 0 && device.hasSeveralSubgroupSizes())
+      need("maxComputeWorkgroupSubgroups", invocationsOf(*kernel) / kernel->subgroup_size());
     need("maxPushConstantsSize", uint64_t{kernel->push_constant_words()} * sizeof(uint32_t));
   }
   Expressions constants(plan);
   for (const fb::Buffer *buffer : list(plan.buffers()))
-    need("maxMemoryAllocationSize", static_cast<uint64_t>(std::max<int64_t>(
-                                        constants.valueOf(buffer->size()).value_or(0), 0)));
+    for (const char *name : {"maxMemoryAllocationSize", "maxBufferSize"})
+      need(name, static_cast<uint64_t>(
+                     std::max<int64_t>(constants.valueOf(buffer->size()).value_or(0), 0)));
   return limits;
 }
 
@@ -77,9 +98,11 @@ std::vector<std::string> unmetRequirements(const fb::Plan &plan, const Device &d
       missing.push_back(message("the feature ", feature));
     else if (!device.hasEnabled(feature))
       missing.push_back(message("the feature ", feature,
-                                " (enable it on your device, and list it in the context)"));
+                                device.belongsToApplication()
+                                    ? " (enable it on your device, and say so in the context)"
+                                    : " (the driver refused it)"));
   }
-  for (auto [name, needed] : requiredLimits(plan)) {
+  for (auto [name, needed] : requiredLimits(plan, physical)) {
     std::optional<uint64_t> offered = physical.limit(name);
     if (!offered || *offered < needed)
       missing.push_back(

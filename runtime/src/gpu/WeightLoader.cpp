@@ -18,11 +18,11 @@ std::shared_ptr<const Buffer> WeightLoader::load(const fb::Buffer &description) 
   if (buffer)
     return buffer;
   const fb::Store &contents = store(description.store());
-  buffer = std::make_shared<Buffer>(device_, contents.size(), Placement::Device);
+  buffer = std::make_shared<Buffer>(device_, contents.size(), Placement::Resident);
   copier_.clear(*buffer);
   for (const fb::Piece *piece : list(contents.pieces()))
     file_.stream(piece->data(), [&](uint64_t offset, Bytes bytes) {
-      copier_.write(buffer->handle(), piece->offset() + offset, bytes);
+      copier_.write(*buffer, piece->offset() + offset, bytes);
     });
   return buffer;
 }

@@ -100,10 +100,9 @@ size_t InputFile::readSome(uint64_t position, MutableBytes bytes) const {
 
 uint32_t forkCount() { return 0; }
 
-void *findVulkanLoader() {
-  HMODULE library = LoadLibraryExW(L"vulkan-1.dll", nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  return library ? reinterpret_cast<void *>(GetProcAddress(library, "vkGetInstanceProcAddr"))
-                 : nullptr;
+void *findSystemFunction(const char *library, const char *name) {
+  HMODULE opened = LoadLibraryExA(library, nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+  return opened ? reinterpret_cast<void *>(GetProcAddress(opened, name)) : nullptr;
 }
 
 #else
@@ -142,18 +141,25 @@ uint32_t forkCount() {
   return count;
 }
 
-void *findVulkanLoader() {
-#ifdef __APPLE__
-  const auto names = {"libvulkan.1.dylib", "libMoltenVK.dylib"};
-#else
-  const auto names = {"libvulkan.so.1", "libvulkan.so"};
-#endif
-  for (const char *name : names)
-    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL))
-      return dlsym(library, "vkGetInstanceProcAddr");
-  return nullptr;
+void *findSystemFunction(const char *library, const char *name) {
+  void *opened = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  return opened ? dlsym(opened, name) : nullptr;
 }
 
 #endif
+
+void *findVulkanLoader() {
+#if defined(_WIN32)
+  const auto libraries = {"vulkan-1.dll"};
+#elif defined(__APPLE__)
+  const auto libraries = {"libvulkan.1.dylib", "libMoltenVK.dylib"};
+#else
+  const auto libraries = {"libvulkan.so.1", "libvulkan.so"};
+#endif
+  for (const char *library : libraries)
+    if (void *function = findSystemFunction(library, "vkGetInstanceProcAddr"))
+      return function;
+  return nullptr;
+}
 
 } // namespace pumice::engine

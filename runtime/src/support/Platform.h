@@ -51,6 +51,9 @@ private:
 /// Differs between a process and its forked child, if the parent had asked.
 uint32_t forkCount();
 
+/// Null if there is no such library or function. The library stays open.
+void *findSystemFunction(const char *library, const char *name);
+
 /// vkGetInstanceProcAddr of the system's Vulkan loader, which stays open, or null if there is none.
 void *findVulkanLoader();
 
