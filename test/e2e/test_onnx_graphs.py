@@ -42,6 +42,23 @@ def test_shape_chains_leave_no_work(pumice):
     assert lowered.report.placements == ["gpu"]
 
 
+def test_known_sizes_stay_known_beside_one_that_is_read(pumice):
+    model = parse(
+        """g (float[n, 6] x, int64[1] rows) => (float[n, 6] y) {
+          sizes = Concat<axis = 0>(rows, width)
+          z = Reshape(x, sizes)
+          shape = Shape(z)
+          axes = Slice(shape, one, two)
+          y = Unsqueeze(z, axes)
+        }""",
+        width=ints(2),
+        one=ints(1),
+        two=ints(2),
+    )
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    check(pumice, model, [(floats(2, 6), ints(6))], "--cpu-only")
+
+
 def test_named_sizes_are_shared_and_bounded(pumice):
     model = parse("g (float[n] x, float[n] y, float[m] z) => (float[n] s) { s = Sum(x, y, z) }")
     calls = [(floats(3), floats(3), floats(m)) for m in (3, 1)]

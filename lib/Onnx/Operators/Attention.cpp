@@ -81,10 +81,11 @@ Results attend(Node &node) {
   if (node.flag("is_causal"))
     attention.causalOffset = node.optional(4) ? node[4].size(2) : 0;
   if (MaybeValue mask = node.optional(3)) {
-    // Keys beyond a short mask are not seen.
+    // Since opset 24, keys beyond a short mask are not seen.
+    Expr missing = node.opset() < 24 ? 0 : attention.key.size(2) - mask->size(-1);
     bool isBool = mask->dtype() == DType::Bool;
-    Value whole = pad(isBool ? *mask : to(*mask, attention.query.dtype()), {0},
-                      {attention.key.size(2) - mask->size(-1)}, isBool ? 0 : lowestOf(DType::F32));
+    Value whole = pad(isBool ? *mask : to(*mask, attention.query.dtype()), {0}, {missing},
+                      isBool ? 0 : lowestOf(DType::F32));
     isBool ? attention.restrict(whole) : attention.addBias(whole);
   }
   if (MaybeValue lengths = node.optional(6)) {

@@ -36,6 +36,14 @@ std::vector<Expr> readAll(const Value &x) {
       numbers.push_back(roundedTo(x.dtype(), element));
     return numbers;
   }
+  if (x->op == "reshape" && (*x->arguments[0].tensor)->op != "reshape")
+    return readAll(*x->arguments[0].tensor);
+  // A list may join sizes that are known with some that are not.
+  if (x->op == "cat" && x.rank() == 1) {
+    for (const Arg &part : x->arguments[0].items)
+      numbers = numbers + readAll(to(*part.tensor, x.dtype()));
+    return numbers;
+  }
   int64_t count = constantOf(x.numel(), "the length of a list that it takes");
   require(count <= kLongestList, "it takes a list of ", count, " numbers");
   if (count == 1)

@@ -7,13 +7,18 @@
 namespace pumice::onnx {
 namespace {
 
-/// Rounding repeats its operand, so a long chain of floats is left to the device.
-bool isTooIntricate(Expr element) {
-  constexpr size_t kMostParts = 40;
-  size_t parts = 0;
-  if (element.isReal())
-    forEachPart(element, [&](Expr) { ++parts; });
-  return parts > kMostParts;
+/// Whether `expr`, written out, has at most `budget` parts. Takes its own from the budget.
+bool isWrittenWithin(Expr expr, int &budget) {
+  return --budget >= 0 && std::ranges::all_of(expr->operands, [&](Expr operand) {
+    return isWrittenWithin(operand, budget);
+  });
+}
+
+/// Rounding to a float repeats its operand, and so does each size that is made from the result. So
+/// a long chain of floats is left to the device, and its result is read as one symbol.
+bool isTooIntricate(Expr element, const std::vector<Expr> &operands) {
+  int budget = 80;
+  return std::ranges::any_of(operands, &Expr::isReal) && !isWrittenWithin(element, budget);
 }
 
 /// Exporters write an open bound as the largest integer, and a tensor's arithmetic on it wraps.
@@ -130,8 +135,6 @@ bool fits(Expr element, DType dtype) {
 
 std::optional<Expr> foldPointwise(std::string_view op, const std::vector<Expr> &operands,
                                   DType operandType, DType result) {
-  if (std::ranges::any_of(operands, isTooIntricate))
-    return std::nullopt;
   static const std::map<std::string_view, ExprKind> kRoundings = {
       {"floor", ExprKind::Floor}, {"ceil", ExprKind::Ceil}, {"round", ExprKind::Round}};
   std::optional<Expr> element;
@@ -149,7 +152,8 @@ std::optional<Expr> foldPointwise(std::string_view op, const std::vector<Expr> &
     if (!element && operandType == result)
       element = computed(op, held, result);
   }
-  return element && fits(*element, result) ? element : std::nullopt;
+  return element && fits(*element, result) && !isTooIntricate(*element, operands) ? element
+                                                                                  : std::nullopt;
 }
 
 } // namespace pumice::onnx
