@@ -183,6 +183,26 @@ def test_a_branch_taken_on_a_size_is_guarded(reloaded, tmp_path, capfd):
     assert "traced for calls where" in capfd.readouterr().err
 
 
+def test_guards_follow_nested_inputs_and_none_comes_from_executorch(capfd):
+    class Model(nn.Conv2d):
+        def forward(self, batch, *, scale):
+            even = batch["image"].shape[3] % 2 == 0 and scale.shape[0] % 3 == 0
+            return super().forward(batch["image"]) * (scale.sum() if even else 1)
+
+    model, side = Model(16, 2, 3), Dim.DYNAMIC(min=4, max=64)
+    shapes = {"batch": {"image": {2: side, 3: side}}, "scale": {0: Dim.DYNAMIC(max=9)}}
+    example = ({"image": randn(1, 16, 5, 6)},), {"scale": randn(3)}
+    lowered = Delegated(torch.export.export(model, *example, dynamic_shapes=shapes))
+    # ExecuTorch's passes choose a CPU kernel for the convolution by its size, and record that.
+    image, scale = randn(1, 16, 64, 64), randn(6)
+    expected = model({"image": image}, scale=scale)
+    torch.testing.assert_close(lowered(image, scale)[0], expected, atol=1e-4, rtol=1e-4)
+    for call in [(randn(1, 16, 5, 7), scale), (image, randn(4))]:
+        with pytest.raises(RuntimeError):
+            lowered(*call)
+        assert "traced for calls where" in capfd.readouterr().err
+
+
 def test_a_damaged_delegate_fails_to_load(capfd):
     lowered = delegate(nn.Linear(8, 8), [(randn(1, 8),)])
     (partition,) = lowered.partitions

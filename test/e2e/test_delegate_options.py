@@ -165,9 +165,11 @@ def test_vulkan_options_are_mapped(reports):
         ({"external_constants_max_data_bytes": 1 << 20}, {}, "quantize="),
         ({"small_texture_limits": True}, {"target": "desktop"}, "texture_limits"),
         ({"force_fp16": True}, {"precision": "fp32"}, "only one"),
+        ({}, {"metadata": {"labels": "cat"}}, "constant_methods"),
+        ({}, {"replaceable": ["first.weight"]}, "inputs of the model"),
         ({"force_fp61": True}, {}, "no option"),
     ],
 )
-def test_other_vulkan_options_are_refused_with_a_remedy(given, options, remedy):
+def test_other_options_are_refused_with_a_remedy(given, options, remedy):
     with pytest.raises(pumice.UsageError, match=remedy):
         PumicePartitioner(given, **options)

@@ -149,7 +149,9 @@ class Excerpt:
             module_call_graph=[ModuleCallEntry("", call)],
         )
         # The constructor's own speak of the inputs of the whole model.
-        program._guards_code = sizes.guards()
+        program._guards_code = [
+            code for guard in settings.guards if (code := sizes.code_for(*guard))
+        ]
         return program
 
     def _declare_inputs(self, copier: _Copier, sizes: InputSizes) -> list[InputSpec]:

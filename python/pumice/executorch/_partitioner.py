@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, final
+from weakref import WeakKeyDictionary
 
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from torch.export import ExportedProgram
@@ -11,18 +12,19 @@ from .._command import UnsupportedError, UsageError
 from .._lower import Options, flags_of
 from .._operators import with_operators_replaced
 from ._backend import SETTINGS, PumiceBackend
-from ._bounds import named_inputs, revive_guards, symbol_bounds
 from ._composites import composites_to_keep
 from ._excerpt import weights_of
+from ._guards import Guard, environment_of, guards_of
+from ._inputs import named_inputs, symbol_bounds
 from ._methods import Methods, methods_being_lowered
 from ._moves import copy_moved_values, refuse_lost_moves
 from ._nodes import aten_target
+from ._options import settings_of
 from ._selection import Selection, operator_names
 from ._settings import NAME_LISTS, Settings, Unmatched
 from ._stages import partitions_of
 from ._state import TAG, changed_paths, claim_constants, claim_state, constants_of
 from ._verdicts import Refusal, judge
-from ._vulkan_options import settings_of
 
 
 @final
@@ -61,6 +63,7 @@ class PumicePartitioner(Partitioner):
             nn_module_blocklist or (),
             nn_module_allowlist,
         )
+        self._guards: WeakKeyDictionary[Any, list[Guard]] = WeakKeyDictionary()
         self._last_kept: tuple[ExportedProgram, list[Any]] | None = None
         self._ever_kept: set[Any] = set()
         self._unmatched: Unmatched = {}
@@ -78,7 +81,8 @@ class PumicePartitioner(Partitioner):
         return "\n".join(lines)
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
-        revive_guards(exported_program)
+        if (environment := environment_of(exported_program)) is not None:
+            self._guards[environment] = guards_of(exported_program)
         self._traced_functions = True
         return with_operators_replaced(exported_program, self._functions)
 
@@ -128,7 +132,12 @@ class PumicePartitioner(Partitioner):
         inputs = named_inputs(program)
         upper_bounds, unmatched = symbol_bounds(inputs, self._bounds)
         names = {node.name: name for name, node in inputs.items()}
-        return replace(self._settings, input_names=names, upper_bounds=upper_bounds), unmatched
+        environment = environment_of(program)
+        guards = [] if environment is None else self._guards.get(environment, [])
+        settings = replace(
+            self._settings, input_names=names, upper_bounds=upper_bounds, guards=guards
+        )
+        return settings, unmatched
 
     def _composites(self, program: ExportedProgram) -> list[Any]:
         # Those lists name what decomposing gives, which a kept operator would hide.

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -32,6 +32,8 @@ class Settings:
     """The user's name for each of the model's inputs, by the graph's."""
     upper_bounds: dict[str, int] = field(default_factory=dict)
     """By the name of a size's symbol."""
+    guards: Sequence[tuple[str, list[Any]]] = ()
+    """Those of the whole model."""
 
 
 def run_compiler(

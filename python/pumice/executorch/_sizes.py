@@ -79,30 +79,17 @@ class InputSizes:
         with value.fake_mode, self._environment.suppress_guards():
             return torch.empty(sizes, dtype=value.dtype)
 
-    def guards(self) -> list[str]:
-        """What tracing assumed of these sizes, as Python. ExecuTorch itself checks none of it."""
+    def code_for(self, code: str, sizes: Sequence[sympy.Expr]) -> str | None:
+        """A guard of the whole model as one on these inputs, if they give each of its sizes."""
         if not self._sources:
-            return []
+            return None
+        sizes = [self._environment.replace(size) for size in sizes]
+        if not all(size.free_symbols <= self._sources.keys() for size in sizes):
+            return None
         printer = _GuardPrinter(self._sources)
-        recorded = (self._environment.replace(guard.expr) for guard in self._environment.guards)
-        return [
-            printer.doprint(condition)
-            for guard in dict.fromkeys(recorded)
-            if (condition := guard.xreplace(self._stand_ins)).free_symbols <= self._sources.keys()
-            and not self._follows_from_ranges(guard)
-        ]
-
-    def _follows_from_ranges(self, condition: sympy.Basic) -> bool:
-        """Tracing takes each size to be 2 or more and then admits 1, except in a loaded archive."""
-        narrowed = {
-            symbol: ValueRanges(2, allowed.upper) if allowed.lower < 2 <= allowed.upper else allowed
-            for symbol, allowed in self.ranges.items()
-            if symbol in condition.free_symbols
-        }
-        verdict = self._environment._maybe_evaluate_static(
-            condition, axioms=(), var_to_range=tuple(narrowed.items())
-        )
-        return verdict is sympy.true
+        texts = [printer.doprint(size) for size in sizes]
+        pairs = zip(sizes, texts, strict=True)
+        return code.format(*(text if size.is_Symbol else f"({text})" for size, text in pairs))
 
     def _restated_size(self, size: Any) -> Any:
         if not is_symbolic(size):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from executorch.exir.delegate import executorch_call_delegate
@@ -75,7 +76,7 @@ def judge(
     # The compiler has not seen the modules that are refused whole.
     paths = {f"{path}." for node in verdicts.refused for path, _ in modules_of(node)}
     for option, item in list(verdicts.unmatched):
-        if option.endswith("modules") and any(path.startswith(f"{item}.") for path in paths):
+        if option.endswith("modules") and any(fnmatchcase(path, f"{item}.*") for path in paths):
             del verdicts.unmatched[option, item]
     return verdicts
 

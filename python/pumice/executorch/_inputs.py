@@ -1,7 +1,7 @@
-"""The model's inputs as the user knows them: their names, bounds and guards."""
+"""The model's inputs as the user knows them: their names and bounds."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
@@ -22,12 +22,16 @@ def user_inputs(program: ExportedProgram) -> list[Node]:
     return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
 
 
-def named_inputs(program: ExportedProgram) -> dict[str, Node]:
-    """A whole argument of `forward` keeps its name; a part of one takes the graph's name for it."""
+def arguments_of(program: ExportedProgram) -> dict[str, Any]:
+    """Each argument of `forward` by its name, with placeholders as its leaves."""
     signature = program.module_call_graph[0].signature
     args, kwargs = pytree.tree_unflatten(user_inputs(program), signature.in_spec)
-    arguments = dict(zip(signature.forward_arg_names or [], args, strict=False)) | kwargs
-    names = {node: name for name, node in arguments.items() if isinstance(node, Node)}
+    return dict(zip(signature.forward_arg_names or [], args, strict=False)) | kwargs
+
+
+def named_inputs(program: ExportedProgram) -> dict[str, Node]:
+    """A whole argument of `forward` keeps its name; a part of one takes the graph's name for it."""
+    names = {node: name for name, node in arguments_of(program).items() if isinstance(node, Node)}
     return {names.get(node, node.name): node for node in user_inputs(program)}
 
 
@@ -62,17 +66,3 @@ def symbol_bounds(
         upper = (bound - offset) // scale
         uppers[str(symbol)] = min(upper, uppers.get(str(symbol), upper))
     return uppers, unmatched
-
-
-def revive_guards(program: ExportedProgram) -> None:
-    """A loaded archive has its guards only as code, which ExecuTorch's passes drop.
-
-    Checking them on the symbolic inputs records them where `_sizes` finds a fresh export's.
-    """
-    if not program._guards_code:
-        return
-    # PyTorch leaves the checks out if any caller's path holds the word "executorch".
-    with ThreadPoolExecutor(1) as thread:
-        module = thread.submit(program.module).result()
-    if hasattr(module, "_guards_fn"):
-        module._guards_fn(*map(value_of, user_inputs(program)))

@@ -1,4 +1,4 @@
-"""The `compile_options` of ExecuTorch's `VulkanPartitioner`, in Pumice's terms."""
+"""The partitioner's options, with `VulkanPartitioner`'s `compile_options` in Pumice's terms."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,10 +16,18 @@ NO_COUNTERPART = {
     "memory_layout_override": "layouts are chosen for each tensor; pumice.explain shows them",
     "external_constants_max_data_bytes": "weights stay in the .pte file; quantize= shrinks them",
 }
+# Options of `lower` that only Pumice's own runtime gives any use.
+OUT_OF_REACH = {
+    "metadata": "give constant_methods to to_edge_transform_and_lower",
+    "replaceable": "make those weights inputs of the model",
+}
 STORAGE = {"BUFFER": "buffer", "TEXTURE_2D": "texture", "TEXTURE_3D": "texture"}
 
 
 def settings_of(compile_options: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
+    for name, remedy in OUT_OF_REACH.items():
+        if options.get(name):
+            raise UsageError(f"{name} cannot be reached through ExecuTorch; {remedy}")
     settings = Settings(dict(options))
 
     def imply(key: str, name: str, value: str) -> None:
