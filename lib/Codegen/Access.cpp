@@ -222,7 +222,11 @@ std::string Block::bytes(std::span<const Scalar> lanes) {
   return let("uint", concat("packBytes(uvec4(", join(values), "))"));
 }
 
-std::string Block::halves(std::span<const Scalar> lanes) {
+std::string Block::narrowed(const std::string &vector, bool mayOverflow) {
+  return mayOverflow ? writer_.watchingForOverflow(vector) : vector;
+}
+
+std::string Block::halves(std::span<const Scalar> lanes, bool mayOverflow) {
   // See through masks that all four lanes share.
   std::vector<Scalar> loads(lanes.begin(), lanes.end());
   Expr wanted = 1;
@@ -239,11 +243,16 @@ std::string Block::halves(std::span<const Scalar> lanes) {
   std::vector<std::string> values;
   for (Scalar lane : lanes)
     values.push_back(value(lane));
-  return let("uvec2", concat("packHalves(vec4(", join(values), "))"));
+  bool areHalves = std::ranges::all_of(loads, [&](Scalar lane) {
+    return (lane.op() == ScalarOp::Load ? writer_.storageOf(lane->tensor).element : lane->stored) ==
+           DType::F16;
+  });
+  return let("uvec2", concat(areHalves ? "packHalves(" : "narrowToHalves(",
+                             narrowed(concat("vec4(", join(values), ")"), mayOverflow), ")"));
 }
 
 void Block::store(ValueId tensor, const Index &at, std::span<const Scalar> lanes,
-                  std::span<const Expr> valid) {
+                  std::span<const Expr> valid, bool mayOverflow) {
   const Storage &storage = writer_.storageOf(tensor);
   DType element = storage.element;
   std::vector<std::string> parts;
@@ -262,12 +271,14 @@ void Block::store(ValueId tensor, const Index &at, std::span<const Scalar> lanes
     return;
   }
   std::string whole = concat(isHeldAsFloats(element) ? "vec4(" : "uvec4(", join(parts), ")");
+  bool narrows = element != writer_.graph()[tensor].dtype;
+  whole = narrowed(whole, mayOverflow);
   if (storage.texture)
     line(concat("imageStore(", writer_.image(tensor), ", ", coordinates(tensor, vector), ", ",
-                whole, ");"));
+                narrows ? concat("nearestHalves(", whole, ")") : whole, ");"));
   else
     line(concat(writer_.word(tensor, kLanes * byteSize(element), index(addressOf(tensor, vector))),
-                " = ", packingOf(element).first, "(", whole, ");"));
+                " = ", narrows ? "narrowToHalves" : packingOf(element).first, "(", whole, ");"));
 }
 
 std::string Block::readElement(ValueId tensor, const Index &at) {
@@ -282,8 +293,12 @@ std::string Block::readElement(ValueId tensor, const Index &at) {
   return let(glslType(computeType(storage.element)), fromBits(storage.element, bits));
 }
 
-void Block::writeElement(ValueId tensor, const Index &at, const std::string &after) {
+void Block::writeElement(ValueId tensor, const Index &at, Scalar element, bool mayOverflow) {
   const Storage &storage = writer_.storageOf(tensor);
+  std::string after = value(element);
+  if (storage.element != writer_.graph()[tensor].dtype)
+    after = let("float", concat("nearestHalves(",
+                                narrowed(concat("vec4(", after, ")"), mayOverflow), ").x"));
   Expr position = elementPosition(tensor, at);
   int64_t bytes = byteSize(storage.element);
   if (bytes >= 4) {
@@ -295,6 +310,25 @@ void Block::writeElement(ValueId tensor, const Index &at, const std::string &aft
   std::string shift = index(mod(position, 4 / bytes) * bytes * 8);
   line(concat("atomicAnd(", word, ", ~(", (1 << bytes * 8) - 1, "u << ", shift, "));"));
   line(concat("atomicOr(", word, ", ", toBits(storage.element, after), " << ", shift, ");"));
+}
+
+void Block::combineAtomically(ValueId tensor, const Index &at, Combine combine, Scalar update) {
+  Expr position = elementPosition(tensor, at);
+  std::string term = value(update);
+  if (update.type() == DType::I32) {
+    line(concat(combine == Combine::Sum   ? "atomicAdd("
+                : combine == Combine::Max ? "atomicMax("
+                                          : "atomicMin(",
+                writer_.signedWord(tensor, index(position)), ", ", term, ");"));
+    return;
+  }
+  // Each addition passes on its own carry, so the two words are right once all are done.
+  std::string low = writer_.word(tensor, 4, index(position * 2)),
+              high = writer_.word(tensor, 4, index(position * 2 + 1));
+  std::string before = let("uint", concat("atomicAdd(", low, ", ", term, ".x)"));
+  std::string carried =
+      let("uint", concat(term, ".y + uint(", before, " + ", term, ".x < ", before, ")"));
+  line(concat("if (", carried, " != 0u) atomicAdd(", high, ", ", carried, ");"));
 }
 
 } // namespace pumice::codegen

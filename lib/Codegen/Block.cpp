@@ -54,7 +54,8 @@ void storeVector(Block &block, const Store &store, std::span<const Point> points
         points[lane].evaluate(renumberPartials(store.value, lanes, partialLanes[lane])));
     valid.push_back(points[lane].valid);
   }
-  block.store(store.tensor, Rewriter::substituting(points[0].values)(store.at), elements, valid);
+  block.store(store.tensor, Rewriter::substituting(points[0].values)(store.at), elements, valid,
+              store.mayOverflow);
 }
 
 void addCombineFunction(ShaderWriter &writer, const std::string &name, Combine combine,

@@ -38,18 +38,20 @@ public:
   /// A value to multiply by: the driver cannot drop the product where this is zero.
   std::string factor(Scalar scalar);
   /// Four floats as a uvec2 of halves. Halves that are loaded together are not converted at all.
-  std::string halves(std::span<const Scalar> lanes);
+  std::string halves(std::span<const Scalar> lanes, bool mayOverflow);
   /// The low bytes of four integers as a uint, likewise.
   std::string bytes(std::span<const Scalar> lanes);
 
   /// Writes the vector that starts at `at`. Every tensor is written through this, and the lanes
   /// that are not `valid` are written as zeros, which is what keeps padding zero.
   void store(ValueId tensor, const Index &at, std::span<const Scalar> lanes,
-             std::span<const Expr> valid);
+             std::span<const Expr> valid, bool mayOverflow);
   /// One element of a buffer that no other invocation touches meanwhile, though it may share a
   /// word.
   std::string readElement(ValueId tensor, const Index &at);
-  void writeElement(ValueId tensor, const Index &at, const std::string &after);
+  void writeElement(ValueId tensor, const Index &at, Scalar element, bool mayOverflow);
+  /// For what `combinesAtomically` allows. Any invocation may touch the element meanwhile.
+  void combineAtomically(ValueId tensor, const Index &at, Combine combine, Scalar update);
 
 private:
   /// A name for `text`, computed once in each scope.
@@ -71,6 +73,8 @@ private:
 
   // In Access.cpp.
   std::string load(Scalar load);
+  /// A vec4 that is about to be narrowed.
+  std::string narrowed(const std::string &vector, bool mayOverflow);
   Expr boundsOf(Scalar load, const Location &location);
   Expr addressOf(ValueId tensor, const Index &vector) const;
   Expr elementPosition(ValueId tensor, const Index &at) const;

@@ -5,19 +5,42 @@
 
 #include <llvm/Support/Parallel.h>
 #include <shaderc/shaderc.hpp>
-#include <spirv-tools/libspirv.hpp>
+#include <spirv-tools/optimizer.hpp>
 
 namespace pumice {
 
 static bool needsVulkan13(const Shader &shader) {
-  return shader.features.contains(format::kCooperativeMatrix2);
+  return shader.needs.features.contains(format::kCooperativeMatrix2);
+}
+
+static spv_target_env environmentOf(const Shader &shader) {
+  return needsVulkan13(shader) ? SPV_ENV_VULKAN_1_3 : SPV_ENV_VULKAN_1_1;
+}
+
+/// glslang gives each temporary a named variable, a store and loads, which is most of a long
+/// kernel. Drivers optimise anyway, so only that is undone, and only where size may trouble them.
+static void dropTemporaries(Shader &shader) {
+  constexpr size_t kLargeModuleWords = 16 << 10;
+  if (shader.spirv.size() < kLargeModuleWords)
+    return;
+  spvtools::Optimizer optimizer(environmentOf(shader));
+  optimizer.RegisterPass(spvtools::CreateStripDebugInfoPass())
+      .RegisterPass(spvtools::CreateLocalAccessChainConvertPass())
+      .RegisterPass(spvtools::CreateLocalSingleBlockLoadStoreElimPass())
+      .RegisterPass(spvtools::CreateLocalSingleStoreElimPass())
+      .RegisterPass(spvtools::CreateAggressiveDCEPass(/*preserve_interface=*/true));
+  spvtools::OptimizerOptions options;
+  options.set_run_validator(false);
+  std::vector<uint32_t> smaller;
+  if (optimizer.Run(shader.spirv.data(), shader.spirv.size(), &smaller, options))
+    shader.spirv = std::move(smaller);
 }
 
 /// What `spirv-val` has against the module, if anything. Drivers do not check: an invalid module
 /// may run on one of them and give other numbers on the next.
 static std::string findInvalidity(const Shader &shader) {
   std::string complaint;
-  spvtools::SpirvTools validator(needsVulkan13(shader) ? SPV_ENV_VULKAN_1_3 : SPV_ENV_VULKAN_1_1);
+  spvtools::SpirvTools validator(environmentOf(shader));
   validator.SetMessageConsumer([&](spv_message_level_t, const char *, const spv_position_t &,
                                    const char *message) { complaint += concat(message, "\n"); });
   // Names that are friendly to read are most of the validator's time.
@@ -27,14 +50,19 @@ static std::string findInvalidity(const Shader &shader) {
   return isValid ? "" : "its SPIR-V is not valid: " + complaint;
 }
 
-void compileShaders(Code &code) {
-  if (code.shaders.empty())
+void compileShaders(std::span<Shader *const> shaders) {
+  if (shaders.empty())
     return;
+  std::map<std::string_view, Shader *> firstWithText;
+  std::vector<Shader *> distinct;
+  for (Shader *shader : shaders)
+    if (firstWithText.emplace(shader->glsl, shader).second)
+      distinct.push_back(shader);
   shaderc::Compiler compiler;
-  std::vector<std::string> errors(code.shaders.size());
-  llvm::parallelFor(0, code.shaders.size(), [&](size_t position) {
-    Shader &shader = code.shaders[position];
-    // Drivers optimise anyway, and shaderc's own optimiser would be most of the time of lowering.
+  std::vector<std::string> errors(distinct.size());
+  llvm::parallelFor(0, distinct.size(), [&](size_t position) {
+    Shader &shader = *distinct[position];
+    // shaderc's own optimiser would be most of the time of lowering.
     shaderc::CompileOptions options;
     options.SetTargetEnvironment(shaderc_target_env_vulkan, needsVulkan13(shader)
                                                                 ? shaderc_env_version_vulkan_1_3
@@ -43,12 +71,16 @@ void compileShaders(Code &code) {
         compiler.CompileGlslToSpv(shader.glsl, shaderc_compute_shader, "kernel", options);
     shader.spirv.assign(result.begin(), result.end());
     bool compiled = result.GetCompilationStatus() == shaderc_compilation_status_success;
+    if (compiled)
+      dropTemporaries(shader);
     std::string fault = compiled ? findInvalidity(shader) : result.GetErrorMessage();
     if (!compiled || !fault.empty())
       errors[position] = concat("a generated shader does not compile: ", fault, shader.glsl);
   });
   for (const std::string &error : errors)
     invariant(error.empty(), error);
+  for (Shader *shader : shaders)
+    shader->spirv = firstWithText.at(shader->glsl)->spirv;
 }
 
 } // namespace pumice

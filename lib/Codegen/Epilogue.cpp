@@ -49,15 +49,20 @@ std::vector<Scalar> addEarlyLoads(ShaderWriter &writer, const Kernel &kernel) {
 
 } // namespace
 
-void addFinishHook(ShaderWriter &writer, const Kernel &kernel, bool loadsEarly) {
+void addFinishHook(ShaderWriter &writer) {
+  const Kernel &kernel = writer.kernel();
+  bool loadsEarly = writer.recipe().loadsEarly;
   std::vector<Scalar> early = loadsEarly ? addEarlyLoads(writer, kernel) : std::vector<Scalar>();
   Block block(writer);
   ResultVector results(block, kernel);
   // The template may also pass rows of padding.
   if (!provably(results.row.valid))
     block.line(concat("if (!", block.condition(results.row.valid), ") return;"));
-  for (int64_t lane = 0; lane < kLanes; ++lane)
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
     block.bindPartial(lane, concat("sums[", lane, "]"));
+    block.bindPartial(kLargestScore * kLanes + lane, "largestScore");
+    block.bindPartial(kTotalWeight * kLanes + lane, "totalWeight");
+  }
   for (size_t position = 0; position < early.size(); ++position)
     block.bindValue(early[position], concat("early[", position, "]"));
   for (const Store &store : kernel.stores)

@@ -1,6 +1,5 @@
 #include "ShaderWriter.h"
 
-#include "Tiles.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Symbolic/Analysis.h"
 #include "pumice/format/features.h"
@@ -48,16 +47,17 @@ template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
 } // namespace
 
 ShaderWriter::ShaderWriter(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
-                           const Target &target, const CodeOptions &options, Code &code)
-    : graph_(graph), fused_(fused), placed_(placed), target_(target), code_(code),
+                           Schedule schedule, const CodeOptions &options, Code &code)
+    : graph_(graph), fused_(fused), placed_(placed), schedule_(std::move(schedule)), code_(code),
       ranges_(sizesOf(graph, placed)), dividesExactly_(!options.halves || roundsToWhole(placed)) {
-  if (target.has(format::kSignedZeroInfNanPreserve))
-    shader_.features.insert(format::kSignedZeroInfNanPreserve);
+  defineRanges();
+  for (const Constant &constant : recipe().constants)
+    define(constant.name, !constant.isFlag      ? size(constant.value)
+                          : constant.value == 0 ? "false"
+                                                : "true");
 }
 
-bool ShaderWriter::keepsInfinities() const {
-  return shader_.features.contains(format::kSignedZeroInfNanPreserve);
-}
+bool ShaderWriter::keepsInfinities() const { return needs(format::kSignedZeroInfNanPreserve); }
 
 std::string ShaderWriter::uniform(Expr value, WordKind kind) {
   size_t position = positionIn(code_.uniforms, {value, kind});
@@ -102,43 +102,60 @@ std::string ShaderWriter::image(ValueId tensor) const {
   return concat("image", operandOf(tensor).binding);
 }
 
-std::string ShaderWriter::failure(const std::string &message) {
-  std::string status = word(fused_.status.value_or(0), 4, "0");
-  return concat("if (", status, " == 0u) ", status, " = ", positionIn(code_.failures, message) + 1,
-                "u;");
+std::string ShaderWriter::signedWord(ValueId tensor, const std::string &position) {
+  auto [array, start] = words(tensor, 4);
+  signedViews_.insert(operandOf(tensor).binding);
+  return concat(array, "i[", start, position, "]");
 }
 
-void ShaderWriter::defineRanges(const Kernel &kernel) {
-  counts_ = {kernel.batch.count(), kernel.rows.count(), kernel.columns.count()};
-  for (size_t group = 0; group < counts_.size(); ++group) {
-    std::string count = size(counts_[group]);
+std::string ShaderWriter::settingStatus(const std::string &number) {
+  std::string status = word(fused_.status.value_or(0), 4, "0");
+  return concat("if (", status, " == 0u) ", status, " = uint(", number, ");");
+}
+
+std::string ShaderWriter::failure(const std::string &message) {
+  return settingStatus(toString(positionIn(code_.failures, message) + 1));
+}
+
+std::string ShaderWriter::watchingForOverflow(const std::string &vector) {
+  watchesOverflow_ = true;
+  return concat("watched(", vector, ")");
+}
+
+void ShaderWriter::defineRanges() {
+  std::array counts = {kernel().batch.count(), kernel().rows.count(), kernel().columns.count()};
+  for (size_t group = 0; group < counts.size(); ++group) {
+    std::string count = size(counts[group]);
     define(concat(kGroupNames[group], "_BEGIN"), isWindowed() ? concat("begin", group) : "0");
     define(concat(kGroupNames[group], "_END"),
            isWindowed() ? concat("min(end", group, ", ", count, ")") : count);
   }
 }
 
-void ShaderWriter::useSubgroups() {
-  shader_.subgroupSize = target_.subgroupSize;
-  shader_.features.insert(format::kSubgroupOperations);
+void ShaderWriter::defineWorkgroup() {
+  const Needs &needed = schedule_.needs;
+  define("KEEPS_INFINITIES", keepsInfinities() ? 1 : 0);
+  define("ROUNDS_HALVES", needs(format::kRoundingModeRte) ? 1 : 0);
+  if (needed.matrixShape) {
+    define("FRAGMENT_M", needed.matrixShape->m);
+    define("FRAGMENT_N", needed.matrixShape->n);
+    define("FRAGMENT_K", needed.matrixShape->k);
+  }
+  define("THREADS", needed.invocations);
+  define("SUBGROUP_SIZE", needed.subgroupSize);
+  // With shuffles, invocations are numbered subgroup by subgroup.
+  define("THREAD", needed.subgroupSize != 0
+                       ? "int(gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)"
+                       : "int(gl_LocalInvocationID.x)");
+  bool isFolded =
+      std::ranges::any_of(schedule_.grids, [](const auto &grid) { return grid[1] != 1; });
+  std::string workgroup = isFolded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
+                                   : "int(gl_WorkGroupID.x)";
+  // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
+  // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
+  bool fetches = std::ranges::any_of(placed_.launches[0].bindings, &Binding::isImage);
+  define("WORKGROUP", fetches ? concat("max(", workgroup, ", 0)") : workgroup);
 }
-
-void ShaderWriter::useMatrices(MatrixShape shape) {
-  useSubgroups();
-  shader_.matrixShape = shape;
-  shader_.features.insert({format::kCooperativeMatrix, format::kShaderFloat16});
-  define("FRAGMENT_M", shape.m);
-  define("FRAGMENT_N", shape.n);
-  define("FRAGMENT_K", shape.k);
-}
-
-void ShaderWriter::useWideMatrices() {
-  useSubgroups();
-  shader_.features.insert(
-      {format::kCooperativeMatrix, format::kCooperativeMatrix2, format::kShaderFloat16});
-}
-
-void ShaderWriter::usePackedDots() { shader_.features.insert(format::kIntegerDotProduct); }
 
 std::string ShaderWriter::header() const {
   std::string text = "#version 450\n";
@@ -147,22 +164,28 @@ std::string ShaderWriter::header() const {
       text += concat("#extension ", extension, " : require\n");
   };
   require({"GL_EXT_control_flow_attributes", "GL_EXT_samplerless_texture_functions"});
-  if (shader_.subgroupSize != 0)
+  if (schedule_.needs.subgroupSize != 0)
     require({"GL_KHR_shader_subgroup_basic", "GL_KHR_shader_subgroup_shuffle"});
-  if (shader_.features.contains(format::kCooperativeMatrix))
-    require({"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics",
-             "GL_EXT_shader_explicit_arithmetic_types_float16"});
-  if (shader_.features.contains(format::kCooperativeMatrix2))
+  if (needs(format::kCooperativeMatrix))
+    require({"GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics"});
+  if (needs(format::kShaderFloat16))
+    require({"GL_EXT_shader_explicit_arithmetic_types_float16"});
+  if (needs(format::kCooperativeMatrix2))
     require({"GL_NV_cooperative_matrix2"});
-  if (shader_.features.contains(format::kIntegerDotProduct))
+  if (needs(format::kIntegerDotProduct))
     require({"GL_EXT_integer_dot_product"});
-  if (keepsInfinities()) {
+  if (keepsInfinities() || needs(format::kRoundingModeRte))
     require({"GL_EXT_spirv_intrinsics"});
+  if (needs(format::kRoundingModeRte))
+    text +=
+        "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4467], "
+        "4462, 16); // RoundingModeRTE\n";
+  if (keepsInfinities()) {
     text +=
         "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], "
         "4461, 32); // SignedZeroInfNanPreserve\n";
   }
-  return text + concat("\nlayout(local_size_x = ", shader_.invocations, ") in;\n");
+  return text + concat("\nlayout(local_size_x = ", schedule_.needs.invocations, ") in;\n");
 }
 
 std::string ShaderWriter::bindingDeclaration(size_t binding) const {
@@ -179,13 +202,17 @@ std::string ShaderWriter::bindingDeclaration(size_t binding) const {
   std::string text;
   for (auto [used, bytes] : views_)
     if (used == binding)
-      text += concat("layout(binding = ", binding, ") ",
-                     !writes     ? "readonly "
-                     : coherent_ ? "coherent "
-                                 : "",
-                     "buffer Buffer", binding, "x", bytes, " { ",
-                     bytes == 4 ? "uint" : concat("uvec", bytes / 4), " buffer", binding, "x",
-                     bytes, "[]; };\n");
+      text +=
+          concat("layout(binding = ", binding, ") ",
+                 !writes                                                               ? "readonly "
+                 : kernel().kind == KernelKind::Recurrence && schedule_.rounds.empty() ? "coherent "
+                                                                                       : "",
+                 "buffer Buffer", binding, "x", bytes, " { ",
+                 bytes == 4 ? "uint" : concat("uvec", bytes / 4), " buffer", binding, "x", bytes,
+                 "[]; };\n");
+  if (signedViews_.contains(binding))
+    text += concat("layout(binding = ", binding, ") buffer Buffer", binding, "x4i { int buffer",
+                   binding, "x4i[]; };\n");
   return text;
 }
 
@@ -195,8 +222,7 @@ std::string ShaderWriter::declarations(Variant &variant) {
   size_t bindings = placed_.launches[0].bindings.size();
   for (size_t binding = 0; binding < bindings; ++binding)
     text += bindingDeclaration(binding);
-  shader_.usesUniforms = uniformWords_ > 0;
-  if (shader_.usesUniforms)
+  if (uniformWords_ > 0)
     text += concat("layout(binding = ", bindings, ") uniform Sizes { ivec4 sizes[",
                    (uniformWords_ + 3) / 4, "]; };\n");
 
@@ -214,67 +240,42 @@ std::string ShaderWriter::declarations(Variant &variant) {
                         kDisplacementBytes);
       });
   }
-  for (size_t group = 0; group < counts_.size() && isWindowed(); ++group) {
+  for (size_t group = 0; group < kGroupNames.size() && isWindowed(); ++group) {
     push(concat("begin", group),
          [&](const Launch &launch) { return launch.positions[group].begin; });
     push(concat("end", group),
          [&](const Launch &launch) { return upperBound(launch.positions[group].end).value_or(0); });
   }
+  // Pushed, so that equal layers share a pipeline.
+  if (watchesOverflow_)
+    push("overflowMessage",
+         [&](const Launch &) { return positionIn(code_.failures, placed_.overflowMessage) + 1; });
+  pushed += schedule_.rounds.empty() ? "" : " int dispatchRound;";
   return pushed.empty() ? text
                         : concat(text, "layout(push_constant) uniform Launch {", pushed, " };\n");
 }
 
-Variant ShaderWriter::finish(std::string description, int64_t invocations, int64_t sharedBytes,
-                             const GroupCount &groups, Expr chosen) {
-  if (sharedBytes > target_.maxComputeSharedMemorySize)
-    refuseSmallTarget(target_, description);
-  invariant(invocations <= largestWorkgroup(target_) &&
-                (sharedBytes <= format::kSharedBytesBesideMatrix2 ||
-                 !shader_.features.contains(format::kCooperativeMatrix2)),
-            "a shader (", description, ") exceeds the limits of ", target_.name);
-  shader_.invocations = invocations;
-  shader_.sharedBytes = sharedBytes;
-
+Variant ShaderWriter::finish() {
   // The host refuses a call for which such a word does not fit, though no shader reads this one.
   if (ranges_.guarded() != 0)
     positionIn(code_.uniforms, {ranges_.guarded(), WordKind::Int32});
-
-  Variant variant{.description = std::move(description)};
-  chosen = both(chosen, negation(placed_.skipped));
-  bool folded = false;
-  int64_t widest = target_.maxComputeWorkGroupCount[0];
-  for (const Launch &launch : placed_.launches) {
-    std::array<Expr, 3> positions = counts_;
-    for (size_t group = 0; group < counts_.size() && isWindowed(); ++group)
-      positions[group] = launch.positions[group].end - launch.positions[group].begin;
-    Expr count = groups(positions);
-    if (provably(isAtMost(count, widest))) {
-      variant.grids.push_back({count * chosen, 1, 1});
-    } else {
-      // Rows of equal length leave fewer spare workgroups than full ones would.
-      Expr rows = max(ceilDiv(count, widest), 1);
-      variant.grids.push_back({ceilDiv(count, rows) * chosen, rows, 1});
-      folded = true;
-    }
+  defineWorkgroup();
+  for (const std::string &name : recipe().templates)
+    add(glslFile(name));
+  if (watchesOverflow_) {
+    define("main", "compute");
+    define("FAIL_CALL", settingStatus("overflowMessage"));
+    add(glslFile("overflow.glsl"));
   }
-  define("KEEPS_INFINITIES", keepsInfinities() ? 1 : 0);
-  define("THREADS", invocations);
-  define("THREAD", shader_.subgroupSize != 0 ? concat("int(gl_SubgroupID * ", shader_.subgroupSize,
-                                                      " + gl_SubgroupInvocationID)")
-                                             : "int(gl_LocalInvocationID.x)");
-  std::string workgroup = folded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
-                                 : "int(gl_WorkGroupID.x)";
-  // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
-  // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
-  bool fetches = std::ranges::any_of(placed_.launches[0].bindings, &Binding::isImage);
-  define("WORKGROUP", fetches ? concat("max(", workgroup, ", 0)") : workgroup);
+
+  Variant variant;
   std::string resources = declarations(variant);
-  shader_.glsl = concat(header(), resources, "\n", definitions_,
-                        libraryFunctionsFor(definitions_ + body_), body_);
-  variant.shader =
-      std::ranges::find(code_.shaders, shader_.glsl, &Shader::glsl) - code_.shaders.begin();
+  std::string glsl = concat(header(), resources, "\n", definitions_,
+                            libraryFunctionsFor(definitions_ + body_), body_);
+  variant.shader = std::ranges::find(code_.shaders, glsl, &Shader::glsl) - code_.shaders.begin();
   if (variant.shader == code_.shaders.size())
-    code_.shaders.push_back(std::move(shader_));
+    code_.shaders.push_back({std::move(glsl), {}, uniformWords_ > 0, schedule_.needs});
+  variant.schedule = std::move(schedule_);
   return variant;
 }
 

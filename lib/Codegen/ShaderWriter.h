@@ -15,12 +15,13 @@ std::string libraryFunctionsFor(const std::string &text);
 class ShaderWriter {
 public:
   ShaderWriter(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
-               const Target &target, const CodeOptions &options, Code &code);
+               Schedule schedule, const CodeOptions &options, Code &code);
 
   const Graph &graph() const { return graph_; }
-  const Target &target() const { return target_; }
+  const FusedGraph &fused() const { return fused_; }
+  const Kernel &kernel() const { return schedule_.kernel; }
+  const Recipe &recipe() const { return schedule_.recipe; }
   const Storage &storageOf(ValueId tensor) const { return fused_.tensors.at(tensor); }
-  bool isWindowed() const { return placed_.launches.size() > 1; }
   bool dividesExactly() const { return dividesExactly_; }
   /// Whether the shader tells the driver that infinities and NaNs matter.
   bool keepsInfinities() const;
@@ -36,7 +37,11 @@ public:
   std::string word(ValueId tensor, int64_t bytes, const std::string &position);
   /// That array's name, and what precedes a position in it.
   std::pair<std::string, std::string> words(ValueId tensor, int64_t bytes);
+  /// The same for words of four bytes, as an int.
+  std::string signedWord(ValueId tensor, const std::string &position);
   std::string image(ValueId tensor) const;
+  /// A vec4 that fails the call if a lane is finite and too large for a half.
+  std::string watchingForOverflow(const std::string &vector);
   /// The statement that fails the call with `message`.
   std::string failure(const std::string &message);
 
@@ -48,25 +53,17 @@ public:
       definitions_ += concat("#define ", name, " ", value, "\n");
   }
   void add(std::string_view text) { body_ += concat("\n", text); }
-  /// Defines BATCH_, ROWS_ and COLUMNS_BEGIN and _END: the positions that a launch covers.
-  void defineRanges(const Kernel &kernel);
-
-  /// Subgroup shuffles, and THREAD numbered subgroup by subgroup.
-  void useSubgroups();
-  void useMatrices(MatrixShape shape);
-  void useWideMatrices();
-  void usePackedDots();
-  /// Invocations read what others of the workgroup wrote to buffers.
-  void useCoherentBuffers() { coherent_ = true; }
-
-  /// How many workgroups a launch over these numbers of batch, row and column positions takes.
-  using GroupCount = std::function<Expr(const std::array<Expr, 3> &positions)>;
-  /// The variant has work only where the condition `chosen` holds.
-  Variant finish(std::string description, int64_t invocations, int64_t sharedBytes,
-                 const GroupCount &groups, Expr chosen);
+  /// Adds the recipe's templates, and the shader to the code.
+  Variant finish();
 
 private:
+  bool isWindowed() const { return placed_.launches.size() > 1; }
+  bool needs(std::string_view feature) const { return schedule_.needs.features.contains(feature); }
   const Operand &operandOf(ValueId tensor) const;
+  std::string settingStatus(const std::string &number);
+  /// Defines BATCH_, ROWS_ and COLUMNS_BEGIN and _END: the positions that a launch covers.
+  void defineRanges();
+  void defineWorkgroup();
   std::string declarations(Variant &variant);
   std::string bindingDeclaration(size_t binding) const;
   std::string header() const;
@@ -74,16 +71,15 @@ private:
   const Graph &graph_;
   const FusedGraph &fused_;
   const PlacedKernel &placed_;
-  const Target &target_;
+  Schedule schedule_;
   Code &code_;
   WordRanges ranges_;
   bool dividesExactly_ = true;
-  bool coherent_ = false;
-  Shader shader_;
-  std::array<Expr, 3> counts_;
+  bool watchesOverflow_ = false;
   size_t uniformWords_ = 0;
-  /// The word widths through which each binding is used.
+  /// The word widths through which each binding is used, and the bindings that are used as ints.
   std::set<std::pair<size_t, int64_t>> views_;
+  std::set<size_t> signedViews_;
   std::string definitions_;
   std::string body_;
 };

@@ -24,22 +24,15 @@ void markFoldedNodes(Module &module) {
   }
 }
 
-void moveToCpu(Module &module, Graph &graph, const std::vector<Eviction> &evictions) {
-  bool moved = false;
-  for (const Eviction &eviction : evictions) {
-    SourceNode &node = module.nodes[eviction.node];
-    if (node.placement != Placement::Gpu)
-      continue;
-    node.placement = Placement::Cpu;
-    node.reason = eviction.reason;
-    moved = true;
+void markMovedNodes(Module &module, std::span<const Unfit> moved) {
+  for (const Unfit &unfit : moved) {
+    for (NodeId id : unfit.nodes) {
+      if (SourceNode &node = module.nodes[id]; node.placement == Placement::Gpu) {
+        node.placement = Placement::Cpu;
+        node.reason = unfit.reason;
+      }
+    }
   }
-  if (!moved)
-    fail(ErrorKind::Unsupported, "node '", module.nodes[evictions[0].node].name,
-         "' does not fit the target: ", evictions[0].reason, ". Try --cpu-only.");
-  for (Value &value : graph.values)
-    if (!value.sources.empty() && module.nodes[value.sources.back()].placement == Placement::Cpu)
-      value.onCpu = true;
 }
 
 bool hasUnsupportedNodes(const Module &module) {

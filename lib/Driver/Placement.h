@@ -7,7 +7,7 @@ namespace pumice {
 /// Marks as Folded the nodes whose live values are all constant.
 void markFoldedNodes(Module &module);
 
-void moveToCpu(Module &module, Graph &graph, const std::vector<Eviction> &evictions);
+void markMovedNodes(Module &module, std::span<const Unfit> moved);
 
 bool hasUnsupportedNodes(const Module &module);
 

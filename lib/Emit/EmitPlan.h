@@ -5,7 +5,7 @@
 
 namespace pumice {
 
-EncodedPlan emitPlan(const Module &module, const CompiledPlan &plan,
-                     flatbuffers::FlatBufferBuilder &flat, StoreTable &stores);
+EncodedPlan emitPlan(const CompiledPlan &plan, flatbuffers::FlatBufferBuilder &flat,
+                     StoreTable &stores);
 
 } // namespace pumice

@@ -106,7 +106,7 @@ private:
     std::vector<uint32_t> pushed, grid;
     for (Expr word : variant.pushConstants[number])
       pushed.push_back(expression(word));
-    for (Expr count : variant.grids[number])
+    for (Expr count : variant.schedule.grids[number])
       grid.push_back(expression(count));
     Offsets<flatbuffers::String> nodes;
     for (NodeId node : nodesOf(graph_, placed))
@@ -114,9 +114,12 @@ private:
     uint32_t flops = expression(flopsOf(placed.kernel, launch));
     const std::vector<NodeId> &anchor = graph_[placed.kernel.members.front()].sources;
     const SourceNode &main = anchor.empty() ? SourceNode() : nodes_[anchor.back()];
+    flatbuffers::Optional<uint32_t> rounds;
+    if (!variant.schedule.rounds.empty())
+      rounds = expression(variant.schedule.rounds[number]);
     return fb::CreateDispatchDirect(flat_, firstKernel_ + variant.shader, &bindings, &pushed, &grid,
                                     barrier, &accesses, &nodes, flops, expression(bytes),
-                                    main.op.c_str(), main.module.c_str());
+                                    main.op.c_str(), main.module.c_str(), rounds);
   }
 
   ProgramBuilder &builder_;
@@ -145,8 +148,11 @@ void addKernels(ProgramBuilder &builder, const FusedGraph &fused, const Code &co
                                          : fb::BindingKind::SampledImage);
       if (shader.usesUniforms)
         kinds.push_back(fb::BindingKind::Uniforms);
-      kernel = fb::CreateKernelDirect(builder.flat(), variant.description.c_str(), &shader.spirv,
-                                      &kinds, variant.pushConstants[0].size(), shader.subgroupSize);
+      flatbuffers::FlatBufferBuilder &flat = builder.flat();
+      auto spirv = builder.stores().sharedSpirv(flat, shader.spirv);
+      auto name = flat.CreateString(variant.schedule.description());
+      kernel = fb::CreateKernel(flat, name, spirv, flat.CreateVector(kinds), variant.pushedWords(),
+                                shader.needs.subgroupSize);
     }
   }
 }
@@ -171,8 +177,9 @@ std::vector<NodeId> nodesOf(const Graph &graph, const PlacedKernel &placed) {
   return all.sources;
 }
 
-EncodedPlan emitPlan(const Module &module, const CompiledPlan &plan,
-                     flatbuffers::FlatBufferBuilder &flat, StoreTable &stores) {
+EncodedPlan emitPlan(const CompiledPlan &plan, flatbuffers::FlatBufferBuilder &flat,
+                     StoreTable &stores) {
+  const Module &module = *plan.module;
   std::span<const CompiledGraph> graphs = plan.graphs;
   std::map<const Graph *, std::map<ValueId, ValueId>> packed;
   for (const CompiledGraph &compiled : graphs)

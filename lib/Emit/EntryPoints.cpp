@@ -7,12 +7,12 @@ namespace {
 flatbuffers::Offset<fb::EntryPoint> emitEntryPoint(const CompiledEntryPoint &entryPoint,
                                                    flatbuffers::FlatBufferBuilder &flat,
                                                    StoreTable &stores) {
-  EncodedPlan last;
+  // The baseline has the fewest bindings, so it decides which weights and state lie side by side.
+  EncodedPlan last = emitPlan(entryPoint.plans.back(), flat, stores);
   Offsets<fb::Plan> plans;
-  for (const CompiledPlan &plan : entryPoint.plans) {
-    last = emitPlan(*entryPoint.module, plan, flat, stores);
-    plans.push_back(last.plan);
-  }
+  for (const CompiledPlan &plan : std::span(entryPoint.plans).first(entryPoint.plans.size() - 1))
+    plans.push_back(emitPlan(plan, flat, stores).plan);
+  plans.push_back(last.plan);
   Offsets<fb::CpuNode> cpuNodes;
   for (const SourceNode &node : entryPoint.module->nodes) {
     if (node.placement != Placement::Cpu)

@@ -8,7 +8,7 @@
 namespace pumice {
 namespace {
 
-class Needs {
+class NeededLimits {
 public:
   /// A need that grows with the call is cut off by a guard at what the target allows.
   void atMost(const std::string &limit, Expr needed, int64_t allowed) {
@@ -24,7 +24,8 @@ public:
   std::map<std::string, int64_t> limits;
 };
 
-void addLaunch(Needs &needs, const FusedGraph &fused, const Launch &launch, const Target &target) {
+void addLaunch(NeededLimits &needs, const FusedGraph &fused, const Launch &launch,
+               const Target &target) {
   int64_t buffers = 0, sampled = 0, written = 0;
   for (const Binding &binding : launch.bindings) {
     ++(!binding.isImage ? buffers : binding.writes ? written : sampled);
@@ -39,7 +40,8 @@ void addLaunch(Needs &needs, const FusedGraph &fused, const Launch &launch, cons
   needs.exactly("maxPerStageDescriptorStorageImages", written, target.storageImages());
 }
 
-void addLimits(Needs &needs, const FusedGraph &fused, const Code &code, const Target &target) {
+void addLimits(NeededLimits &needs, const FusedGraph &fused, const Code &code,
+               const Target &target) {
   for (const Image &image : fused.images) {
     if (image.extent[2] == 0)
       needs.exactly("maxImageDimension2D", std::ranges::max(image.extent),
@@ -52,23 +54,28 @@ void addLimits(Needs &needs, const FusedGraph &fused, const Code &code, const Ta
     for (const Launch &launch : placed.launches)
       addLaunch(needs, fused, launch, target);
   for (const Shader &shader : code.shaders) {
-    needs.exactly("maxComputeWorkGroupInvocations", shader.invocations,
+    needs.exactly("maxComputeWorkGroupInvocations", shader.needs.invocations,
                   target.maxComputeWorkGroupInvocations);
-    needs.exactly("maxComputeWorkGroupSize[0]", shader.invocations,
+    needs.exactly("maxComputeWorkGroupSize[0]", shader.needs.invocations,
                   target.maxComputeWorkGroupSize[0]);
-    needs.exactly("maxComputeSharedMemorySize", shader.sharedBytes,
+    needs.exactly("maxComputeSharedMemorySize", shader.needs.sharedBytes,
                   target.maxComputeSharedMemorySize);
   }
   for (const std::vector<Variant> &variants : code.variants) {
     for (const Variant &variant : variants) {
-      needs.exactly("maxPushConstantsSize", std::ssize(variant.pushConstants[0]) * 4,
+      needs.exactly("maxPushConstantsSize", static_cast<int64_t>(variant.pushedWords()) * 4,
                     target.maxPushConstantsSize);
-      for (const std::array<Expr, 3> &grid : variant.grids)
+      for (const std::array<Expr, 3> &grid : variant.schedule.grids)
         for (size_t axis = 0; axis < 2; ++axis)
           needs.atMost(concat("maxComputeWorkGroupCount[", axis, "]"), grid[axis],
                        target.maxComputeWorkGroupCount[axis]);
     }
   }
+  if (std::ssize(code.uniforms) * 4 > target.maxUniformBufferRange)
+    fail(ErrorKind::Unsupported, "the kernels need ", code.uniforms.size(),
+         " different sizes at each call, which exceed the target's maxUniformBufferRange of ",
+         target.maxUniformBufferRange,
+         " bytes. Export with fewer dynamic dimensions, or choose a larger target.");
   needs.exactly("maxUniformBufferRange", std::ssize(code.uniforms) * 4,
                 target.maxUniformBufferRange);
 }
@@ -78,7 +85,7 @@ void addLimits(Needs &needs, const FusedGraph &fused, const Code &code, const Ta
 void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> graphs,
                      const Target &target) {
   flatbuffers::FlatBufferBuilder &flat = builder.flat();
-  Needs needs;
+  NeededLimits needs;
   for (const CompiledGraph &compiled : graphs)
     addLimits(needs, compiled.fused, compiled.code, target);
   Offsets<fb::Limit> limits;
@@ -90,10 +97,11 @@ void addRequirements(ProgramBuilder &builder, std::span<const CompiledGraph> gra
   std::vector<fb::MatrixShape> shapes;
   for (const CompiledGraph &compiled : graphs) {
     for (const Shader &shader : compiled.code.shaders) {
-      used.insert(shader.features.begin(), shader.features.end());
+      used.insert(shader.needs.features.begin(), shader.needs.features.end());
       // A target has one fragment for all kernels.
-      if (shader.matrixShape && shapes.empty())
-        shapes.emplace_back(shader.matrixShape->m, shader.matrixShape->n, shader.matrixShape->k);
+      if (shader.needs.matrixShape && shapes.empty())
+        shapes.emplace_back(shader.needs.matrixShape->m, shader.needs.matrixShape->n,
+                            shader.needs.matrixShape->k);
     }
   }
   Offsets<flatbuffers::String> features;

@@ -118,6 +118,14 @@ uint32_t StoreTable::placeImage(const fb::Blob &texels, const std::string &form)
   return entry->second;
 }
 
+flatbuffers::Offset<flatbuffers::Vector<uint32_t>>
+StoreTable::sharedSpirv(flatbuffers::FlatBufferBuilder &flat, const std::vector<uint32_t> &words) {
+  auto [entry, isNew] = spirv_.try_emplace(words);
+  if (isNew)
+    entry->second = flat.CreateVector(words);
+  return entry->second;
+}
+
 Offsets<fb::Store> StoreTable::encodeStores(flatbuffers::FlatBufferBuilder &flat) const {
   Offsets<fb::Store> stores;
   for (const Store &store : stores_)

@@ -1,11 +1,11 @@
 // Barriers come from bytes, not from tensors, since reusing memory makes hazards of its own.
-#include "Stages.h"
+#include "Context.h"
 
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
 
 struct Touch {
@@ -41,8 +41,8 @@ std::vector<Touch> touchesOf(const FusedGraph &fused, const PlacedKernel &placed
 
 } // namespace
 
-void placeBarriers(Planner &planner) {
-  FusedGraph &fused = planner.fused;
+void placeBarriers(Context &context) {
+  FusedGraph &fused = context.fused;
   for (const Step &step : fused.steps) {
     std::vector<Touch> sinceBarrier;
     for (size_t position : step.kernels) {
@@ -61,4 +61,4 @@ void placeBarriers(Planner &planner) {
   }
 }
 
-} // namespace pumice::planning
+} // namespace pumice::fusion

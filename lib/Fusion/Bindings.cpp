@@ -1,23 +1,21 @@
 // Each operand has a binding of its own while the target has enough, since that lets drivers treat
-// loads as read-only. After that, neighbours in one buffer share.
-#include "Stages.h"
+// loads as read-only. After that, those of one group share.
+#include "Context.h"
 
+#include "pumice/Support/Error.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
-
-/// Push constants other than the operands' displacements: the ranges of positions.
-constexpr int64_t kRangeWords = 6;
 
 class Binder {
 public:
-  Binder(const Planner &planner, PlacedKernel &placed)
-      : fused_(planner.fused), target_(planner.target), placed_(placed) {}
+  Binder(const Context &context, PlacedKernel &placed)
+      : context_(context), fused_(context.fused), target_(context.target), placed_(placed) {}
 
-  bool run() {
+  void run() {
     int64_t buffers = 0;
     for (size_t operand = 0; operand < placed_.operands.size(); ++operand) {
       groups_.push_back({operand});
@@ -25,8 +23,7 @@ public:
     }
     int64_t images = std::ssize(groups_) - buffers;
     for (; buffers > target_.storageBuffersBeside(images); --buffers)
-      if (!mergeClosest())
-        return false;
+      mergeClosest();
 
     for (size_t binding = 0; binding < groups_.size(); ++binding) {
       for (Launch &launch : placed_.launches) {
@@ -38,8 +35,6 @@ public:
         }
       }
     }
-    return std::ranges::count(placed_.operands, true, &Operand::displaced) + kRangeWords <=
-           target_.maxPushConstantsSize / 4;
   }
 
 private:
@@ -72,13 +67,17 @@ private:
     return binding;
   }
 
-  bool mergeClosest() {
+  ValueId groupOf(size_t operand) const {
+    return context_.groups.groupOf(context_.memoryOf(placed_.operands[operand].tensor));
+  }
+
+  void mergeClosest() {
     std::optional<std::pair<size_t, size_t>> best;
     std::pair<bool, int64_t> bestCost;
     for (size_t a = 0; a < groups_.size(); ++a) {
       for (size_t b = a + 1; b < groups_.size(); ++b) {
         const Storage &left = storageOf(groups_[a][0]), &right = storageOf(groups_[b][0]);
-        if (left.texture || right.texture || left.resource != right.resource)
+        if (left.texture || right.texture || groupOf(groups_[a][0]) != groupOf(groups_[b][0]))
           continue;
         std::vector<size_t> both = groups_[a];
         both.insert(both.end(), groups_[b].begin(), groups_[b].end());
@@ -96,13 +95,13 @@ private:
       }
     }
     if (!best)
-      return false;
+      fail(ErrorKind::Internal, "the operands of a kernel cannot share bindings as was counted");
     auto [a, b] = *best;
     groups_[a].insert(groups_[a].end(), groups_[b].begin(), groups_[b].end());
     groups_.erase(groups_.begin() + static_cast<std::ptrdiff_t>(b));
-    return true;
   }
 
+  const Context &context_;
   const FusedGraph &fused_;
   const Target &target_;
   PlacedKernel &placed_;
@@ -112,12 +111,9 @@ private:
 
 } // namespace
 
-void assignBindings(Planner &planner) {
-  for (size_t position = 0; position < planner.fused.kernels.size(); ++position) {
-    bool stuck = std::ranges::count(planner.obstacles, position, &Obstacle::kernel) > 0;
-    if (!stuck && !Binder(planner, planner.fused.kernels[position]).run())
-      planner.obstacles.push_back({position});
-  }
+void assignBindings(Context &context) {
+  for (PlacedKernel &placed : context.fused.kernels)
+    Binder(context, placed).run();
 }
 
-} // namespace pumice::planning
+} // namespace pumice::fusion

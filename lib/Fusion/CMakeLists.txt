@@ -1,1 +1,1 @@
-pumice_stage(Fusion LINK pumicePartition pumiceCpu)
+pumice_stage(Fusion LINK pumicePartition pumiceAlgorithms pumicePrecision)

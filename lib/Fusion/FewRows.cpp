@@ -1,19 +1,22 @@
 // With a row or two, as in decoding, a product takes less time than its dispatch. It is then a
 // reduction for each result, which has room for more: the norm before it, and a sibling product
 // that gates it. At such sizes those kernels are skipped.
-#include "Stages.h"
+#include "Fit.h"
 
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
+#include "pumice/Support/Text.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
 
-/// Each vector of columns repeats the norm. Past this many that costs more than a dispatch.
-constexpr int64_t kMostColumnsRepeatingNorm = 8192;
+/// Each vector of columns repeats the norm. For this many that costs as much as a dispatch.
+constexpr double kColumnsWorthDispatch = 8200;
+
+Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
 
 bool reads(std::span<const Scalar> bodies, ValueId tensor) {
   return std::ranges::any_of(loadsOf(bodies), [&](Scalar load) { return load->tensor == tensor; });
@@ -21,51 +24,83 @@ bool reads(std::span<const Scalar> bodies, ValueId tensor) {
 
 class Absorber {
 public:
-  Absorber(Planner &planner, const Step &segment)
-      : planner_(planner), results_(resultValues(planner.graph)) {
+  Absorber(Context &context, const Step &segment)
+      : context_(context), results_(resultValues(context.graph)) {
     for (size_t position : segment.kernels)
-      for (ValueId member : planner.fused.kernels[position].kernel.members)
-        owners_[member] = &planner.fused.kernels[position];
+      for (ValueId member : context.fused.kernels[position].kernel.members)
+        owners_[member] = &context.fused.kernels[position];
     for (size_t position : segment.kernels)
-      if (PlacedKernel &placed = planner.fused.kernels[position]; canAbsorb(placed.kernel))
+      if (PlacedKernel &placed = context.fused.kernels[position];
+          placed.launches.size() == 1 && canAbsorb(placed.kernel))
         products_.push_back(&placed);
   }
 
   void run() {
-    std::map<const PlacedKernel *, PlacedKernel *> gates;
-    for (PlacedKernel *product : products_) {
-      if (PlacedKernel *gate = gateOf(*product); gate && !gates.contains(gate)) {
-        gates[product] = gate;
-        gate->skipped = hasFewRows(product->kernel);
-      }
-    }
-    for (PlacedKernel *product : products_) {
-      PlacedKernel *norm = normOf(*product);
-      PlacedKernel *gate = gates.contains(product) ? gates.at(product) : nullptr;
-      if (norm)
-        norm->skipped = hasFewRows(product->kernel);
-      if ((norm || gate) && product->skipped == 0)
-        product->fewRows = combined(product->kernel, norm, gate);
+    for (PlacedKernel *product : products_)
+      if (PlacedKernel *gate = gateOf(*product); gate && !gates_.contains(gate) &&
+                                                 prefersTogether("gate", *product, 0) &&
+                                                 absorb({product}, nullptr, gate))
+        gates_[product] = gate;
+    std::map<size_t, std::vector<PlacedKernel *>> readers;
+    for (PlacedKernel *product : products_)
+      if (const PlacedKernel *norm = normOf(*product); norm && product->skipped == 0)
+        readers[norm - context_.fused.kernels.data()].push_back(product);
+    for (const auto &[norm, products] : readers) {
+      int64_t columns = 0;
+      for (const PlacedKernel *product : products)
+        columns = std::max(columns, typicalValue(product->kernel.columns.count()));
+      if (prefersTogether("norm", *products[0],
+                          static_cast<double>(columns) / kColumnsWorthDispatch))
+        absorb(products, &context_.fused.kernels[norm], nullptr);
     }
   }
 
 private:
+  /// `repeated` is the work that absorbing adds, in dispatches.
+  bool prefersTogether(std::string_view absorbed, const PlacedKernel &product, double repeated) {
+    const Kernel &kernel = product.kernel;
+    double dispatch = context_.chooser.target().rates.dispatch;
+    Choice decision = context_.chooser.choose(
+        concat(absorbed, " of few rows ", typicalValue(kernel.columns.count()), "x",
+               typicalValue(kernel.inner.count())),
+        std::array{Candidate{{"together"}, dispatch * (1 + repeated)},
+                   Candidate{{"apart"}, 2 * dispatch}});
+    const Value &value = context_.graph[kernel.members[0]];
+    context_.fused.algorithms.chosen.push_back({value.name, value.sources, decision});
+    return decision.chosen.kind == "together";
+  }
+
+  /// Makes all the `products` do the work of `norm` or of `gate`, or, if one would not fit, none.
+  bool absorb(const std::vector<PlacedKernel *> &products, PlacedKernel *norm, PlacedKernel *gate) {
+    std::vector<PlacedKernel> extended;
+    for (const PlacedKernel *product : products) {
+      PlacedKernel &placed = extended.emplace_back(*product);
+      placed.fewRows =
+          combined(placed.kernel, norm, gates_.contains(product) ? gates_.at(product) : gate);
+      if (fit(context_, placed))
+        return false;
+    }
+    for (size_t position = 0; position < products.size(); ++position)
+      *products[position] = std::move(extended[position]);
+    (norm ? norm : gate)->skipped = hasFewRows(products[0]->kernel);
+    return true;
+  }
+
   bool canAbsorb(const Kernel &kernel) const {
     return kernel.kind == KernelKind::Product && hasFewRows(kernel) != 0 &&
-           !planner_.unfused.contains(kernel.members[0]) && kernel.batch.variables.empty() &&
-           kernel.inner.variables.size() == 1 && !kernel.rhsAlongColumns &&
-           kernel.bodies[0].op() == ScalarOp::Load && !kernel.bodies[0]->zeroOutside &&
-           isFloating(kernel.bodies[0]->stored);
+           kernel.batch.variables.empty() && kernel.inner.variables.size() == 1 &&
+           !kernel.rhsAlongColumns && lhsOf(kernel).op() == ScalarOp::Load &&
+           !lhsOf(kernel)->zeroOutside && isFloating(lhsOf(kernel)->stored);
   }
 
   /// The kernel that computes `tensor` and nothing else, if it could as well run later.
   PlacedKernel *soleWriterOf(ValueId tensor) const {
-    if (!owners_.contains(tensor) || results_[tensor] || planner_.exported[tensor] ||
-        planner_.aliases.contains(tensor) || owners_.at(tensor)->kernel.stores.size() != 1)
+    if (!owners_.contains(tensor) || results_.at(tensor) || context_.exported[tensor] ||
+        context_.aliases.contains(tensor) || owners_.at(tensor)->kernel.stores.size() != 1)
       return nullptr;
     bool readsState =
         std::ranges::any_of(loadsOf(owners_.at(tensor)->kernel.scalars()), [&](Scalar load) {
-          return planner_.graph[planner_.memoryOf(load->tensor)].is<prim::State>();
+          return context_.graph[context_.memoryOf(load->tensor)].is<prim::State>();
         });
     return readsState ? nullptr : owners_.at(tensor);
   }
@@ -73,7 +108,7 @@ private:
   /// Whether every other kernel that reads what `writer` stores is `allowed`.
   bool isReadOnlyBy(const PlacedKernel &writer,
                     const std::function<bool(const PlacedKernel &)> &allowed) const {
-    return std::ranges::all_of(planner_.users[writer.kernel.stores[0].tensor], [&](ValueId user) {
+    return std::ranges::all_of(context_.users[writer.kernel.stores[0].tensor], [&](ValueId user) {
       return owners_.contains(user) && (owners_.at(user) == &writer || allowed(*owners_.at(user)));
     });
   }
@@ -84,10 +119,11 @@ private:
     std::vector<Scalar> loads = loadsOf(kernel.scalars());
     for (Scalar load : loads) {
       PlacedKernel *gate = soleWriterOf(load->tensor);
-      if (gate && canAbsorb(gate->kernel) && gate->kernel.bodies[0] == kernel.bodies[0] &&
+      if (gate && canAbsorb(gate->kernel) && lhsOf(gate->kernel) == lhsOf(kernel) &&
           gate->kernel.extents == kernel.extents &&
           gate->kernel.columns.variables == kernel.columns.variables &&
-          load->index == gate->kernel.stores[0].at && !reads(kernel.bodies, load->tensor) &&
+          load->index == gate->kernel.stores[0].at &&
+          !reads(bodiesOf(kernel.anchor), load->tensor) &&
           std::ranges::count(loads, load->tensor, [](Scalar each) { return each->tensor; }) == 1 &&
           isReadOnlyBy(*gate, [&](const PlacedKernel &reader) { return &reader == &product; }))
         return gate;
@@ -100,7 +136,7 @@ private:
     Expr step = product.inner.variables[0], along = norm.inner.variables[0];
     Index values(norm.extents.size());
     for (size_t axis = 0; axis < norm.stores[0].at.size(); ++axis) {
-      Expr stored = norm.stores[0].at[axis], loaded = product.bodies[0]->index[axis];
+      Expr stored = norm.stores[0].at[axis], loaded = lhsOf(product)->index[axis];
       if (stored == 0)
         continue;
       if (stored.kind() != ExprKind::Variable || loaded->hasIndirect ||
@@ -114,7 +150,7 @@ private:
 
   /// The kernel that normalizes the lhs of `product`, if all that read it can take its place.
   PlacedKernel *normOf(const PlacedKernel &product) const {
-    ValueId lhs = product.kernel.bodies[0]->tensor;
+    ValueId lhs = lhsOf(product.kernel)->tensor;
     PlacedKernel *norm = soleWriterOf(lhs);
     if (!norm || norm->kernel.kind != KernelKind::Rows || norm->kernel.reductions.empty() ||
         !norm->kernel.stores[0].perElement || norm->kernel.inner.variables.size() != 1 ||
@@ -124,9 +160,8 @@ private:
       const Kernel &kernel = reader.kernel;
       std::vector<Scalar> scalars = kernel.scalars();
       return canAbsorb(kernel) && hasFewRows(kernel) == hasFewRows(product.kernel) &&
-             kernel.bodies[0]->tensor == lhs && !reads(std::span(scalars).subspan(1), lhs) &&
-             typicalValue(kernel.columns.count()) <= kMostColumnsRepeatingNorm &&
-             variablesOf(norm->kernel, kernel);
+             lhsOf(kernel)->tensor == lhs && !reads(std::span(scalars).subspan(1), lhs) &&
+             reader.launches.size() == 1 && variablesOf(norm->kernel, kernel);
     });
     return replaceable ? norm : nullptr;
   }
@@ -135,7 +170,7 @@ private:
                          const PlacedKernel *gate) {
     Kernel kernel = asReduction(product);
     kernel.reductions.clear();
-    Scalar lhs = product.bodies[0];
+    Scalar lhs = lhsOf(product);
     if (norm) {
       Rewriter moved = Rewriter::substituting(variablesOf(norm->kernel, product).value_or(Index()));
       for (const Reduction &reduction : norm->kernel.reductions)
@@ -143,7 +178,7 @@ private:
       lhs = moved(norm->kernel.stores[0].value);
     }
     auto addSum = [&](const Kernel &source) {
-      kernel.reductions.push_back({Combine::Sum, lhs * source.bodies[1]});
+      kernel.reductions.push_back({Combine::Sum, lhs * source.get<prim::Contraction>().rhs});
       return kernel.reductions.size() - 1;
     };
     size_t own = addSum(product);
@@ -165,18 +200,19 @@ private:
     return kernel;
   }
 
-  Planner &planner_;
+  Context &context_;
   std::vector<bool> results_;
   std::map<ValueId, PlacedKernel *> owners_;
   std::vector<PlacedKernel *> products_;
+  std::map<const PlacedKernel *, PlacedKernel *> gates_;
 };
 
 } // namespace
 
-void absorbAtFewRows(Planner &planner) {
-  for (const Step &step : planner.fused.steps)
+void absorbAtFewRows(Context &context) {
+  for (const Step &step : context.fused.steps)
     if (step.kind == Step::Kind::Segment)
-      Absorber(planner, step).run();
+      Absorber(context, step).run();
 }
 
-} // namespace pumice::planning
+} // namespace pumice::fusion

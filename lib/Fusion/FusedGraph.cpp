@@ -1,67 +1,50 @@
-#include "Stages.h"
+#include "Context.h"
 
 #include "pumice/IR/Edit.h"
-#include "pumice/Support/Error.h"
-#include "pumice/Symbolic/Analysis.h"
+#include "pumice/IR/Rewrite.h"
+#include "pumice/IR/Roles.h"
 
 #include <algorithm>
 
 namespace pumice {
-namespace {
 
-/// Each attempt at least halves something, so real graphs need far fewer.
-constexpr int kMostAttempts = 24;
-
-void attempt(planning::Planner &planner) {
-  planner.constant = planner.graph.constantValues();
-  planner.users = usersOf(planner.graph);
-  placeStateUpdates(planner);
-  choosePrecision(planner);
-  fuse(planner);
-  absorbAtFewRows(planner);
-  schedule(planner);
-  assignStorage(planner);
-  planMemory(planner);
-  cutWindows(planner);
-  assignBindings(planner);
-  placeBarriers(planner);
-}
-
-std::string describe(const planning::Planner &planner, const planning::Obstacle &obstacle) {
-  if (!obstacle.whyHopeless.empty())
-    return obstacle.whyHopeless;
-  if (!obstacle.oversized)
-    return concat("it needs more than the target's ", planner.target.storageBuffersBeside(0),
-                  " storage buffers in one kernel");
-  return concat("it reaches across '", planner.graph[*obstacle.oversized].name, "', whose ",
-                upperBound(planner.fused.tensors.at(*obstacle.oversized).bytes).value_or(INT64_MAX),
-                " bytes exceed the target's maxStorageBufferRange of ",
-                planner.target.maxStorageBufferRange);
-}
-
-} // namespace
-
-FusedGraph makePlan(Graph &graph, const Target &target, const PlanOptions &options,
-                    std::vector<Eviction> &evictions) {
-  std::set<ValueId> unfused;
-  for (int count = 1;; ++count) {
-    size_t guards = graph.guards.size();
-    planning::Planner planner{graph, target, options, unfused};
-    attempt(planner);
-    for (const planning::Obstacle &obstacle : planner.obstacles) {
-      if (count < kMostAttempts && remedy(planner, obstacle, unfused))
-        continue;
-      for (ValueId member : planner.fused.kernels[obstacle.kernel].kernel.members)
-        for (NodeId node : graph[member].sources)
-          evictions.push_back({node, describe(planner, obstacle)});
-      if (evictions.empty())
-        fail(ErrorKind::Unsupported, "a copy of state or of an input does not fit the target: ",
-             describe(planner, obstacle));
-    }
-    if (planner.obstacles.empty() || !evictions.empty())
-      return std::move(planner.fused);
-    graph.guards.resize(guards);
+void fusion::Context::adoptNewValues(std::optional<ValueId> changed) {
+  auto noteLoads = [&](ValueId id) {
+    for (Scalar load : loadsOf(graph[id].bodies()))
+      if (std::ranges::count(users[load->tensor], id) == 0)
+        users[load->tensor].push_back(id);
+  };
+  users.resize(graph.values.size());
+  exported.resize(graph.values.size());
+  for (ValueId id = constant.size(); id < graph.values.size(); ++id) {
+    constant.push_back(graph.isFixed(id) &&
+                       std::ranges::all_of(graph.operandsOf(id), [&](ValueId operand) -> bool {
+                         return constant[operand];
+                       }));
+    noteLoads(id);
   }
+  if (changed)
+    noteLoads(*changed);
+}
+
+FusedGraph fuseGraph(Graph &graph, FusionInputs inputs) {
+  fusion::Context context{std::move(inputs),      graph,          {},
+                          graph.constantValues(), usersOf(graph), valuesForHost(graph)};
+  context.fused.algorithms = std::move(context.algorithms);
+  context.fused.keptInFp32 = context.precisions.kept;
+  context.status = graph.add({.name = "status", .dtype = DType::I32});
+  context.adoptNewValues();
+  context.exported[context.status] = true;
+  placeStateUpdates(context);
+  formKernels(context);
+  absorbAtFewRows(context);
+  splitKeysAtFewRows(context);
+  formWaves(context);
+  assignStorage(context);
+  planMemory(context);
+  assignBindings(context);
+  placeBarriers(context);
+  return std::move(context.fused);
 }
 
 std::vector<Scalar> PlacedKernel::scalars() const {

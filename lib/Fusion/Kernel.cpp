@@ -1,5 +1,7 @@
 #include "pumice/Fusion/Kernel.h"
 
+#include "pumice/IR/Rewrite.h"
+
 #include <algorithm>
 #include <array>
 
@@ -34,12 +36,15 @@ bool LoopGroup::contains(Expr variable) const {
 }
 
 std::string toString(KernelKind kind) {
-  static constexpr std::array kNames = {"rows", "product", "attention", "scan", "sort", "scatter"};
+  static constexpr std::array kNames = {"rows", "product", "attention", "scan",
+                                        "sort", "scatter", "recurrence"};
   return kNames[static_cast<size_t>(kind)];
 }
 
 std::vector<Scalar> Kernel::scalars() const {
-  std::vector<Scalar> all = bodies;
+  std::vector<Scalar> all = bodiesOf(anchor);
+  if (limit)
+    all.push_back(*limit);
   for (const Reduction &reduction : reductions)
     all.push_back(reduction.term);
   for (const Store &store : stores)
@@ -51,11 +56,30 @@ Expr hasFewRows(const Kernel &kernel) {
   return isAtMost(LoopGroup{kernel.rows.variables}.count(), kMostVectorRows);
 }
 
+bool multipliesBytes(const Kernel &product) {
+  auto isWidenedByte = [](Scalar body) {
+    return body.op() == ScalarOp::Convert && body.operand(0)->stored == DType::I8;
+  };
+  const auto &sum = product.get<prim::Contraction>();
+  return isWidenedByte(sum.lhs) && isWidenedByte(sum.rhs) &&
+         provably(isAtMost(product.inner.count(), INT32_MAX >> 14));
+}
+
 Kernel asReduction(const Kernel &product) {
   Kernel kernel = product;
   kernel.kind = KernelKind::Rows;
-  kernel.bodies.clear();
-  kernel.reductions = {{Combine::Sum, product.bodies[0] * product.bodies[1]}};
+  const auto &sum = product.get<prim::Contraction>();
+  kernel.anchor = {};
+  kernel.reductions = {{Combine::Sum, sum.lhs * sum.rhs}};
+  if (multipliesBytes(product)) {
+    kernel.reductions[0].term = sum.lhs.operand(0) * sum.rhs.operand(0);
+    Rewriter widen([](Scalar part) {
+      return part.op() == ScalarOp::Partial ? cast(Scalar::partial(0, DType::I32), part.type())
+                                            : part;
+    });
+    for (Store &store : kernel.stores)
+      store.value = widen(store.value);
+  }
   kernel.batch = kernel.columns = {};
   kernel.rows = {product.batch.variables, true};
   for (const LoopGroup *group : {&product.rows, &product.columns})

@@ -1,5 +1,6 @@
 #include "Layout.h"
 
+#include "pumice/IR/Axes.h"
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Ramps.h"
 #include "pumice/IR/Rewrite.h"
@@ -7,7 +8,7 @@
 
 #include <algorithm>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
 
 /// A loop shorter than this does not repay vector loads that may be misaligned.
@@ -26,12 +27,12 @@ void moveLast(std::vector<Expr> &variables, Expr variable) {
 }
 
 /// The load of the largest tensor whose layout is already fixed.
-std::optional<Scalar> dominantLoad(const Planner &planner, const std::vector<Scalar> &loads) {
+std::optional<Scalar> dominantLoad(const Context &context, const std::vector<Scalar> &loads) {
   std::optional<Scalar> dominant;
   int64_t largest = 1;
   for (Scalar load : loads) {
-    int64_t size = typicalValue(product(planner.graph[load->tensor].shape));
-    if (planner.orders.contains(load->tensor) && !planner.orders.at(load->tensor).empty() &&
+    int64_t size = typicalValue(product(context.graph[load->tensor].shape));
+    if (context.orders.contains(load->tensor) && !context.orders.at(load->tensor).empty() &&
         size > largest) {
       dominant = load;
       largest = size;
@@ -40,14 +41,14 @@ std::optional<Scalar> dominantLoad(const Planner &planner, const std::vector<Sca
   return dominant;
 }
 
-Expr packedIndex(const Planner &planner, Scalar load) {
-  return load->index[planner.orders.at(load->tensor).back()];
+Expr packedIndex(const Context &context, Scalar load) {
+  return load->index[context.orders.at(load->tensor).back()];
 }
 
 /// `variables` in the order in which `load` walks memory. One that it ignores keeps to the side of
 /// its neighbour, so a broadcast leaves the order alone.
-std::vector<Expr> inMemoryOrder(const Planner &planner, Scalar load, std::vector<Expr> variables) {
-  const std::vector<unsigned> &order = planner.orders.at(load->tensor);
+std::vector<Expr> inMemoryOrder(const Context &context, Scalar load, std::vector<Expr> variables) {
+  const std::vector<unsigned> &order = context.orders.at(load->tensor);
   std::map<int64_t, size_t> depth;
   size_t previous = 0;
   for (Expr variable : variables) {
@@ -61,11 +62,11 @@ std::vector<Expr> inMemoryOrder(const Planner &planner, Scalar load, std::vector
 }
 
 /// The one of `candidates` whose vectors are whole, aligned vectors of what `load` reads.
-std::optional<Expr> contiguousVariable(const Planner &planner, std::optional<Scalar> load,
+std::optional<Expr> contiguousVariable(const Context &context, std::optional<Scalar> load,
                                        const std::vector<Expr> &candidates) {
   if (!load)
     return std::nullopt;
-  Expr position = packedIndex(planner, *load);
+  Expr position = packedIndex(context, *load);
   for (Expr variable : candidates) {
     if (position == variable)
       return variable;
@@ -76,22 +77,22 @@ std::optional<Expr> contiguousVariable(const Planner &planner, std::optional<Sca
   return std::nullopt;
 }
 
-void arrangeMap(const Planner &planner, ValueId id, Kernel &kernel) {
-  const Value &map = planner.graph[id];
+void arrangeMap(const Context &context, ValueId id, Kernel &kernel) {
+  const Value &map = context.graph[id];
   Index variables = map.outerVariables();
   kernel.rows = {loopsOf(variables), true};
-  if (planner.exported[id] || planner.aliases.contains(id))
+  if (context.exported[id] || context.aliases.contains(id))
     return;
-  if (std::optional<std::vector<unsigned>> wanted = orderWantedOf(planner, id)) {
+  if (std::optional<std::vector<unsigned>> wanted = orderWantedOf(context, id)) {
     kernel.rows.variables.clear();
     for (unsigned axis : *wanted)
       kernel.rows.variables.push_back(variables[axis]);
-  } else if (std::optional<Scalar> load = dominantLoad(planner, loadsOf(map.bodies()[0]))) {
-    kernel.rows.variables = inMemoryOrder(planner, *load, kernel.rows.variables);
+  } else if (std::optional<Scalar> load = dominantLoad(context, loadsOf(map.bodies().front()))) {
+    kernel.rows.variables = inMemoryOrder(context, *load, kernel.rows.variables);
   }
 }
 
-void arrangeReduction(const Planner &planner, const Value &value, Reduction reduction,
+void arrangeReduction(const Context &context, const Value &value, Reduction reduction,
                       Kernel &kernel) {
   kernel.reductions = {reduction};
   kernel.rows.variables = loopsOf(value.outerVariables());
@@ -102,13 +103,14 @@ void arrangeReduction(const Planner &planner, const Value &value, Reduction redu
     return std::ranges::none_of(kernel.inner.variables,
                                 [&](Expr variable) { return load.uses(variable->number); });
   });
-  if (std::optional<Scalar> load = dominantLoad(planner, loads)) {
-    kernel.rows.variables = inMemoryOrder(planner, *load, kernel.rows.variables);
-    kernel.inner.variables = inMemoryOrder(planner, *load, kernel.inner.variables);
-    Expr position = packedIndex(planner, *load), last = kernel.inner.variables.back();
-    kernel.inner.vectorized |= position == last || (position.uses(last->number) &&
-                                                    typicalValue(extentOf(last)) >= kShortLoop);
-  } else if (!loads.empty()) {
+  if (std::optional<Scalar> load = dominantLoad(context, loads)) {
+    kernel.rows.variables = inMemoryOrder(context, *load, kernel.rows.variables);
+    kernel.inner.variables = inMemoryOrder(context, *load, kernel.inner.variables);
+    Expr position = packedIndex(context, *load), last = kernel.inner.variables.back();
+    kernel.inner.vectorized |=
+        position == last || (position.uses(last->number) && !position->hasIndirect &&
+                             typicalValue(extentOf(last)) >= kShortLoop);
+  } else if (!loads.empty() && !kernel.limit) {
     // Only weights vary along the sum, as rows of an embedding do, and they take any layout.
     kernel.inner.vectorized |= typicalValue(extentOf(kernel.inner.variables.back())) >= kShortLoop;
   }
@@ -117,8 +119,9 @@ void arrangeReduction(const Planner &planner, const Value &value, Reduction redu
 
 /// Returns false for a sum with no rows or columns to reuse an operand across, such as a depthwise
 /// convolution.
-bool arrangeProduct(const Planner &planner, const Value &value, Kernel &kernel) {
-  Scalar lhs = value.bodies()[0], rhs = value.bodies()[1];
+bool arrangeProduct(const Context &context, const Value &value, Kernel &kernel) {
+  const auto &sum = value.get<prim::Contraction>();
+  Scalar lhs = sum.lhs, rhs = sum.rhs;
   std::vector<Expr> batch, rows, columns;
   for (Expr variable : loopsOf(value.outerVariables())) {
     bool left = lhs.uses(variable->number), right = rhs.uses(variable->number);
@@ -132,22 +135,22 @@ bool arrangeProduct(const Planner &planner, const Value &value, Kernel &kernel) 
     return false;
 
   std::vector<Expr> inner = loopsOf(value.innerVariables());
-  std::optional<Scalar> left = dominantLoad(planner, loadsOf(lhs));
-  std::optional<Scalar> right = dominantLoad(planner, loadsOf(rhs));
-  if (std::optional<Expr> along = contiguousVariable(planner, left, inner)) {
+  std::optional<Scalar> left = dominantLoad(context, loadsOf(lhs));
+  std::optional<Scalar> right = dominantLoad(context, loadsOf(rhs));
+  if (std::optional<Expr> along = contiguousVariable(context, left, inner)) {
     moveLast(inner, *along);
-  } else if (std::optional<Expr> across = contiguousVariable(planner, left, rows)) {
+  } else if (std::optional<Expr> across = contiguousVariable(context, left, rows)) {
     moveLast(rows, *across);
     kernel.rows.vectorized = true;
   }
-  std::optional<Expr> across = contiguousVariable(planner, right, columns);
+  std::optional<Expr> across = contiguousVariable(context, right, columns);
   kernel.rhsAlongColumns = across.has_value();
   moveLast(columns, across.value_or(std::ranges::max(columns, {}, [](Expr variable) {
     return std::pair(typicalValue(extentOf(variable)), variable->number);
   })));
 
   kernel.kind = KernelKind::Product;
-  kernel.bodies = {lhs, rhs};
+  kernel.anchor = prim::Contraction{sum.inner, lhs, rhs, Scalar::real(0, lhs.type())};
   kernel.batch = {batch};
   kernel.rows.variables = rows;
   kernel.columns = {columns, true};
@@ -155,13 +158,36 @@ bool arrangeProduct(const Planner &planner, const Value &value, Kernel &kernel) 
   return true;
 }
 
-bool mayRoundOperands(const Planner &planner, const Value &value,
-                      std::span<const Scalar> operands) {
-  if (std::ranges::all_of(operands, [](Scalar operand) { return operand->stored == DType::F16; }))
-    return true;
-  return planner.options.halves && !value.keepsPrecision && value.dtype != DType::BF16 &&
-         std::ranges::none_of(loadsOf(operands),
-                              [&](Scalar load) { return planner.huge[load->tensor]; });
+bool mayRoundOperands(const Context &context, ValueId id, std::initializer_list<Scalar> operands) {
+  return context.precisions.narrowsOperands.contains(id) ||
+         std::ranges::all_of(operands,
+                             [](Scalar operand) { return operand->stored == DType::F16; });
+}
+
+void arrangeRecurrence(const Graph &graph, ValueId id, Kernel &kernel) {
+  const Value &value = graph[id];
+  const auto &recurrence = value.get<prim::Recurrence>();
+  Index at = variablesFor(value.extents());
+  Expr step = at[0], batch = at[2], feature = at[3], summed = at[4];
+  auto last = [&](size_t part, Expr position) {
+    Scalar initial = substitute(recurrence.initial[part], {step, 0, batch, position, summed});
+    Scalar stored = Scalar::load(id, value.dtype, {step - 1, part, batch, position}, true);
+    return initial.constant() == 0 ? stored : select(holds(isEqual(step, 0)), initial, stored);
+  };
+  kernel.kind = KernelKind::Recurrence;
+  kernel.batch = {loopsOf({step})};
+  kernel.rows = {loopsOf({batch, feature}), true};
+  kernel.inner = {loopsOf({summed}), true};
+  for (Scalar weight : recurrence.weights)
+    kernel.reductions.push_back({Combine::Sum, last(0, summed) * weight});
+  Rewriter withLastState([&](Scalar part) {
+    int64_t number = part->bits - std::ssize(recurrence.weights);
+    return part.op() == ScalarOp::Partial && number >= 0 ? last(number, feature) : part;
+  });
+  for (size_t part = 0; part < recurrence.next.size(); ++part)
+    kernel.stores.push_back({id,
+                             {step, part, batch, feature},
+                             cast(withLastState(recurrence.next[part]), value.dtype)});
 }
 
 } // namespace
@@ -187,21 +213,21 @@ std::vector<unsigned> orderFollowing(const Index &at, const Shape &shape,
   return order;
 }
 
-std::optional<std::vector<unsigned>> orderWantedOf(const Planner &planner, ValueId id) {
-  for (ValueId userId : planner.users[id]) {
-    const Value &user = planner.graph[userId];
+std::optional<std::vector<unsigned>> orderWantedOf(const Context &context, ValueId id) {
+  for (ValueId userId : context.users[id]) {
+    const Value &user = context.graph[userId];
     if (!user.is<prim::Contraction>() || user.inner().empty())
       continue;
-    for (Scalar load : loadsOf(user.bodies()[0])) {
+    for (Scalar load : loadsOf(user.get<prim::Contraction>().lhs)) {
       std::vector<Expr> loops = loopsOf(variablesFor(user.extents()));
       if (load->tensor != id || !load.uses(user.extents().size() - 1))
         continue;
-      std::vector<unsigned> order = orderFollowing(load->index, planner.graph[id].shape, loops);
+      std::vector<unsigned> order = orderFollowing(load->index, context.graph[id].shape, loops);
       if (!order.empty() && !load->index[order.back()].isUniform() &&
           std::ranges::none_of(user.outerVariables(), [&](Expr outer) {
             return outer.kind() == ExprKind::Variable &&
                    load->index[order.back()].uses(outer->number) &&
-                   !user.bodies()[1].uses(outer->number);
+                   !user.get<prim::Contraction>().rhs.uses(outer->number);
           }))
         return order;
     }
@@ -249,56 +275,92 @@ std::vector<Expr> loopOrder(const Kernel &kernel) {
   return loops;
 }
 
-Kernel anchorKernel(Planner &planner, ValueId id) {
-  const Value &value = planner.graph[id];
+std::pair<Kernel, Store> anchorKernel(const Context &context, ValueId id) {
+  const Value &value = context.graph[id];
   Kernel kernel{.members = {id}, .extents = value.extents()};
   Index outer = value.outerVariables();
+  auto partial = [](Scalar like) { return Scalar::partial(0, like.type()); };
+  Store store{id, outer, Scalar::integer(0, value.dtype)};
   if (const auto *reduce = value.as<prim::Reduce>()) {
-    arrangeReduction(planner, value, {reduce->combine, reduce->term}, kernel);
+    kernel.limit = reduce->limit;
+    arrangeReduction(context, value, {reduce->combine, reduce->term}, kernel);
+    store.value = partial(reduce->term);
   } else if (const auto *sum = value.as<prim::Contraction>()) {
-    if (arrangeProduct(planner, value, kernel))
-      kernel.halfOperands = mayRoundOperands(planner, value, kernel.bodies);
+    if (arrangeProduct(context, value, kernel))
+      kernel.halfOperands = mayRoundOperands(context, id, {sum->lhs, sum->rhs});
     else
-      arrangeReduction(planner, value, {Combine::Sum, sum->lhs * sum->rhs}, kernel);
-  } else if (value.is<prim::Attention>()) {
+      arrangeReduction(context, value, {Combine::Sum, sum->lhs * sum->rhs}, kernel);
+    store.value = sum->addend.constant() == 0 ? partial(sum->lhs) : partial(sum->lhs) + sum->addend;
+  } else if (const auto *attention = value.as<prim::Attention>()) {
     kernel.kind = KernelKind::Attention;
-    kernel.bodies = value.bodies();
+    kernel.anchor = *attention;
     kernel.batch = {loopsOf({outer.begin(), outer.end() - 2})};
     kernel.rows = {loopsOf({outer[outer.size() - 2]})};
     kernel.columns = {{outer.back()}, true};
     kernel.inner = {value.innerVariables(), true};
-    kernel.halfOperands = mayRoundOperands(planner, value, std::span(kernel.bodies).first(3));
-  } else if (value.is<prim::Scan, prim::Sort>()) {
-    unsigned axis =
-        value.is<prim::Scan>() ? value.get<prim::Scan>().axis : value.get<prim::Sort>().axis;
-    kernel.kind = value.is<prim::Scan>() ? KernelKind::Scan : KernelKind::Sort;
-    kernel.bodies = value.bodies();
-    kernel.inner = {{outer[axis]}, true};
-    outer[axis] = 0;
-    kernel.rows = {loopsOf(outer)};
+    kernel.halfOperands =
+        mayRoundOperands(context, id, {attention->query, attention->key, attention->value});
+    store.value = partial(attention->value);
+  } else if (const auto *scan = value.as<prim::Scan>()) {
+    kernel.kind = KernelKind::Scan;
+    kernel.anchor = *scan;
+    kernel.inner = {{outer[scan->axis]}, true};
+    kernel.rows = {loopsOf(replaced(outer, scan->axis, 0))};
+    store = {id, outer, partial(scan->term), true};
+  } else if (const auto *sort = value.as<prim::Sort>()) {
+    kernel.kind = KernelKind::Sort;
+    kernel.anchor = *sort;
+    kernel.inner = {{Expr::variable(sort->axis, sort->length)}};
+    kernel.rows = {loopsOf(replaced(outer, sort->axis, 0))};
+    kernel.extents.push_back(value.shape[sort->axis]);
+    kernel.columns = {{Expr::variable(value.rank(), kernel.extents.back())}, true};
+    store = {id, replaced(outer, sort->axis, kernel.columns.variables[0]),
+             Scalar::partial(0, DType::I32)};
+  } else if (value.is<prim::Recurrence>()) {
+    arrangeRecurrence(context.graph, id, kernel);
   } else {
-    arrangeMap(planner, id, kernel);
+    arrangeMap(context, id, kernel);
+    store.value = value.is<prim::Scatter>() ? value.get<prim::Scatter>().initial : elementOf(value);
   }
-  return kernel;
+  store.value = cast(store.value, value.dtype);
+  return {std::move(kernel), std::move(store)};
 }
 
 Kernel scatterKernel(const Graph &graph, ValueId id) {
   const Value &value = graph[id];
-  std::vector<Scalar> all = value.bodies();
-  Kernel kernel{.kind = KernelKind::Scatter,
-                .members = {id},
-                .extents = value.extents(),
-                .bodies = {all.begin() + 1, all.end()}};
-  // Updates that differ in a variable which alone makes up a destination's axis cannot collide.
-  for (Expr variable : loopsOf(value.innerVariables())) {
-    bool separates =
-        std::ranges::any_of(value.get<prim::Scatter>().destination, [&](Scalar position) {
-          return position.op() == ScalarOp::Symbolic &&
-                 isDistinctAlong(graph, position->index[0], variable);
-        });
-    (separates ? kernel.rows : kernel.inner).variables.push_back(variable);
-  }
+  prim::Scatter scatter = value.get<prim::Scatter>();
+  scatter.initial = Scalar::integer(0, value.dtype);
+  Kernel kernel{
+      .kind = KernelKind::Scatter, .members = {id}, .extents = value.extents(), .anchor = scatter};
+  for (Expr variable : loopsOf(value.innerVariables()))
+    (separatesUpdates(graph, scatter, variable) ? kernel.rows : kernel.inner)
+        .variables.push_back(variable);
   return kernel;
 }
 
-} // namespace pumice::planning
+std::optional<std::vector<unsigned>> orderIn(const Context &context, const Kernel &kernel,
+                                             const Store &store) {
+  const Shape &shape = context.graph[store.tensor].shape;
+  std::vector<unsigned> order = hostOrder(shape);
+  if (order.empty() || product(shape) == 0 || kernel.kind == KernelKind::Recurrence)
+    return order;
+  const LoopGroup &lanes = !kernel.columns.variables.empty()             ? kernel.columns
+                           : store.perElement && kernel.inner.vectorized ? kernel.inner
+                                                                         : kernel.rows;
+  std::optional<unsigned> packed =
+      lanes.variables.empty() ? std::nullopt : axisOfLanes(store.at, shape, lanes.variables.back());
+  if (!packed)
+    return std::nullopt;
+  if (context.exported[store.tensor] || context.aliases.contains(store.tensor))
+    return order.back() == *packed ? std::optional(order) : std::nullopt;
+  // Heads stored side by side make the next projection a plain matrix product.
+  if (kernel.kind == KernelKind::Attention)
+    if (auto wanted = orderWantedOf(context, store.tensor); wanted && wanted->back() == *packed)
+      return wanted;
+  order = orderFollowing(store.at, shape, loopOrder(kernel));
+  std::erase(order, *packed);
+  order.push_back(*packed);
+  return order;
+}
+
+} // namespace pumice::fusion

@@ -1,16 +1,23 @@
-#include "Stages.h"
+#include "Context.h"
 
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
+#include <utility>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
 
-/// Host-visible memory is scarce, so a larger dynamic input or output is sized at the call.
-constexpr int64_t kLargestPlannedTransfer = int64_t{16} << 20;
+/// Tensors that are placed side by side, as one.
+struct Bundle {
+  std::vector<ValueId> tensors;
+  int64_t bytes = 0;
+  size_t firstWave = SIZE_MAX;
+  size_t lastWave = 0;
+  int64_t offset = 0;
+};
 
-bool overlapInTime(const Storage &a, const Storage &b) {
+template <class Lifetime> bool overlapInTime(const Lifetime &a, const Lifetime &b) {
   return a.firstWave <= b.lastWave && b.firstWave <= a.lastWave;
 }
 
@@ -21,15 +28,14 @@ Expr reservedBytes(const Storage &storage) {
 
 class MemoryPlanner {
 public:
-  explicit MemoryPlanner(Planner &planner)
-      : graph_(planner.graph), fused_(planner.fused), target_(planner.target) {}
+  explicit MemoryPlanner(Context &context)
+      : graph_(context.graph), fused_(context.fused), target_(context.target), groups_(context.groups) {}
 
   void run() {
-    std::vector<ValueId> ids, scratch;
+    std::vector<ValueId> ids, scratch, lasting;
     for (const auto &[id, storage] : fused_.tensors)
       if (!storage.aliasOf)
         ids.push_back(id);
-    // In the order of use, so that the weights of one kernel are close enough to share a binding.
     std::ranges::stable_sort(ids, {}, [&](ValueId id) {
       return std::pair(id != fused_.status, fused_.tensors[id].firstWave);
     });
@@ -37,15 +43,17 @@ public:
       const Storage &storage = fused_.tensors[id];
       if (storage.texture)
         placeInImage(id);
-      else if (graph_[id].is<prim::State>() && graph_[id].get<prim::State>().isShared)
-        placeAlone(id);
+      else if (isSharedState(graph_[id]))
+        put({{id}}, addBuffer(storage.home), 0);
       else if (storage.home == Home::Scratch)
         scratch.push_back(id);
       else if (storage.bytes.constant() || bytesAtBound(storage) <= kLargestPlannedTransfer)
-        append(id);
+        lasting.push_back(id);
       else
         sizeAtCall(id);
     }
+    for (const Bundle &bundle : bundlesOf(lasting, true))
+      append(bundle);
     planScratch(scratch);
     for (auto &[id, storage] : fused_.tensors) {
       if (storage.aliasOf) {
@@ -87,29 +95,49 @@ private:
     fused_.images[storage.resource] = std::move(grown);
   }
 
-  /// No binding can then span it and a neighbour that another entry point lacks.
-  void placeAlone(ValueId id) {
-    Storage &storage = fused_.tensors[id];
-    storage.resource = fused_.buffers.size();
-    fused_.buffers.push_back({storage.home, bytesAtBound(storage), {id}});
+  /// In the order of `ids`: one for each group of tensors that share a binding, or for each tensor.
+  std::vector<Bundle> bundlesOf(const std::vector<ValueId> &ids, bool byGroup) const {
+    std::vector<Bundle> bundles;
+    std::map<ValueId, size_t> positions;
+    for (ValueId id : ids) {
+      auto [entry, isNew] =
+          positions.try_emplace(byGroup ? groups_.groupOf(id) : id, bundles.size());
+      Bundle &bundle = isNew ? bundles.emplace_back() : bundles[entry->second];
+      const Storage &storage = fused_.tensors.at(id);
+      bundle.tensors.push_back(id);
+      bundle.bytes += bytesAtBound(storage);
+      bundle.firstWave = std::min(bundle.firstWave, storage.firstWave);
+      bundle.lastWave = std::max(bundle.lastWave, storage.lastWave);
+    }
+    return bundles;
+  }
+
+  void put(const Bundle &bundle, size_t position, int64_t offset) {
+    Buffer &buffer = fused_.buffers[position];
+    for (ValueId id : bundle.tensors) {
+      Storage &storage = fused_.tensors[id];
+      storage.resource = position;
+      storage.offset = std::exchange(offset, offset + bytesAtBound(storage));
+      buffer.tensors.push_back(id);
+    }
+    buffer.size = max(buffer.size, offset);
+  }
+
+  size_t addBuffer(Home home) {
+    fused_.buffers.push_back({home});
+    return fused_.buffers.size() - 1;
   }
 
   /// After all earlier tensors of its home, starting a new buffer when one is full.
-  void append(ValueId id) {
-    Storage &storage = fused_.tensors[id];
-    int64_t bytes = bytesAtBound(storage);
-    auto [open, isFirst] = openBuffers_.try_emplace(storage.home);
+  void append(const Bundle &bundle) {
+    Home home = fused_.tensors[bundle.tensors[0]].home;
+    auto [open, isFirst] = openBuffers_.try_emplace(home);
     auto &[position, used] = open->second;
-    if (isFirst || used + bytes > std::min(target_.largestBuffer(), int64_t{1} << 30)) {
-      position = fused_.buffers.size();
+    if (isFirst || used + bundle.bytes > std::min(target_.largestBuffer(), int64_t{1} << 30)) {
+      position = addBuffer(home);
       used = 0;
-      fused_.buffers.push_back({storage.home});
     }
-    storage.resource = position;
-    storage.offset = used;
-    used += bytes;
-    fused_.buffers[position].size = used;
-    fused_.buffers[position].tensors.push_back(id);
+    put(bundle, position, std::exchange(used, used + bundle.bytes));
   }
 
   /// A buffer that grows during a call loses its contents, so a size that is only known then gets
@@ -128,61 +156,81 @@ private:
     buffer.tensors.push_back(id);
   }
 
-  /// Gives each tensor in turn the lowest offset that is free for its whole life.
-  int64_t firstFit(const std::vector<std::pair<int64_t, ValueId>> &sized) {
-    std::vector<std::pair<int64_t, const Storage *>> placed;
+  /// Gives each bundle in turn the lowest offset that is free for its whole life.
+  static int64_t firstFit(std::span<Bundle> bundles) {
     int64_t total = 0;
-    for (auto [bytes, id] : sized) {
-      Storage &storage = fused_.tensors[id];
+    for (Bundle &bundle : bundles) {
       std::vector<std::pair<int64_t, int64_t>> taken;
-      for (auto [size, other] : placed)
-        if (overlapInTime(*other, storage))
-          taken.emplace_back(other->offset, other->offset + size);
+      for (const Bundle &other : std::span(bundles.data(), &bundle))
+        if (overlapInTime(other, bundle))
+          taken.emplace_back(other.offset, other.offset + other.bytes);
       std::ranges::sort(taken);
-      storage.offset = 0;
+      bundle.offset = 0;
       for (auto [begin, end] : taken)
-        if (begin < storage.offset + bytes)
-          storage.offset = std::max(storage.offset, end);
-      total = std::max(total, storage.offset + bytes);
-      placed.emplace_back(bytes, &storage);
+        if (begin < bundle.offset + bundle.bytes)
+          bundle.offset = std::max(bundle.offset, end);
+      total = std::max(total, bundle.offset + bundle.bytes);
     }
     return total;
   }
 
-  void planScratch(const std::vector<ValueId> &ids) {
+  /// Gives offsets to the bundles that stay in the arena, largest first. The others come before
+  /// those.
+  std::span<Bundle> fillArena(std::vector<Bundle> &bundles) const {
     int64_t limit = std::min(target_.plannedMemoryLimit, target_.largestBuffer());
-    std::vector<std::pair<int64_t, ValueId>> sized;
-    for (ValueId id : ids)
-      sized.emplace_back(bytesAtBound(fused_.tensors[id]), id);
-    std::ranges::stable_sort(sized, std::greater(), [](auto entry) { return entry.first; });
+    std::ranges::stable_sort(bundles, std::greater(), &Bundle::bytes);
+    std::span<Bundle> staying = bundles;
+    for (int64_t largest = limit;; largest = staying.front().bytes / 2) {
+      while (!staying.empty() && staying.front().bytes > largest)
+        staying = staying.subspan(1);
+      if (firstFit(staying) <= limit)
+        return staying;
+    }
+  }
 
-    // While the arena would be too large, the largest tensors leave it.
-    int64_t total = 0;
-    for (int64_t largest = limit;; largest = sized.front().first / 2) {
-      std::erase_if(sized, [&](auto entry) {
-        if (entry.first <= largest)
+  /// Whether tensors that were placed one by one happen to lie as their groups need.
+  bool keepsGroupsInReach(std::span<const Bundle> all, std::span<const Bundle> staying) const {
+    std::map<ValueId, std::vector<const Bundle *>> members;
+    for (const Bundle &bundle : all)
+      members[groups_.groupOf(bundle.tensors[0])].push_back(&bundle);
+    return std::ranges::all_of(members, [&](const auto &group) {
+      int64_t begin = INT64_MAX, end = 0;
+      for (const Bundle *bundle : group.second) {
+        if (group.second.size() == 1)
+          return true;
+        if (bundle < staying.data())
           return false;
-        fused_.tensors[entry.second].offset = 0;
-        sizeAtCall(entry.second);
-        return true;
-      });
-      total = firstFit(sized);
-      if (total <= limit)
-        break;
+        begin = std::min(begin, bundle->offset);
+        end = std::max(end, bundle->offset + bundle->bytes);
+      }
+      return end - begin <= target_.maxStorageBufferRange;
+    });
+  }
+
+  void planScratch(const std::vector<ValueId> &ids) {
+    std::vector<Bundle> bundles = bundlesOf(ids, false);
+    std::span<Bundle> staying = fillArena(bundles);
+    if (!keepsGroupsInReach(bundles, staying)) {
+      bundles = bundlesOf(ids, true);
+      staying = fillArena(bundles);
     }
-    if (sized.empty())
+    for (const Bundle &bundle : std::span(bundles).first(bundles.size() - staying.size())) {
+      if (bundle.tensors.size() == 1)
+        sizeAtCall(bundle.tensors[0]);
+      else
+        put(bundle, addBuffer(Home::Scratch), 0);
+    }
+    if (staying.empty())
       return;
-    Buffer arena{Home::Scratch, total};
-    for (auto [bytes, id] : sized) {
-      fused_.tensors[id].resource = fused_.buffers.size();
-      arena.tensors.push_back(id);
-    }
-    fused_.buffers.push_back(std::move(arena));
+    size_t arena = addBuffer(Home::Scratch);
+    for (const Bundle &bundle : staying)
+      put(bundle, arena, bundle.offset);
   }
 
   const Graph &graph_;
   FusedGraph &fused_;
   const Target &target_;
+  const BindingGroups &groups_;
   /// For each home, the buffer being filled and its bytes so far.
   std::map<Home, std::pair<size_t, int64_t>> openBuffers_;
 };
@@ -194,6 +242,6 @@ int64_t bytesAtBound(const Storage &storage) {
   return upperBound(reservedBytes(storage)).value_or(INT64_MAX) / kAlignment * kAlignment;
 }
 
-void planMemory(Planner &planner) { MemoryPlanner(planner).run(); }
+void planMemory(Context &context) { MemoryPlanner(context).run(); }
 
-} // namespace pumice::planning
+} // namespace pumice::fusion

@@ -40,7 +40,7 @@ std::string describe(const Graph &graph, const PlacedKernel &placed) {
 
 std::string toString(const FusedGraph &fused, const Graph &graph) {
   static constexpr std::array kSteps = {"upload", "segment", "download", "host"};
-  std::string text = "plan {\n";
+  std::string text = "kernels {\n";
   for (const auto &[id, storage] : fused.tensors)
     text += concat("  tensor ", nameOf(graph, id), graph[id].shape, ": ", describe(storage), "\n");
   for (size_t position = 0; position < fused.buffers.size(); ++position)

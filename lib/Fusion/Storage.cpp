@@ -1,3 +1,4 @@
+#include "Fit.h"
 #include "Layout.h"
 
 #include "pumice/IR/Rewrite.h"
@@ -28,24 +29,33 @@ Location locate(const Storage &storage, const Index &at) {
   return location;
 }
 
-namespace planning {
-namespace {
+namespace fusion {
 
-Home homeOf(const Planner &planner, ValueId id) {
-  const Value &value = planner.graph[id];
-  if (planner.constant[id] || value.isReplaceable())
+Home Context::homeOf(ValueId id) const {
+  if (constant[id] || graph[id].isReplaceable())
     return Home::Weights;
-  if (planner.graph[planner.memoryOf(id)].is<prim::State>())
+  if (graph[memoryOf(id)].is<prim::State>())
     return Home::State;
-  if (planner.exported[id])
+  if (exported[id])
     return Home::Output;
-  return value.is<prim::Input>() || value.onCpu ? Home::Input : Home::Scratch;
+  return graph[id].is<prim::Input>() || graph[id].onCpu ? Home::Input : Home::Scratch;
 }
 
+Storage Context::storageOf(ValueId id) const {
+  Storage described{.home = homeOf(id), .element = elementOf(id), .order = orders.at(id)};
+  described.bytes =
+      product(vectorShape(described, graph[id].shape)) * kLanes * byteSize(described.element);
+  if (aliases.contains(id))
+    described.aliasOf = aliases.at(id);
+  return described;
+}
+
+namespace {
+
 /// A weight is packed for the first product that reads it, or else for its first reader.
-void orderWeights(Planner &planner) {
+void orderWeights(Context &context) {
   for (bool productsOnly : {true, false}) {
-    for (const PlacedKernel &placed : planner.fused.kernels) {
+    for (const PlacedKernel &placed : context.fused.kernels) {
       const Kernel &kernel = placed.kernel;
       if (productsOnly && kernel.kind != KernelKind::Product)
         continue;
@@ -53,9 +63,9 @@ void orderWeights(Planner &planner) {
       if (kernel.kind == KernelKind::Scatter)
         std::ranges::sort(loops, {}, [](Expr variable) { return variable->number; });
       for (Scalar load : loadsOf(kernel.scalars()))
-        if (planner.constant[load->tensor] && !planner.orders.contains(load->tensor))
-          planner.orders[load->tensor] =
-              orderFollowing(load->index, planner.graph[load->tensor].shape, loops);
+        if (context.constant[load->tensor] && !context.orders.contains(load->tensor))
+          context.orders[load->tensor] =
+              orderFollowing(load->index, context.graph[load->tensor].shape, loops);
     }
   }
 }
@@ -90,9 +100,9 @@ std::optional<Texture> foldIntoImage(const std::vector<int64_t> &sizes, const Ta
 }
 
 /// Says why the tensor must be a buffer, or makes it a texture that fits at every allowed size.
-std::string tryTexture(const Planner &planner, const Value &value, Storage &storage) {
-  const Target &target = planner.target;
-  if (planner.options.storage == StoragePolicy::Buffer)
+std::string tryTexture(const Context &context, const Value &value, Storage &storage) {
+  const Target &target = context.target;
+  if (context.storage == StoragePolicy::Buffer)
     return "--storage buffer";
   if (storage.home == Home::Input || storage.home == Home::Output)
     return "the host copies it";
@@ -100,12 +110,14 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
     return "state is kept in buffers";
   if (value.isReplaceable())
     return "replaceable weights are kept in buffers";
-  if (planner.options.storage == StoragePolicy::Auto && !target.prefersTextures)
+  if (context.storage == StoragePolicy::Auto && !target.prefersTextures)
     return concat(target.name, " prefers buffers");
   if (storage.element == DType::I64)
     return "no image format holds i64";
-  if (storage.home == Home::Scratch && (value.is<prim::Scatter>() || value.is<prim::Sort>()))
-    return concat("a ", nameOf(value.primitive), " writes single elements");
+  if (storage.home == Home::Scratch && value.is<prim::Scatter>())
+    return "a scatter writes single elements";
+  if (value.is<prim::Recurrence>())
+    return "a recurrence reads what it writes";
 
   Shape shape = vectorShape(storage, value.shape);
   std::vector<int64_t> sizes;
@@ -129,13 +141,20 @@ std::string tryTexture(const Planner &planner, const Value &value, Storage &stor
   return "it fits an image at every allowed size";
 }
 
-void obeyImageLimits(Planner &planner) {
-  for (const PlacedKernel &placed : planner.fused.kernels) {
-    int64_t sampled = planner.target.sampledImages();
-    int64_t written = planner.target.storageImages();
+/// Kernels were fitted as if every tensor were a buffer, so any may go back to being one.
+void obeyImageLimits(Context &context) {
+  const Target &target = context.target;
+  for (const PlacedKernel &placed : context.fused.kernels) {
+    int64_t sampled = 0, written = 0;
+    int64_t buffers = std::min(std::ssize(placed.operands), target.storageBuffersBeside(0));
     for (const Operand &operand : placed.operands) {
-      Storage &storage = planner.fused.tensors.at(operand.tensor);
-      if (storage.texture && --(operand.writes ? written : sampled) < 0) {
+      Storage &storage = context.fused.tensors.at(operand.tensor);
+      if (!storage.texture)
+        continue;
+      if ((operand.writes ? written < target.storageImages() : sampled < target.sampledImages()) &&
+          target.storageBuffersBeside(sampled + written + 1) >= buffers) {
+        ++(operand.writes ? written : sampled);
+      } else {
         storage.texture.reset();
         storage.reason = "a kernel that uses it would exceed the target's limit on images";
       }
@@ -143,34 +162,71 @@ void obeyImageLimits(Planner &planner) {
   }
 }
 
-} // namespace
-
-void assignStorage(Planner &planner) {
-  orderWeights(planner);
-  auto declare = [&](ValueId id, size_t wave) {
-    auto [entry, added] = planner.fused.tensors.try_emplace(id);
-    Storage &storage = entry->second;
-    storage.firstWave = added ? wave : std::min(storage.firstWave, wave);
-    storage.lastWave = std::max(storage.lastWave, wave);
-    if (!added)
-      return;
-    const Value &value = planner.graph[id];
-    storage.home = homeOf(planner, id);
-    storage.element = planner.element[id];
-    storage.order = planner.orders.at(id);
-    storage.bytes = product(vectorShape(storage, value.shape)) * kLanes * byteSize(storage.element);
-    if (planner.aliases.contains(id))
-      storage.aliasOf = planner.aliases.at(id);
-    storage.reason = tryTexture(planner, value, storage);
-  };
-  for (const PlacedKernel &placed : planner.fused.kernels) {
-    for (const Operand &operand : placed.operands) {
-      declare(operand.tensor, placed.wave);
-      declare(planner.memoryOf(operand.tensor), placed.wave);
-    }
+/// A tensor that is not cut is bound whole, and an image needs no windows.
+void completeLaunches(const FusedGraph &fused, PlacedKernel &placed) {
+  bool cutsBuffer = false;
+  for (size_t position = 0; position < placed.operands.size(); ++position) {
+    const Storage &storage = fused.tensors.at(placed.operands[position].tensor);
+    bool isCut = !storage.texture && placed.launches[0].windows[position].end != 0;
+    cutsBuffer = cutsBuffer || isCut;
+    for (Launch &launch : placed.launches)
+      launch.windows[position] = isCut ? launch.windows[position] : Span{0, storage.bytes};
   }
-  obeyImageLimits(planner);
+  if (cutsBuffer)
+    return;
+  const Kernel &kernel = placed.kernel;
+  placed.launches.resize(1);
+  placed.launches[0].positions = {Span{0, kernel.batch.count()}, Span{0, kernel.rows.count()},
+                                  Span{0, kernel.columns.count()}};
 }
 
-} // namespace planning
+void guardAddresses(Context &context) {
+  Graph &graph = context.graph;
+  auto guard = [&](Expr condition, const std::string &message) {
+    if (!provably(condition) && std::ranges::count(graph.guards, condition, &Guard::condition) == 0)
+      graph.guards.push_back({condition, message});
+  };
+  int64_t range = context.target.maxStorageBufferRange;
+  for (const PlacedKernel &placed : context.fused.kernels) {
+    const Kernel &kernel = placed.kernel;
+    for (const LoopGroup *group : {&kernel.batch, &kernel.rows, &kernel.columns, &kernel.inner})
+      guard(isAtMost(group->count(), kMostPositions),
+            concat("'", graph[kernel.members[0]].name,
+                   "' would have more than 2^31 positions, which a kernel cannot index"));
+    for (const Operand &operand : placed.operands)
+      if (const Storage &storage = context.fused.tensors.at(operand.tensor);
+          context.guarded.contains(operand.tensor) && !storage.texture)
+        guard(isAtMost(storage.bytes, range),
+              concat("'", graph[operand.tensor].name,
+                     "' would exceed the target's maxStorageBufferRange of ", range,
+                     " bytes; with a tighter --bound it can be processed in windows"));
+  }
+}
+
+} // namespace
+
+void assignStorage(Context &context) {
+  orderWeights(context);
+  for (const PlacedKernel &placed : context.fused.kernels) {
+    for (const Operand &operand : placed.operands) {
+      for (ValueId id : {operand.tensor, context.memoryOf(operand.tensor)}) {
+        auto [entry, added] = context.fused.tensors.try_emplace(id);
+        Storage &storage = entry->second;
+        if (added) {
+          storage = context.storageOf(id);
+          storage.reason = tryTexture(context, context.graph[id], storage);
+          storage.firstWave = placed.wave;
+        }
+        storage.firstWave = std::min(storage.firstWave, placed.wave);
+        storage.lastWave = std::max(storage.lastWave, placed.wave);
+      }
+    }
+  }
+  obeyImageLimits(context);
+  for (PlacedKernel &placed : context.fused.kernels)
+    completeLaunches(context.fused, placed);
+  guardAddresses(context);
+}
+
+} // namespace fusion
 } // namespace pumice

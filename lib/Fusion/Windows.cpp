@@ -1,6 +1,6 @@
 // A kernel that touches a tensor larger than a binding runs as several launches. Each covers a
 // range of the kernel's positions, and binds only the bytes that those can reach.
-#include "Stages.h"
+#include "Fit.h"
 
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Support/Text.h"
@@ -8,104 +8,57 @@
 
 #include <algorithm>
 
-namespace pumice::planning {
+namespace pumice::fusion {
 namespace {
 
 /// For one node. A window whose place depends on the call costs far more, to prove and to evaluate.
 constexpr int64_t kMostStaticLaunches = 4096;
 constexpr int64_t kMostDynamicLaunches = 256;
-/// Shaders index elements with 32-bit signed integers, and round counts up to whole tiles.
-constexpr int64_t kMostPositions = (int64_t{1} << 31) - (int64_t{1} << 20);
 /// The widest load of a product's operand, in elements.
 constexpr int64_t kChunk = 2 * kLanes;
 
 using Lengths = std::array<int64_t, 3>;
 
-void addGuard(Graph &graph, Expr condition, const std::string &message) {
-  if (!provably(condition) && std::ranges::count(graph.guards, condition, &Guard::condition) == 0)
-    graph.guards.push_back({condition, message});
-}
-
 class WindowCutter {
 public:
-  /// `earlierLaunches` are those of the node's other kernels.
-  WindowCutter(Planner &planner, PlacedKernel &placed, int64_t earlierLaunches)
-      : planner_(planner), placed_(placed), kernel_(placed.kernel),
+  WindowCutter(const Context &context, PlacedKernel &placed,
+               const std::map<ValueId, Storage> &large, int64_t earlierLaunches)
+      : context_(context), placed_(placed), kernel_(placed.kernel),
         groups_{&kernel_.batch, &kernel_.rows, &kernel_.columns},
-        range_(planner.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches) {}
+        range_(context.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches),
+        large_(large), stuck_(large.begin()->first) {}
 
-  const std::string &whyHopeless() const { return whyHopeless_; }
-
-  /// Returns a tensor that no windows can cover, if there is one.
-  std::optional<ValueId> run() {
-    Launch whole;
-    Lengths lengths{};
-    for (size_t group = 0; group < groups_.size(); ++group) {
-      whole.positions[group] = {0, groups_[group]->count()};
+  std::optional<Misfit> run() {
+    for (size_t group = 0; group < groups_.size(); ++group)
       totals_[group] = upperBound(groups_[group]->count()).value_or(INT64_MAX);
-      lengths[group] = totals_[group];
+    Launch whole = placed_.launches[0];
+    for (Lengths lengths = totals_; isAffordable(lengths);) {
+      if (cut(whole, lengths))
+        return std::nullopt;
+      if (!halveOne(lengths))
+        return Misfit{Misfit::Kind::Reach,
+                      concat("it reaches across '", context_.graph[stuck_].name, "', whose ",
+                             upperBound(storageOf(stuck_).bytes).value_or(INT64_MAX),
+                             " bytes exceed the target's maxStorageBufferRange of ", range_),
+                      stuck_};
     }
-    for (const Operand &operand : placed_.operands) {
-      const Storage &storage = storageOf(operand.tensor);
-      whole.windows.push_back({0, storage.bytes});
-      if (!storage.texture && upperBound(storage.bytes).value_or(INT64_MAX) > range_)
-        large_.push_back(operand.tensor);
-    }
-    placed_.launches = {whole};
-    for (const LoopGroup *group : {groups_[0], groups_[1], groups_[2], &kernel_.inner})
-      addGuard(planner_.graph, isAtMost(group->count(), kMostPositions),
-               concat("'", nameOf(kernel_.members[0]),
-                      "' would have more than 2^31 positions, which a kernel cannot index"));
-    if (large_.empty())
-      return std::nullopt;
-
-    if (std::ranges::all_of(large_, [&](ValueId tensor) { return canBeAllocated(tensor); }) &&
-        std::ranges::max(totals_) <= kMostPositions) {
-      stuck_ = large_[0];
-      while (isAffordable(lengths) && !cut(whole, lengths) && halveOne(lengths)) {
-      }
-      return stuck_;
-    }
-    // The bound says little about real calls, so they are checked instead.
-    for (ValueId tensor : large_) {
-      if (storageOf(tensor).bytes.range().lower > range_) {
-        whyHopeless_ =
-            concat("'", nameOf(tensor), "' exceeds the target's maxStorageBufferRange of ", range_,
-                   " bytes, and windows need every tensor to be bounded by its "
-                   "maxMemoryAllocationSize or maxBufferSize of ",
-                   planner_.target.largestBuffer(), " and by 2^31 elements");
-        return tensor;
-      }
-      addGuard(planner_.graph, isAtMost(storageOf(tensor).bytes, range_),
-               concat("'", nameOf(tensor), "' would exceed the target's maxStorageBufferRange of ",
-                      range_, " bytes; with a tighter --bound it can be processed in windows"));
-    }
-    return std::nullopt;
+    return Misfit{Misfit::Kind::Hopeless,
+                  concat("it needs too many windows of '", context_.graph[stuck_].name,
+                         "' within the target's maxStorageBufferRange of ", range_, " bytes")};
   }
 
 private:
-  const Storage &storageOf(ValueId tensor) const { return planner_.fused.tensors.at(tensor); }
-  const std::string &nameOf(ValueId tensor) const { return planner_.graph[tensor].name; }
+  const Storage &storageOf(ValueId tensor) const { return large_.at(tensor); }
 
-  bool canBeAllocated(ValueId tensor) const {
-    const Storage &storage = storageOf(tensor);
-    int64_t bytes = upperBound(storage.bytes).value_or(INT64_MAX);
-    return bytes <= planner_.target.largestBuffer() &&
-           bytes / byteSize(storage.element) <= kMostPositions;
-  }
-
-  bool isAffordable(const Lengths &lengths) {
+  bool isAffordable(const Lengths &lengths) const {
     double launches = 1;
     for (size_t group = 0; group < groups_.size(); ++group)
       if (lengths[group] < totals_[group])
         launches *= static_cast<double>(totals_[group]) / static_cast<double>(lengths[group]);
     bool isStatic = std::ranges::all_of(
-        large_, [&](ValueId tensor) { return storageOf(tensor).bytes.constant().has_value(); });
-    int64_t left = (isStatic ? kMostStaticLaunches : kMostDynamicLaunches) - earlierLaunches_;
-    if (launches > static_cast<double>(left))
-      whyHopeless_ = concat("it needs too many windows of '", nameOf(stuck_.value_or(0)),
-                            "' within the target's maxStorageBufferRange of ", range_, " bytes");
-    return whyHopeless_.empty();
+        large_, [](const auto &entry) { return entry.second.bytes.constant().has_value(); });
+    return launches <= static_cast<double>((isStatic ? kMostStaticLaunches : kMostDynamicLaunches) -
+                                           earlierLaunches_);
   }
 
   /// The bytes of `tensor` that the positions from `starts` can reach.
@@ -129,7 +82,7 @@ private:
     std::optional<Span> reach;
     for (const Index &at : accessesOf(tensor)) {
       Expr vector = linearize(locate(storage, placed(at)).vector,
-                              vectorShape(storage, planner_.graph[tensor].shape));
+                              vectorShape(storage, context_.graph[tensor].shape));
       std::optional<Expr> lowest = lowestOverVariables(vector),
                           highest = highestOverVariables(vector);
       if (!lowest || !highest)
@@ -157,12 +110,8 @@ private:
     for (const Store &store : kernel_.stores)
       if (store.tensor == tensor)
         accesses.push_back(store.at);
-    if (kernel_.kind == KernelKind::Scatter && kernel_.members[0] == tensor) {
-      Index &destination = accesses.emplace_back();
-      for (Scalar position : std::span(kernel_.bodies).subspan(2))
-        destination.push_back(position.op() == ScalarOp::Symbolic ? position->index[0]
-                                                                  : position->bits);
-    }
+    if (kernel_.kind == KernelKind::Scatter && kernel_.members[0] == tensor)
+      accesses.push_back(kernel_.get<prim::Scatter>().destinationIndex());
     return accesses;
   }
 
@@ -183,7 +132,6 @@ private:
             return false;
     if (!launches.empty())
       placed_.launches = std::move(launches);
-    stuck_.reset();
     return true;
   }
 
@@ -194,7 +142,7 @@ private:
     }
     for (size_t operand = 0; operand < placed_.operands.size(); ++operand) {
       ValueId tensor = placed_.operands[operand].tensor;
-      if (std::ranges::count(large_, tensor) == 0)
+      if (!large_.contains(tensor))
         continue;
       if (widthOf(tensor, starts, lengths) > range_) {
         stuck_ = tensor;
@@ -212,10 +160,13 @@ private:
 
   /// Halves the outermost length that keeps the window of the stuck tensor wide.
   bool halveOne(Lengths &lengths) const {
-    ValueId tensor = stuck_.value_or(0);
+    ValueId tensor = stuck_;
     Lengths shortest{};
     for (size_t group = 0; group < groups_.size(); ++group)
       shortest[group] = std::min(totals_[group], groups_[group]->vectorized ? kChunk : 1);
+    // A step of a recurrence needs all of the step before it.
+    if (kernel_.kind == KernelKind::Recurrence)
+      shortest[1] = totals_[1];
     if (widthOf(tensor, stuckAt_, shortest) > range_)
       return false;
     std::optional<size_t> best;
@@ -236,34 +187,23 @@ private:
     return true;
   }
 
-  Planner &planner_;
+  const Context &context_;
   PlacedKernel &placed_;
   const Kernel &kernel_;
   std::array<const LoopGroup *, 3> groups_;
   int64_t range_;
   int64_t earlierLaunches_;
-  std::string whyHopeless_;
+  const std::map<ValueId, Storage> &large_;
   Lengths totals_{};
-  std::vector<ValueId> large_;
-  std::optional<ValueId> stuck_;
+  ValueId stuck_;
   Lengths stuckAt_{};
 };
 
 } // namespace
 
-void cutWindows(Planner &planner) {
-  std::map<std::vector<NodeId>, int64_t> launchesOfNodes;
-  for (size_t position = 0; position < planner.fused.kernels.size(); ++position) {
-    PlacedKernel &placed = planner.fused.kernels[position];
-    const std::vector<NodeId> &nodes = planner.graph[placed.kernel.members[0]].sources;
-    WindowCutter cutter(planner, placed, launchesOfNodes[nodes]);
-    std::optional<ValueId> stuck = cutter.run();
-    if (!nodes.empty())
-      launchesOfNodes[nodes] += std::ssize(placed.launches);
-    // A product in windows has no form for few rows, so it cannot stand in for other kernels.
-    if (stuck || (placed.fewRows && placed.launches.size() > 1))
-      planner.obstacles.push_back({position, stuck, cutter.whyHopeless()});
-  }
+std::optional<Misfit> cutWindows(const Context &context, PlacedKernel &placed,
+                                 const std::map<ValueId, Storage> &large, int64_t earlierLaunches) {
+  return WindowCutter(context, placed, large, earlierLaunches).run();
 }
 
-} // namespace pumice::planning
+} // namespace pumice::fusion

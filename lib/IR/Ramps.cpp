@@ -74,4 +74,15 @@ bool isDistinctAlong(const Graph &graph, Expr position, Expr variable) {
   return offset && (*offset)->variables == 0;
 }
 
+bool separatesUpdates(const Graph &graph, const prim::Scatter &scatter, Expr variable) {
+  return scatter.isDistinct || std::ranges::any_of(scatter.destinationIndex(), [&](Expr position) {
+           return isDistinctAlong(graph, position, variable);
+         });
+}
+
+bool combinesAtomically(Combine combine, DType dtype) {
+  return (dtype == DType::I64 && combine == Combine::Sum) ||
+         (dtype == DType::I32 && combine != Combine::Replace && combine != Combine::Product);
+}
+
 } // namespace pumice

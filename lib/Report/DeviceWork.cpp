@@ -16,6 +16,10 @@ std::string layoutOf(const Storage &storage) {
   return join(parts);
 }
 
+std::optional<NodeId> lastSourceOf(const Value &value) {
+  return value.sources.empty() ? std::nullopt : std::optional(value.sources.back());
+}
+
 /// Where each scratch buffer and then each scratch image starts, laid end to end.
 std::vector<std::optional<int64_t>> scratchStarts(const FusedGraph &fused) {
   std::vector<std::optional<int64_t>> starts;
@@ -48,6 +52,8 @@ void DeviceWork::append(DeviceWork block) {
   }
   refusedFusions.insert(refusedFusions.end(), block.refusedFusions.begin(),
                         block.refusedFusions.end());
+  algorithms.insert(algorithms.end(), block.algorithms.begin(), block.algorithms.end());
+  keptInFp32.insert(keptInFp32.end(), block.keptInFp32.begin(), block.keptInFp32.end());
   activationBytes = activationBytes && block.activationBytes
                         ? std::optional(*activationBytes + *block.activationBytes)
                         : std::nullopt;
@@ -68,7 +74,7 @@ DeviceWork describeDeviceWork(const Graph &graph, const FusedGraph &fused, const
     positions[id] = work.tensors.size();
     work.tensors.push_back(
         {.name = value.name,
-         .node = value.sources.empty() ? std::nullopt : std::optional(value.sources.back()),
+         .node = lastSourceOf(value),
          .role = kRoles[static_cast<size_t>(storage.home)],
          .dtype = storage.element,
          .shape = value.shape,
@@ -82,11 +88,12 @@ DeviceWork describeDeviceWork(const Graph &graph, const FusedGraph &fused, const
   for (const Step &step : fused.steps) {
     for (size_t position : step.kernels) {
       const PlacedKernel &placed = fused.kernels[position];
-      if (code.variants[position].empty())
+      if (code.variants[position].empty() || typicalValue(placed.skipped) != 0)
         continue;
       const Variant &variant = code.variants[position][0];
       DeviceKernel kernel{.name = graph[placed.kernel.members.back()].name,
-                          .kind = variant.description,
+                          .kind = variant.schedule.description(),
+                          .decision = variant.schedule.decision,
                           .nodes = nodesOf(graph, placed),
                           .glsl = code.shaders[variant.shader].glsl,
                           .spirv = code.shaders[variant.shader].spirv,
@@ -100,6 +107,9 @@ DeviceWork describeDeviceWork(const Graph &graph, const FusedGraph &fused, const
   for (const Unfused &refusal : fused.refusedFusions)
     work.refusedFusions.push_back(
         {graph[refusal.producer].name, graph[refusal.consumer].name, refusal.reason});
+  work.algorithms = fused.algorithms.chosen;
+  for (const auto &[id, reason] : fused.keptInFp32)
+    work.keptInFp32.push_back({graph[id].name, lastSourceOf(graph[id]), reason});
   return work;
 }
 

@@ -61,6 +61,8 @@ public:
     }
     json["tensors"] = listOf(device.tensors);
     json["refused_fusions"] = listOf(device.refusedFusions);
+    json["algorithms"] = listOf(device.algorithms);
+    json["kept_in_fp32"] = listOf(device.keptInFp32);
     return json;
   }
 
@@ -127,10 +129,29 @@ private:
     return json;
   }
 
+  static ReportJson of(const Choice &decision) {
+    return {
+        {"problem", decision.problem},
+        {"chosen", toString(decision.chosen)},
+        {"reason", decision.reason},
+        {"runner_up", decision.runnerUp ? ReportJson(toString(*decision.runnerUp)) : ReportJson()}};
+  }
+
+  static ReportJson of(const ChosenAlgorithm &algorithm) {
+    return {{"name", algorithm.name},
+            {"nodes", algorithm.sources},
+            {"algorithm", of(algorithm.decision)}};
+  }
+
+  static ReportJson of(const KeptPrecision &kept) {
+    return {{"name", kept.name}, {"node", orNull(kept.node)}, {"reason", kept.reason}};
+  }
+
   static ReportJson of(const DeviceKernel &kernel) {
     ReportJson json;
     json["name"] = kernel.name;
     json["kind"] = kernel.kind;
+    json["schedule"] = of(kernel.decision);
     json["nodes"] = kernel.nodes;
     json["reads"] = kernel.reads;
     json["writes"] = kernel.writes;

@@ -134,6 +134,10 @@ void writePartitions(TextWriter &out, const Report &report) {
   }
 }
 
+std::string reasonText(const Choice &decision) {
+  return concat(decision.reason, decision.runnerUp ? concat(" for ", *decision.runnerUp) : "");
+}
+
 void writeKernels(TextWriter &out, const Report &report) {
   out.heading("Kernels");
   for (size_t index = 0; index < report.device.kernels.size(); ++index) {
@@ -142,7 +146,18 @@ void writeKernels(TextWriter &out, const Report &report) {
     out.line("  ", index, " ", kernel.name, " (", kernel.kind, ")",
              kernel.nodes.empty() ? "" : ": ", namesOf(report, kernel.nodes),
              time ? concat("; ", roughly(*time), " us") : "");
+    out.styled(Style::Dim, "      ", reasonText(kernel.decision)).line();
   }
+  if (!report.device.algorithms.empty())
+    out.heading("Algorithms");
+  for (const auto &[name, sources, decision] : report.device.algorithms) {
+    out.line("  ", name, " (", decision.problem, ": ", decision.chosen, ")");
+    out.styled(Style::Dim, "      ", reasonText(decision)).line();
+  }
+  if (!report.device.keptInFp32.empty())
+    out.heading("Kept in fp32");
+  for (const KeptPrecision &kept : report.device.keptInFp32)
+    out.line("  ", kept.name, " because ", kept.reason);
 }
 
 void writeTimes(TextWriter &out, const char *title, const std::vector<TimeTotal> &totals) {

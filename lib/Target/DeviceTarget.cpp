@@ -59,11 +59,16 @@ Target targetOfDevice(const pumice_device_info &info) {
   const Target kin = findTarget(profileOfVendor(info.vendor_id));
   target.prefersTextures = kin.prefersTextures;
   target.submissionMicroseconds = kin.submissionMicroseconds;
-  // Tiles that were measured on one GPU suit only another of its size.
-  if (kin.name == "nvidia")
-    if (const Target tuned = findTarget("h100"); info.compute_units == tuned.computeUnits)
-      target.tuning = tuned.tuning;
+  target.registerBudget = kin.registerBudget;
+  target.codeBudget = kin.codeBudget;
+  target.stepBudget = kin.stepBudget;
+  target.rates = kin.rates;
   target.computeUnits = info.compute_units != 0 ? info.compute_units : kin.computeUnits;
+  // What was measured on one GPU suits only another of its size and kind.
+  for (const std::string &name : builtInTargetNames())
+    if (const Target tuned = findTarget(name);
+        tuned.computeUnits == target.computeUnits && tuned.subgroupSize == target.subgroupSize)
+      target.tuning.insert(tuned.tuning.begin(), tuned.tuning.end());
   // Weights, other instances and other programs share the device. Its memory is often the host's.
   const uint64_t share = info.memory_size / (info.type == PUMICE_DEVICE_DISCRETE ? 4 : 16);
   target.plannedMemoryLimit = static_cast<int64_t>(std::min(share, kMostPlannedMemory));

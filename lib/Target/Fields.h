@@ -2,6 +2,8 @@
 
 #include "pumice/Target/Target.h"
 
+#include <nlohmann/json_fwd.hpp>
+
 namespace pumice {
 
 /// The values that a whole number in a target file may take.
@@ -41,5 +43,50 @@ template <class SomeTarget, class Visitor> void forEachLimit(SomeTarget &target,
   visit("maxComputeWorkGroupCount", target.maxComputeWorkGroupCount, FieldRange{1, kMost});
   visit("maxComputeWorkgroupSubgroups", target.maxComputeWorkgroupSubgroups, FieldRange{1, kMost});
 }
+
+/// Calls `visit(name, field)` for each rate.
+template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Visitor visit) {
+  visit("cyclesPerMicrosecond", rates.cyclesPerMicrosecond);
+  visit("dispatch", rates.dispatch);
+  visit("lanes", rates.lanes);
+  visit("unitInvocations", rates.unitInvocations);
+  visit("unitRegisters", rates.unitRegisters);
+  visit("unitSharedBytes", rates.unitSharedBytes);
+  visit("memoryLatency", rates.memoryLatency);
+  visit("memoryBytes", rates.memoryBytes);
+  visit("cacheBytes", rates.cacheBytes);
+  visit("barrier", rates.barrier);
+  visit("shuffle", rates.shuffle);
+  visit("workgroupStart", rates.workgroupStart);
+  visit("smallSharedBytes", rates.smallSharedBytes);
+  visit("largeSharedDelay", rates.largeSharedDelay);
+  visit("largeSharedMisses", rates.largeSharedMisses);
+  visit("wideWork", rates.wideWork);
+  visit("wideLatency", rates.wideLatency);
+  visit("wideEpilogue", rates.wideEpilogue);
+  for (auto [kind, tiles] :
+       {std::pair{"matrix.", &rates.matrixProducts}, {"float.", &rates.floatProducts}}) {
+    visit(kind + std::string("fetch"), tiles->fetch);
+    visit(kind + std::string("deviceFetch"), tiles->deviceFetch);
+    visit(kind + std::string("shared"), tiles->shared);
+    visit(kind + std::string("products"), tiles->products);
+    visit(kind + std::string("addresses"), tiles->addresses);
+    visit(kind + std::string("windowAddresses"), tiles->windowAddresses);
+    visit(kind + std::string("results"), tiles->results);
+    visit(kind + std::string("slabLatency"), tiles->slabLatency);
+    visit(kind + std::string("barrier"), tiles->barrier);
+    visit(kind + std::string("resultLatency"), tiles->resultLatency);
+    visit(kind + std::string("start"), tiles->start);
+    visit(kind + std::string("lone"), tiles->lone);
+  }
+}
+
+std::vector<std::string> planNames();
+
+/// Reads the text of a target file over the fields of `start`, unless it names a base.
+Target parseOver(Target start, std::string_view json, std::string_view origin);
+
+/// Rewrites a target file from version 1 to the current one.
+void upgradeFromVersion1(nlohmann::ordered_json &file);
 
 } // namespace pumice

@@ -30,6 +30,11 @@ template <class SomeTarget, class Visitor> void forEachField(SomeTarget &target,
   visit("computeUnits", target.computeUnits, FieldRange{1, 1 << 16});
   visit("plannedMemoryLimit", target.plannedMemoryLimit, FieldRange{0, INT64_MAX});
   visit("submissionMicroseconds", target.submissionMicroseconds, FieldRange{0, UINT32_MAX});
+  visit("registerBudget", target.registerBudget, FieldRange{16, 1 << 16});
+  visit("codeBudget", target.codeBudget, FieldRange{64, 1 << 20});
+  visit("stepBudget", target.stepBudget, FieldRange{16, INT32_MAX});
+  visit("rates", target.rates);
+  visit("plans", target.plans);
   visit("tuning", target.tuning);
 }
 
@@ -91,9 +96,37 @@ struct FieldReader {
     }
   }
 
+  void read(const Json &value, Rates &rates) const {
+    require(value.is_object(), value, "an object that maps names to rates");
+    std::vector<std::string> known;
+    forEachRate(rates, [&](const std::string &name, double &rate) {
+      known.push_back(name);
+      if (!value.contains(name))
+        return;
+      rate = value[name].is_number() ? value[name].get<double>() : 0;
+      FieldReader{origin, name}.require(rate >= 1e-6 && rate <= 1e12, value[name],
+                                        "a number from 1e-6 to 1e12");
+    });
+    for (const auto &entry : value.items())
+      if (std::ranges::find(known, entry.key()) == known.end())
+        fail(ErrorKind::BadInput, origin, ": unknown rate '", entry.key(), "'.",
+             didYouMean(entry.key(), known));
+  }
+
+  void read(const Json &value, std::vector<std::string> &plans) const {
+    const std::vector<std::string> known = planNames();
+    require(value.is_array(), value, "a list of plans");
+    for (const Json &entry : value) {
+      read(entry, plans.emplace_back());
+      require(std::ranges::count(known, plans.back()) == 1 &&
+                  std::ranges::count(plans, plans.back()) == 1,
+              entry, concat("one of ", join(known), ", each at most once"));
+    }
+  }
+
   /// Entries add to those of the base.
   void read(const Json &value, std::map<std::string, std::string> &tuning) const {
-    require(value.is_object(), value, "an object that maps problems to tiles");
+    require(value.is_object(), value, "an object that maps problems to schedules");
     for (const auto &[problem, tile] : value.items())
       read(tile, tuning[problem]);
   }
@@ -119,17 +152,6 @@ Json parseObject(std::string_view text, std::string_view origin) {
   return file;
 }
 
-/// Version 1 had no key for the second of each pair, and the first stood for both.
-void upgradeFromVersion1(Json &file) {
-  for (auto [stated, implied] :
-       {std::pair{"maxMemoryAllocationSize", "maxBufferSize"},
-        {"maxPerStageDescriptorStorageBuffers", "maxDescriptorSetStorageBuffers"},
-        {"maxPerStageDescriptorStorageImages", "maxDescriptorSetStorageImages"},
-        {"maxPerStageDescriptorSampledImages", "maxDescriptorSetSampledImages"}})
-    if (file.contains(stated))
-      file.emplace(implied, Json(file[stated]));
-}
-
 Json inCurrentVersion(Json file, std::string_view origin) {
   int64_t version = 0;
   FieldReader{origin, "version"}.read(file.value("version", Json(1)), version, {1, INT64_MAX});
@@ -142,8 +164,6 @@ Json inCurrentVersion(Json file, std::string_view origin) {
 }
 
 Target readBase(const Json &file, std::string_view origin) {
-  if (!file.contains("base"))
-    return {};
   const FieldReader reader{origin, "base"};
   const std::vector<std::string> names = builtInTargetNames();
   std::string base;
@@ -163,9 +183,11 @@ void checkConsistency(const Target &target, std::string_view origin) {
 
 } // namespace
 
-Target parseTarget(std::string_view json, std::string_view origin) {
+Target parseOver(Target start, std::string_view json, std::string_view origin) {
   const Json file = inCurrentVersion(parseObject(json, origin), origin);
-  Target target = readBase(file, origin);
+  Target target = file.contains("base") ? readBase(file, origin) : std::move(start);
+  // A plan would pass the limits that a file has narrowed.
+  target.plans.clear();
   target.name = std::filesystem::path(origin).stem().string();
 
   std::vector<std::string> keys = {"version", "base"};
@@ -186,6 +208,10 @@ Target parseTarget(std::string_view json, std::string_view origin) {
 }
 
 static void to_json(Json &json, const MatrixShape &shape) { json = {shape.m, shape.n, shape.k}; }
+
+static void to_json(Json &json, const Rates &rates) {
+  forEachRate(rates, [&](const std::string &name, double rate) { json[name] = rate; });
+}
 
 std::string toJson(const Target &target) {
   Json file = {{"version", kTargetFileVersion}};

@@ -62,6 +62,12 @@ std::vector<BodyUse> bodyUsesOf(const Value &user) {
             {attention->keyLimit.value_or(Scalar::boolean(true)), queries}};
   }
   std::vector<BodyUse> uses;
+  // Each step waits for the one before it, so it should only load what it needs.
+  if (user.is<prim::Recurrence>()) {
+    for (Scalar body : user.bodies())
+      uses.push_back({body, outer * inner, true});
+    return uses;
+  }
   const auto *scatter = user.as<prim::Scatter>();
   for (Scalar body : user.bodies())
     uses.push_back({body, !scatter ? sizeOf(user.extents()) : uses.empty() ? outer : inner});

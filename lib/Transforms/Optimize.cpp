@@ -2,13 +2,15 @@
 
 namespace pumice {
 
-void optimize(Graph &graph, const Target &target) {
+void matchPatterns(Graph &graph, const Target &target) {
   simplify(graph);
   recognizeAttention(graph, target);
   limitKeys(graph);
   foldScales(graph);
   mergeProducts(graph);
-  splitLongReductions(graph);
+}
+
+void prepareForFusion(Graph &graph) {
   simplify(graph);
   useIntegerProducts(graph);
   insertTransfers(graph);

@@ -12,7 +12,6 @@
 namespace pumice {
 namespace {
 
-constexpr double kLargestHalf = 65504;
 /// Models mask scores with -1e9 or with the lowest float.
 constexpr double kMaskLevel = -1e8;
 constexpr double kSmallestHalf = 0x1p-24;

@@ -89,7 +89,7 @@ runtime::Instance Runner::instanceOf(const runtime::Program &program) {
 
 Runner Runner::reference(const Model &model, CompileOptions options) {
   options.precision = Precision::Fp32;
-  options.lowering = {.cpuOnly = true};
+  options.lowering = {.ownOperators = options.lowering.ownOperators, .cpuOnly = true};
   options.requireGpu = false;
   return {model, options, ""};
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _command
+from ._calibration import Calibration, calibration_files
 from ._log import LOGGER
 from ._operators import Operators, operator_flags, with_operators_replaced
 from ._program import Program, StrPath
@@ -37,12 +38,15 @@ class Options(TypedDict, total=False):
     cpu_only: bool
     require_gpu: bool
     fp32_modules: Sequence[str]
+    calibration: Calibration
+    """Typical calls, each a tuple of arguments. For several models, a list for each name."""
     quantize: Literal["int8", "int4"] | None
     group_size: int | None
     no_quantize_modules: Sequence[str]
     int8_modules: Sequence[str]
     replaceable: Sequence[str]
     metadata: Mapping[str, str]
+    schedule_seed: int | None
 
 
 def flags_of(options: Options) -> list[str]:
@@ -109,7 +113,11 @@ class Source:
     def __init__(self, models: Models, options: Options) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="pumice")
         self.scratch = Path(self._folder.name)
-        self.flags = flags_of(options | {"metadata": self._in_files(options.get("metadata") or {})})
+        in_files: Options = {
+            "metadata": self._in_files(options.get("metadata") or {}),
+            "calibration": calibration_files(options.get("calibration") or [], self.scratch),
+        }
+        self.flags = flags_of(options | in_files)
         named: Mapping[Any, Model] = models if isinstance(models, Mapping) else {None: models}
         if named is models:
             _check_names(named)

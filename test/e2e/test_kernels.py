@@ -66,14 +66,18 @@ def test_tune_times_tiles_and_lower_takes_the_fastest(pumice, large_gpu):
     done = pumice(
         "tune", archive, "--candidates", 3, "-o", "tuned.json", "--json", *flags, large_gpu()
     )
-    timings = json.loads(done.stdout)["timings"]
+    everything = json.loads(done.stdout)["timings"]
+    assert {"sum", "rows", "matrix"} <= {timing["problem"].split()[0] for timing in everything}
+    timings = [timing for timing in everything if timing["problem"].startswith("matrix")]
     assert len({timing["tile"] for timing in timings}) == 3
     fastest = min(timings, key=lambda timing: timing["microseconds"])
     tuned = json.loads((pumice.folder / "tuned.json").read_text())
-    assert tuned["tuning"] == {fastest["problem"]: fastest["tile"]}
+    assert tuned["tuning"][fastest["problem"]] == fastest["tile"]
 
     # Sides of three fragments, several bands of results, split sums, and both kinds of buffering.
-    for tile in ("48x48x16/2x2x1/2", "96x16x32/2x1x2/1", "32x96x8/2x4x1/1"):
+    form = "matrices m={} n={} k={} rows={} columns={} split={} slabs={}"
+    for numbers in ((48, 48, 16, 2, 2, 1, 2), (96, 16, 32, 2, 1, 2, 1), (32, 96, 8, 2, 4, 1, 1)):
+        tile = form.format(*numbers)
         program = pumice.lower(archive, *flags, large_gpu({fastest["problem"]: tile})).program
         pumice.compare(program, model, [call], HALF_TOLERANCE)
         row = next(row for row in profile(pumice, program, call) if tile in row["kernel"])

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pumice-opt ${sources})
 target_link_libraries(pumice-opt PRIVATE LLVMSupport)
-foreach(stage Driver Report Emit Codegen FusedGraph Partition Transforms Cpu Ops Import Target IR)
+foreach(stage Driver Report Emit Codegen Schedule Fusion Partition Transforms Cpu Ops Import Target IR)
   target_link_libraries(pumice-opt PRIVATE $<TARGET_NAME_IF_EXISTS:pumice${stage}>)
 endforeach()

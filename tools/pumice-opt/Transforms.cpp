@@ -24,16 +24,12 @@ const PassRegistration folding({"fold-scales", "Fold a constant scale and shift 
                                 onGraph<foldScales>});
 const PassRegistration merging({"merge-products", "Join products of one activation",
                                 onGraph<mergeProducts>});
-const PassRegistration splitting({"split-long-reductions", "Reduce long rows in two steps",
-                                  onGraph<splitLongReductions>});
 const PassRegistration narrowing({"use-integer-products", "Multiply quantized operands as bytes",
                                   onGraph<useIntegerProducts>});
 const PassRegistration transferring({"insert-transfers", "Add the copies at the edges of the GPU",
                                      onGraph<insertTransfers>});
 const PassRegistration inlining({"inline-maps", "Compute cheap maps inside their users",
                                  onGraph<inlineMaps>});
-const PassRegistration optimizing({"optimize", "Run every transform, as the compiler does",
-                                   forTarget<optimize>});
 
 } // namespace
 } // namespace pumice::opt

@@ -63,6 +63,7 @@ private:
     CompileOptions options = flags_.options(progress);
     options.lowering.keepGoing = true;
     std::vector<NamedModel> models = flags_.importAll();
+    flags_.calibrate(models, options);
     uint64_t checksum = 0;
     auto lower = [&] {
       ProgramCompilation compilation = compileProgram(models, options);

@@ -53,6 +53,7 @@ private:
     Progress progress("Reading the model");
     CompileOptions options = flags_.options(progress);
     std::vector<NamedModel> models = flags_.importAll();
+    flags_.calibrate(models, options);
     OutputFile programFile(output);
     std::optional<OutputFile> reportFile;
     if (report_)

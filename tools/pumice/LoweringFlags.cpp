@@ -59,6 +59,7 @@ void LoweringFlags::declareOptions(Parameters &parameters) {
                               .choices = {"fp32", "fp16"}});
   parameters.add(lowering_.fp32Modules,
                  {"--fp32-module", "Keeps a module in float32 under fp16. Repeatable", "PATH"});
+  parameters.add(calibration_, {"--calibration", "A typical call, from which is found what fp16 must keep in float32. Repeatable. For one of several models, NAME=CALL.npz", "CALL.npz"});
   parameters.add(weightFormat_,
                  {.names = "--quantize",
                   .help = "Stores the weights of linear layers and embeddings as integers",
@@ -97,6 +98,12 @@ void LoweringFlags::declareOptions(Parameters &parameters) {
   parameters.add(metadata_, {"--metadata",
                              "Stores text in the program, or with KEY=@FILE a file's. Repeatable",
                              "KEY=VALUE"});
+  parameters.add(
+      scheduleSeed_,
+      {"--schedule-seed",
+       "For testing: draws each kernel's algorithm and schedule at random from the legal ones",
+       "N"},
+      0, INT64_MAX);
   parameters.add(requireGpu_,
                  {"--require-gpu", "Fails, with the reasons, if any node would run on the CPU"});
 }
@@ -206,6 +213,8 @@ CompileOptions LoweringFlags::options(Progress &progress, const std::string &dev
           .requireGpu = requireGpu_,
           .flags = recordedFlags(),
           .metadata = metadata(),
+          .algorithms = {scheduleSeed_},
+          .schedules = {scheduleSeed_},
           .onStage = [&progress](const std::string &stage) { progress.update(stage); }};
 }
 
@@ -213,6 +222,8 @@ void LoweringFlags::checkOutput(const std::string &path, const std::string &role
                                 bool isTarget) const {
   for (const NamedPath &model : modelArguments())
     claimInput(model.path);
+  for (const std::string &call : calibration_)
+    claimInput(NamedPath(call).path);
   claimInput(target_);
   claimOutput(path, role, isTarget ? target_ : "");
 }

@@ -27,6 +27,9 @@ public:
   /// `device`, behind `adb` if that is not null.
   CompileOptions options(Progress &progress, const std::string &device = {},
                          const AdbSession *adb = nullptr) const;
+  /// Learns from the calls of `--calibration`.
+  void calibrate(Model &model, const std::optional<std::string> &entryPoint, const CompileOptions &options) const;
+  void calibrate(std::span<NamedModel> models, const CompileOptions &options) const;
   /// Claims an output, and the files that these flags name. A new target may replace the old.
   void checkOutput(const std::string &path, const std::string &role, bool isTarget = false) const;
   /// These flags in place of those that were given, for a program that has recorded them. It must
@@ -49,9 +52,11 @@ private:
   std::vector<std::string> operators_;
   std::optional<std::string> weightFormat_;
   std::optional<int64_t> groupSize_;
+  std::optional<int64_t> scheduleSeed_;
   std::vector<std::string> unquantizedModules_;
   std::vector<std::string> int8Modules_;
   std::vector<std::string> metadata_;
+  std::vector<std::string> calibration_;
   /// The lowering flags on the command line.
   std::function<std::vector<Argument>()> given_ = [] { return std::vector<Argument>(); };
   LoweringOptions lowering_;

@@ -124,7 +124,9 @@ private:
       };
     if (options.quantizationLimit && !options.compile.quantization)
       fail(ErrorKind::Usage, "--max-quantization-error has no effect without --quantize");
-    return verify(flags.import(), options);
+    Model model = flags.import();
+    flags.calibrate(model, {}, options.compile);
+    return verify(model, options);
   }
 
   std::vector<TestCall> readCalls(const runtime::Program &program) const {

@@ -1,7 +1,7 @@
-// From planned kernels to SPIR-V.
+// From scheduled kernels to SPIR-V. The printer decides nothing.
 #pragma once
 
-#include "pumice/Fusion/FusedGraph.h"
+#include "pumice/Schedule/Schedule.h"
 
 namespace pumice {
 
@@ -20,37 +20,24 @@ struct Shader {
   std::vector<uint32_t> spirv;
   /// If so, the uniform buffer is bound after the launch's own bindings.
   bool usesUniforms = false;
-
-  // What it asks of the device.
-  int64_t invocations = 0;
-  int64_t sharedBytes = 0;
-  int64_t subgroupSize = 0;
-  std::set<std::string_view> features;
-  std::optional<MatrixShape> matrixShape;
+  Needs needs;
 };
 
-/// An entry that Target::tuning could hold.
-struct TileChoice {
-  std::string problem;
-  std::string tile;
-};
-
-/// One way to run a kernel. At any call, exactly one of a kernel's variants has work.
+/// A schedule as the program runs it.
 struct Variant {
-  /// Such as "product, matrix 1x128x384x384, tile 32x32x64/2x2x1/2".
-  std::string description;
+  Schedule schedule;
   /// A position in Code::shaders.
   size_t shader = 0;
-  /// For each launch.
-  std::vector<std::array<Expr, 3>> grids;
+  /// For each launch. With rounds, the number of the round follows these.
   std::vector<std::vector<Expr>> pushConstants;
-  std::optional<TileChoice> choice;
+
+  size_t pushedWords() const { return pushConstants[0].size() + (schedule.rounds.empty() ? 0 : 1); }
 };
 
 struct Code {
   /// Distinct ones. Kernels that differ only in their tensors share a shader.
   std::vector<Shader> shaders;
-  /// For each of FusedGraph::kernels, the likeliest first. None for one that never has any work.
+  /// Parallel to the Schedules.
   std::vector<std::vector<Variant>> variants;
   std::vector<UniformWord> uniforms;
   /// The messages of checks. A kernel reports one more than the position.
@@ -60,8 +47,6 @@ struct Code {
 struct CodeOptions {
   /// Allows a device's own, slightly less exact, division where no rounding depends on it.
   bool halves = false;
-  /// For tuning: ignore Target::tuning, and take the tile with this many estimated to be faster.
-  std::optional<size_t> tileRank;
   /// That of the program's previous graph, whose uniforms and failures this one continues.
   const Code *previous = nullptr;
 };
@@ -73,11 +58,11 @@ struct CompiledGraph {
   Code code;
 };
 
-/// Writes the GLSL, and checks each shader against the target's limits.
-Code generateShaders(const Graph &graph, const FusedGraph &fused, const Target &target,
+/// Writes the GLSL.
+Code generateShaders(const Graph &graph, const FusedGraph &fused, Schedules schedules,
                      const CodeOptions &options);
 
-/// Fills in the SPIR-V, in parallel.
-void compileShaders(Code &code);
+/// Fills in the SPIR-V, in parallel, and once for each text.
+void compileShaders(std::span<Shader *const> shaders);
 
 } // namespace pumice

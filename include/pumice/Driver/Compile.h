@@ -19,12 +19,14 @@ struct CompileOptions {
   LoweringOptions lowering;
   std::optional<Quantization> quantization;
   bool requireGpu = false;
-  /// As in CodeOptions.
-  std::optional<size_t> tileRank;
   /// The flags that these options come from, which the program records.
   std::vector<std::string> flags;
   /// Added to the model's own, in place of any of the same key.
   std::map<std::string, std::string> metadata;
+  ChoiceOptions algorithms;
+  ChoiceOptions schedules;
+  /// May change the primitives before any pass sees them.
+  std::function<void(Module &)> onLowered = [](Module &) {};
   /// Told of each slow stage as it starts.
   std::function<void(const std::string &)> onStage = [](const std::string &) {};
 };
@@ -35,8 +37,6 @@ struct Compilation {
   CompiledEntryPoint entryPoint;
   std::vector<Region> regions;
   DeviceWork device;
-  /// By the name of the kernel in the program.
-  std::map<std::string, TileChoice> tileChoices;
   /// Nothing if a node is unsupported, which only LoweringOptions::keepGoing allows.
   std::optional<ProgramFile> program;
 };

@@ -10,8 +10,12 @@ struct CompiledPlan {
   std::string name;
   /// What its kernels were made for. It requires only as much of that as they use.
   Target target;
+  /// The model as this plan has rewritten it.
+  const Module *module;
   /// The outermost graph comes first.
   std::vector<CompiledGraph> graphs;
+  /// Set if the module is a copy.
+  std::shared_ptr<Module> owner;
 };
 
 struct CompiledEntryPoint {

@@ -64,6 +64,9 @@ public:
   std::vector<Position> place(fb::StoreKind kind, std::span<const TensorRun> runs);
   /// Images of equal texels and `form` are one store.
   uint32_t placeImage(const fb::Blob &texels, const std::string &form);
+  /// Plans often have kernels in common.
+  flatbuffers::Offset<flatbuffers::Vector<uint32_t>>
+  sharedSpirv(flatbuffers::FlatBufferBuilder &flat, const std::vector<uint32_t> &words);
   uint64_t sizeOf(uint32_t store) const { return stores_[store].size; }
 
   Offsets<fb::Store> encodeStores(flatbuffers::FlatBufferBuilder &flat) const;
@@ -98,6 +101,7 @@ private:
   std::vector<ProgramFile::Blob> blobs_;
   std::map<std::string, fb::Blob> blobOf_;
   std::vector<Store> stores_;
+  std::map<std::vector<uint32_t>, flatbuffers::Offset<flatbuffers::Vector<uint32_t>>> spirv_;
   std::map<WeightKey, std::set<std::pair<uint32_t, uint64_t>>> weights_;
   std::map<std::pair<uint64_t, std::string>, uint32_t> images_;
   std::map<std::string, PlacedTensor> states_;

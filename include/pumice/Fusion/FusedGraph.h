@@ -1,21 +1,16 @@
-// Every decision between the optimised graph and the shaders, with its reason.
+// A function as kernels, with the memory that they work on and the steps that run them.
 #pragma once
 
+#include "pumice/Algorithms/Algorithms.h"
 #include "pumice/Fusion/Kernel.h"
 #include "pumice/Partition/Partition.h"
-#include "pumice/Target/Target.h"
+#include "pumice/Precision/Precision.h"
 
 #include <map>
 
 namespace pumice {
 
 enum class StoragePolicy : uint8_t { Auto, Buffer, Texture };
-
-struct PlanOptions {
-  StoragePolicy storage = StoragePolicy::Auto;
-  /// Store float32 activations and weights as halves where that is safe.
-  bool halves = false;
-};
 
 /// In the order of BufferUsage in `schema/program.fbs`.
 enum class Home : uint8_t { Scratch, Weights, State, Input, Output };
@@ -118,10 +113,12 @@ struct PlacedKernel {
   Kernel kernel;
   /// What a product runs instead while it `hasFewRows`, if that does the work of other kernels too.
   std::optional<Kernel> fewRows;
-  /// The condition under which such a product does the work of this one.
+  /// The condition under which other kernels do the work of this one.
   Expr skipped;
   std::vector<Operand> operands;
   std::vector<Launch> launches;
+  /// What the call fails with if a half overflows here. Empty if none can.
+  std::string overflowMessage;
   /// Kernels of one wave do not depend on each other. Waves count up through the program.
   size_t wave = 0;
 
@@ -157,21 +154,30 @@ struct FusedGraph {
   /// The word that a failed check sets, as an Output tensor. Absent if no kernel has a check.
   std::optional<ValueId> status;
   std::vector<Unfused> refusedFusions;
+  /// With those that span kernels, and the nodes that turned out not to fit.
+  Algorithms algorithms;
+  /// As in Precisions.
+  std::map<ValueId, std::string> keptInFp32;
 
   /// Scratch buffers and images at the bounds, or nothing if some are sized at the call.
   std::optional<int64_t> activationBytes() const;
 };
 
-/// A node that no kernel for this target can run.
-struct Eviction {
-  NodeId node;
-  std::string reason;
+struct FusionInputs {
+  std::span<const SourceNode> nodes;
+  const Target &target;
+  StoragePolicy storage;
+  Precisions precisions;
+  /// For the algorithms that turn one kernel into several, or several into one.
+  Chooser &chooser;
+  /// Those chosen so far.
+  Algorithms algorithms;
 };
 
-/// Plans an optimised graph. It appends the values that it needs, and guards for what kernels can
-/// address. If `evictions` comes back non-empty the plan is void: move those nodes to the CPU.
-FusedGraph makePlan(Graph &graph, const Target &target, const PlanOptions &options,
-                    std::vector<Eviction> &evictions);
+/// Runs after `prepareForFusion`. It appends the values that it needs, and guards for what kernels
+/// can address. A value that no kernel for the target can compute, even in pieces, moves to the
+/// CPU.
+FusedGraph fuseGraph(Graph &graph, FusionInputs inputs);
 
 /// The kernels, storage, memory and steps, as text for tests.
 std::string toString(const FusedGraph &fused, const Graph &graph);

@@ -32,9 +32,12 @@ enum class KernelKind : uint8_t {
   Attention,
   /// For each of `rows`: along `inner`.
   Scan,
+  /// For each of `rows`: `inner` are the keys, and `columns` the positions that are kept.
   Sort,
   /// `rows` are the updates that cannot collide, and `inner` those applied one after another.
   Scatter,
+  /// For each of `batch` in turn: as Rows, but reading what the last turn stored.
+  Recurrence,
 };
 std::string toString(KernelKind kind);
 
@@ -51,6 +54,8 @@ struct Store {
   Scalar value;
   /// For Rows: one element for each position of `inner`, not one for the row.
   bool perElement = false;
+  /// It is narrowed to halves, and may be too large for them.
+  bool mayOverflow = false;
 };
 
 struct Kernel {
@@ -61,19 +66,29 @@ struct Kernel {
   Shape extents;
   LoopGroup batch, rows, columns, inner;
 
-  /// The anchor's: lhs and rhs of a product, and all but the initial value of a scatter.
-  std::vector<Scalar> bodies;
+  /// The loop of a kernel that has no `reductions`. A product's addend is in its stores, and a
+  /// scatter's initial value in a kernel of its own.
+  Primitive anchor;
   std::vector<Reduction> reductions;
+  /// As in prim::Reduce.
+  std::optional<Scalar> limit;
   std::vector<Store> stores;
   /// For a product: the rhs is contiguous along the columns, not along `inner`. The lhs is
   /// contiguous along the rows if those are vectorized.
   bool rhsAlongColumns = false;
   /// For a product or attention: the operands may be rounded to halves.
   bool halfOperands = false;
+  /// Those of them that may be too large for that.
+  std::vector<Scalar> largeOperands;
 
+  template <class Kind> const Kind &get() const { return std::get<Kind>(anchor); }
   /// Every scalar that the kernel evaluates.
   std::vector<Scalar> scalars() const;
 };
+
+/// The Partials of attention. The last two are the greatest score, and the sum of the weights
+/// beside it.
+enum AttentionPartial : uint8_t { kAttended, kLargestScore, kTotalWeight };
 
 /// With at most this many rows a tile would be nearly empty, and reading the weights is all the
 /// work.
@@ -81,5 +96,7 @@ inline constexpr int64_t kMostVectorRows = 2;
 Expr hasFewRows(const Kernel &kernel);
 /// The product as one reduction for each result: a GEMV.
 Kernel asReduction(const Kernel &product);
+/// Whether both operands of a product are signed bytes, and its sums fit 32 bits.
+bool multipliesBytes(const Kernel &product);
 
 } // namespace pumice

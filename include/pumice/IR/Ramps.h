@@ -15,4 +15,10 @@ std::optional<Scalar> offsetOfRamp(Scalar scalar, Expr variable);
 /// unless a check in it fails the call.
 bool isDistinctAlong(const Graph &graph, Expr position, Expr variable);
 
+/// Whether updates that differ in the inner `variable` cannot collide.
+bool separatesUpdates(const Graph &graph, const prim::Scatter &scatter, Expr variable);
+
+/// Whether updates that collide can all be applied at once, since their order does not matter.
+bool combinesAtomically(Combine combine, DType dtype);
+
 } // namespace pumice

@@ -30,8 +30,9 @@ struct DeviceTensor {
 /// One dispatch of a call. Of variants that exclude each other, only the likeliest is listed.
 struct DeviceKernel {
   std::string name;
-  /// Such as "contract, 64x64 tiles".
+  /// Its problem and its schedule.
   std::string kind;
+  Choice decision;
   std::vector<NodeId> nodes;
   /// Positions in DeviceWork::tensors, which give the lifetimes too.
   std::vector<size_t> reads;
@@ -50,11 +51,21 @@ struct RefusedFusion {
   std::string reason;
 };
 
+/// Work that is not done in halves, though the precision is fp16.
+struct KeptPrecision {
+  /// Of a tensor or a node.
+  std::string name;
+  std::optional<NodeId> node;
+  std::string reason;
+};
+
 struct DeviceWork {
   std::vector<DeviceTensor> tensors;
   /// In the order in which they run.
   std::vector<DeviceKernel> kernels;
   std::vector<RefusedFusion> refusedFusions;
+  std::vector<ChosenAlgorithm> algorithms;
+  std::vector<KeptPrecision> keptInFp32;
   /// Planned scratch memory at the bounds. Nothing if it is sized at the call.
   std::optional<int64_t> activationBytes = 0;
 

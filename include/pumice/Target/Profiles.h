@@ -12,6 +12,9 @@ Target findTarget(std::string_view nameOrPath);
 
 std::vector<std::string> builtInTargetNames();
 
+/// What a device of the family `target` is known to have if it can run the plan.
+Target targetOfPlan(const Target &target, std::string_view plan);
+
 Target targetOfDevice(const pumice_device_info &info);
 
 /// Reads the text of a target file. Errors name `origin`, whose stem is the default name.

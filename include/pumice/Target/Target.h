@@ -1,6 +1,8 @@
 // What a program may assume about the device that will run it.
 #pragma once
 
+#include "pumice/Target/Rates.h"
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -57,8 +59,16 @@ struct Target {
   int64_t plannedMemoryLimit = int64_t{1} << 30;
   /// The longest that one submission should keep the device busy, or 0 for no limit.
   int64_t submissionMicroseconds = 0;
-  /// Measured tile choices: a problem's description to a tile's.
+  /// What one invocation may take: 32-bit registers, operations in its code, and steps in a row.
+  int64_t registerBudget = 128;
+  int64_t codeBudget = 2400;
+  int64_t stepBudget = 16384;
+  Rates rates{};
+  /// Measured choices: a problem's description to an algorithm's or a schedule's.
   std::map<std::string, std::string> tuning;
+
+  /// Kinds of device that can do more, the fastest first. A program holds a plan for each.
+  std::vector<std::string> plans;
 
   bool has(std::string_view feature) const { return features.contains(feature); }
 

@@ -24,9 +24,6 @@ void foldScales(Graph &graph);
 /// Joins three or more products of one activation with different weights into one.
 void mergeProducts(Graph &graph);
 
-/// Splits a long reduction with few results in two, so that it can fill a GPU.
-void splitLongReductions(Graph &graph);
-
 /// Makes a product of two dequantized tensors of bytes multiply the bytes themselves, and apply the
 /// scales and the zero point to the sums. Runs after `simplify`.
 void useIntegerProducts(Graph &graph);
@@ -39,7 +36,8 @@ void insertTransfers(Graph &graph);
 /// Runs after `insertTransfers`.
 void inlineMaps(Graph &graph);
 
-/// All of the above.
-void optimize(Graph &graph, const Target &target);
+/// The passes that come before algorithms are chosen, and those that come after.
+void matchPatterns(Graph &graph, const Target &target);
+void prepareForFusion(Graph &graph);
 
 } // namespace pumice

@@ -122,10 +122,9 @@ void main() {
   }
 
   total = acrossParts(total, false);
-  bool masked = floatBitsToUint(total) == 0u;
   [[unroll]] for (int i = 0; i < SUM_VECTORS; ++i) {
     int vector = part + i * PARTS;
     if (query < ROWS_END && vector * 4 >= COLUMNS_BEGIN && vector * 4 < COLUMNS_END)
-      finish(batch, query, vector, masked ? vec4(ZERO_MASKED_ROWS || KEYS == 0 ? 0.0 : notANumber()) : sums[i] / total);
+      finishSoftmax(batch, query, vector, sums[i], largest, total);
   }
 }

@@ -37,7 +37,7 @@ void multiplyKeys() {
 
 vec4 dotsAt(int line, int vector) { return results[line * RESULT_PITCH + vector]; }
 
-void setWeights(int line, int vector, vec4 weights) { weightTile[line * WEIGHT_PITCH + vector] = packHalves(weights); }
+void setWeights(int line, int vector, vec4 weights) { weightTile[line * WEIGHT_PITCH + vector] = narrowToHalves(weights); }
 
 void multiplyValues() {
   const int ACROSS = FEATURE_CHUNKS * 8 / FRAGMENT_N, FRAGMENTS = TILE_QUERIES / FRAGMENT_M * ACROSS;

@@ -97,7 +97,6 @@ void main() {
       total += weight * groupTotals[other];
       sum += weight * groupSums[other * FEATURE_VECTORS + vector];
     }
-    bool masked = floatBitsToUint(total) == 0u;
-    finish(batch, query, vector, masked ? vec4(ZERO_MASKED_ROWS || KEYS == 0 ? 0.0 : notANumber()) : sum / total);
+    finishSoftmax(batch, query, vector, sum, largest, total);
   }
 }

@@ -24,6 +24,30 @@ vec4 unpackHalves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf
 
 uvec2 packHalves(vec4 lanes) { return uvec2(packHalf2x16(lanes.xy), packHalf2x16(lanes.zw)); }
 
+// To the nearest halves, ties to even, by adding a number whose last bit is worth theirs. Vulkan lets a
+// driver truncate when it packs a half or stores one in an image.
+vec4 nearestHalves(vec4 x) {
+  uvec4 bits = floatBitsToUint(x);
+  vec4 shift = uintBitsToFloat(clamp(bits & 0x7f800000u, 0x38800000u, 0x47000000u) + 0x06c00000u);
+  precise vec4 rounded = (x + shift) - shift;
+  return uintBitsToFloat(floatBitsToUint(rounded) | (bits & 0x80000000u));
+}
+
+#if ROUNDS_HALVES
+uvec2 narrowToHalves(vec4 x) { return uvec2(packFloat2x16(f16vec2(x.xy)), packFloat2x16(f16vec2(x.zw))); }
+#else
+uvec2 narrowToHalves(vec4 x) { return packHalves(nearestHalves(x)); }
+#endif
+
+// Twice the bits of 65520, the least that rounds to infinity, are taken off twice each number's. So what
+// is left is least for numbers that are finite and too large.
+uint leastExcess = 0xffffffffu;
+vec4 watched(vec4 x) {
+  uvec4 excess = floatBitsToUint(x) * 2u - 0x8effe000u;
+  leastExcess = min(min(leastExcess, min(excess.x, excess.y)), min(excess.z, excess.w));
+  return x;
+}
+
 uvec4 unpackShorts(uvec2 words) { return (words.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu; }
 
 uvec2 packShorts(uvec4 lanes) { return (lanes.xz & 0xffffu) | (lanes.yw << 16); }

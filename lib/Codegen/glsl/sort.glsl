@@ -1,34 +1,50 @@
-// A bitonic sort of each row's positions, in the result itself. Every comparison points the same way,
-// so a partner past the end can be ignored and the length need not be a power of two.
+// A bitonic sort of each row in shared memory, which holds CAPACITY keys for it. Every comparison points
+// the same way, so a partner past the end can be ignored and LENGTH need not be a power of two.
 //
-// Hooks: finish(row, vector, positions) stores a vector; positionAt and setPosition(row, slot) touch one
-// element; precedes(row, a, b) compares the keys at two positions.
+// Hooks: keyAt(row, position) gives a Key, and precedes(a, b) compares two. finish(row, vector,
+// positions) stores a vector.
 
-void order(int row, int low, int high) {
-  if (row >= ROWS_END || high >= LENGTH)
-    return;
-  int a = positionAt(row, low), b = positionAt(row, high);
+shared Key keys[THREADS / PARTS * CAPACITY];
+shared int positions[THREADS / PARTS * CAPACITY];
+
+void order(int low, int high) {
+  Key a = keys[low], b = keys[high];
+  int from = positions[low], to = positions[high];
   // Equal keys keep their order.
-  if (a < b ? precedes(row, b, a) : !precedes(row, a, b)) {
-    setPosition(row, low, b);
-    setPosition(row, high, a);
+  if (precedes(b, a) || (a == b && to < from)) {
+    keys[low] = b;
+    keys[high] = a;
+    positions[low] = to;
+    positions[high] = from;
   }
 }
 
 void main() {
   int part = THREAD % PARTS, row = ROWS_BEGIN + WORKGROUP * (THREADS / PARTS) + THREAD / PARTS;
-  for (int vector = part; vector * 4 < LENGTH && row < ROWS_END; vector += PARTS)
-    finish(row, vector, int[](vector * 4, vector * 4 + 1, vector * 4 + 2, vector * 4 + 3));
+  int start = THREAD / PARTS * CAPACITY, count = row < ROWS_END ? LENGTH : 0;
+  for (int position = part; position < count; position += PARTS) {
+    keys[start + position] = keyAt(row, position);
+    positions[start + position] = position;
+  }
 
   int pairs = LENGTH > 1 ? 1 << findMSB(LENGTH - 1) : 0;
-  for (int run = 1; run <= pairs; run *= 2) {
-    for (int distance = run; distance > 0; distance /= 2) {
-      memoryBarrierBuffer();
+  [[dont_unroll]] for (int run = 1; run <= pairs; run *= 2) {
+    [[dont_unroll]] for (int distance = run; distance > 0; distance /= 2) {
       barrier();
       for (int pair = part; pair < pairs; pair += PARTS) {
         int low = (pair & -distance) * 2 + (pair & (distance - 1));
-        order(row, low, low ^ (distance == run ? 2 * run - 1 : distance));
+        int high = low ^ (distance == run ? 2 * run - 1 : distance);
+        if (high < count)
+          order(start + low, start + high);
       }
     }
+  }
+  barrier();
+
+  for (int first = COLUMNS_BEGIN + part * 4; first < COLUMNS_END && row < ROWS_END; first += PARTS * 4) {
+    int sorted[4];
+    [[unroll]] for (int lane = 0; lane < 4; ++lane)
+      sorted[lane] = first + lane < count ? positions[start + first + lane] : 0;
+    finish(row, first / 4, sorted);
   }
 }

@@ -1,6 +1,7 @@
 // Axes, indices and broadcasting.
 #pragma once
 
+#include "pumice/IR/Axes.h"
 #include "pumice/Ops/Operand.h"
 
 namespace pumice::ops {
@@ -13,15 +14,6 @@ std::vector<bool> axisMask(const Ints &dims, size_t rank);
 Ints firstAxes(size_t count);
 /// A position that may count from the end, counted from the front.
 Expr wrapPosition(Expr position, Expr extent);
-
-// These edit a shape or an index.
-Index replaced(Index index, size_t axis, Expr value);
-Index inserted(Index index, size_t axis, Expr value);
-Index erased(Index index, size_t axis);
-/// The axes from `first` up to, but without, `last`.
-Index axesOf(const Index &index, size_t first, size_t last);
-Index axesFrom(const Index &index, size_t first);
-Index joined(Index front, const Index &back);
 
 /// Refuses calls in which the sizes differ. Gives the simpler of the two.
 Expr sameSize(Builder &b, Expr first, Expr second);

@@ -192,6 +192,19 @@ Tensor cat(Builder &b, const Tensors &parts, int64_t dim) {
   if (kept.size() < 2)
     return kept.empty() ? full(b, shape, dtype, {}) : convert(b, kept[0], dtype);
 
+  // Each element chooses among all parts, so many are joined a few at a time.
+  constexpr size_t kMostJoined = 12;
+  if (kept.size() > kMostJoined) {
+    Tensors groups;
+    for (size_t first = 0; first < kept.size(); first += kMostJoined) {
+      Tensors group;
+      for (size_t part = first; part < std::min(first + kMostJoined, kept.size()); ++part)
+        group.push_back(convert(b, kept[part], dtype));
+      groups.push_back(cat(b, group, static_cast<int64_t>(axis)));
+    }
+    return cat(b, groups, static_cast<int64_t>(axis));
+  }
+
   return b.map(shape, dtype, [&](const Index &at) {
     auto elementOf = [&](const Tensor &part, Expr start) {
       return cast(part(replaced(at, axis, at[axis] - start)), computeType(dtype));

@@ -134,22 +134,5 @@ const Op kMaskedFill({"masked_fill.Tensor(Tensor self, Tensor mask, Tensor value
                        return choose(b, mask, value, self, self.dtype());
                      });
 
-Tensor isAmong(Builder &b, const Operand &elements, const Operand &candidates, bool /*unique*/,
-               bool invert) {
-  DType dtype = resultType({elements, candidates});
-  Shape shape = elements.shape();
-  Tensor list = flatten(b, toTensor(b, candidates, dtype));
-  return b.reduce(invert ? Combine::Min : Combine::Max, shape, DType::Bool, list.shape(),
-                  [&](const Index &at, const Index &inner) {
-                    Scalar matches = isEqual(elements(at, shape, dtype), list(inner));
-                    return invert ? ~matches : matches;
-                  });
-}
-const Op kIsIn(spell({"isin.Tensor_Tensor(Tensor elements, Tensor test_elements",
-                      "isin.Tensor_Scalar(Tensor elements, Scalar test_element",
-                      "isin.Scalar_Tensor(Scalar element, Tensor test_elements"},
-                     {", *, bool assume_unique=False, bool invert=False) -> Tensor"}),
-               {outputDTypes(0, kBool)}, isAmong);
-
 } // namespace
 } // namespace pumice::ops

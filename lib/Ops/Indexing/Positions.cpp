@@ -2,8 +2,6 @@
 
 #include "pumice/Symbolic/Analysis.h"
 
-#include <bit>
-
 namespace pumice::ops {
 namespace {
 
@@ -13,23 +11,6 @@ constexpr int64_t kLargestPosition = std::numeric_limits<int32_t>::max();
 
 Tensor atLeastVector(Builder &b, const Tensor &self) {
   return self.rank() == 0 ? reshape(b, self, {1}) : self;
-}
-
-int halvingsOf(Expr extent) {
-  int64_t largest = std::min(upperBound(extent).value_or(kLargestPosition), kLargestPosition);
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(std::max<int64_t>(largest, 0))));
-}
-
-Scalar partitionPoint(Expr extent, const std::function<Scalar(Expr position)> &isBefore) {
-  Scalar low = Scalar::integer(0, DType::I32);
-  Scalar high = Scalar::of(extent, DType::I32);
-  for (int step = halvingsOf(extent); step > 0; --step) {
-    Scalar middle = low + ((high - low) >> 1);
-    Scalar advances = isLess(low, high) & isBefore(indirectIndex(middle, extent));
-    low = select(advances, middle + 1, low);
-    high = select(advances, high, middle);
-  }
-  return low;
 }
 
 Runs::Runs(Builder &b, Expr count, const std::function<Scalar(Expr run)> &length)

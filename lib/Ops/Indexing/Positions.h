@@ -2,18 +2,12 @@
 #pragma once
 
 #include "Common/Lowering.h"
+#include "pumice/IR/Ordering.h"
 
 namespace pumice::ops {
 
 /// A 0-d tensor as a vector of one element, which is how PyTorch indexes and sorts it.
 Tensor atLeastVector(Builder &b, const Tensor &self);
-
-/// The number of halvings that take any allowed `extent` to zero.
-int halvingsOf(Expr extent);
-
-/// By binary search, the i32 count of the positions in [0, extent) for which `isBefore` holds.
-/// They must all come before the others.
-Scalar partitionPoint(Expr extent, const std::function<Scalar(Expr position)> &isBefore);
 
 /// Runs of the given i32 lengths, laid end to end.
 class Runs {

@@ -18,7 +18,8 @@ Tensors pickRanks(Builder &b, const Sorted &sorted, Expr count, const Shape &res
 }
 
 Tensors topK(Builder &b, const Tensor &self, Expr k, int64_t dim, bool largest) {
-  Sorted sorted(b, self, dim, largest);
+  Expr length = self.rank() == 0 ? 1 : self.size(wrapAxis(dim, self.rank()));
+  Sorted sorted(b, self, dim, largest, self.rank() == 0 ? 1 : max(min(k, length), 0));
   b.guard(isWithin(k, sorted.length() + 1), "k must not exceed the size of its axis");
   if (self.rank() == 0)
     return pickRanks(b, sorted, 1, {}, [](const Index &) { return 0; });

@@ -7,9 +7,11 @@ namespace pumice::ops {
 /// A tensor in stable order along one axis. A NaN is the largest value.
 class Sorted {
 public:
-  Sorted(Builder &b, const Tensor &self, int64_t dim, bool descending = false)
+  /// With `kept`, only so many of the first elements may be asked for.
+  Sorted(Builder &b, const Tensor &self, int64_t dim, bool descending = false,
+         std::optional<Expr> kept = {})
       : input_(atLeastVector(b, self)), axis_(wrapAxis(dim, input_.rank())),
-        order_(b.sort(input_.shape(), axis_, descending, input_)) {}
+        order_(b.sort(input_.shape(), axis_, descending, input_, kept)) {}
 
   size_t axis() const { return axis_; }
   const Shape &shape() const { return input_.shape(); }

@@ -31,6 +31,22 @@ Tensor project(Builder &b, const Tensor &x, const Tensor &weight, const MaybeTen
       [&](const Index &at, const Index &inner) { return weight({at[last], inner[0]}); }, addend);
 }
 
+using Gates = std::function<Scalar(int gate)>;
+
+/// One feature of each part of the state. `last` is that of an LSTM's cell, or else of the hidden
+/// state.
+std::vector<Scalar> nextState(Cell cell, const Gates &ofInput, const Gates &ofHidden, Scalar last) {
+  auto gate = [&](int number) { return ofInput(number) + ofHidden(number); };
+  if (cell == Cell::Gru) {
+    Scalar fresh = tanh(ofInput(2) + sigmoid(gate(0)) * ofHidden(2));
+    return {(last - fresh) * sigmoid(gate(1)) + fresh};
+  }
+  if (cell != Cell::Lstm)
+    return {cell == Cell::Tanh ? tanh(gate(0)) : max(gate(0), 0)};
+  Scalar memory = sigmoid(gate(1)) * last + sigmoid(gate(0)) * tanh(gate(2));
+  return {sigmoid(gate(3)) * tanh(memory), memory};
+}
+
 /// One step. `state` is the hidden state, then an LSTM's cell state, each [batch, features].
 Tensors advance(Builder &b, Cell cell, const CellWeights &weights, const Tensor &projectedInput,
                 const Tensors &state) {
@@ -39,27 +55,19 @@ Tensors advance(Builder &b, Cell cell, const CellWeights &weights, const Tensor 
   require(state.back().dtype() == hidden.dtype(), "the tensors of hx differ in dtype");
   Shape shape{sameSize(b, projectedInput.size(0), hidden.size(0)), state.back().size(1)};
   Tensor projectedHidden = project(b, hidden, weights.hidden, weights.hiddenBias);
-  auto part = [&](const Tensor &gates, const Index &at, int number) {
-    return gates({at[0], at[1] + number * shape[1]});
+  auto next = [&](size_t number) {
+    return b.map(shape, hidden.dtype(), [&](const Index &at) {
+      auto gatesIn = [&](const Tensor &gates) {
+        return [&](int gate) { return gates({at[0], at[1] + gate * shape[1]}); };
+      };
+      return nextState(cell, gatesIn(projectedInput), gatesIn(projectedHidden),
+                       state.back()(at))[number];
+    });
   };
-  auto gate = [&](const Index &at, int number) {
-    return part(projectedInput, at, number) + part(projectedHidden, at, number);
-  };
+  Tensor output = next(0);
   if (cell != Cell::Lstm)
-    return {b.map(shape, hidden.dtype(), [&](const Index &at) {
-      if (cell != Cell::Gru)
-        return cell == Cell::Tanh ? tanh(gate(at, 0)) : max(gate(at, 0), 0);
-      Scalar fresh =
-          tanh(part(projectedInput, at, 2) + sigmoid(gate(at, 0)) * part(projectedHidden, at, 2));
-      return (hidden(at) - fresh) * sigmoid(gate(at, 1)) + fresh;
-    })};
-
-  Tensor memory = b.map(shape, hidden.dtype(), [&](const Index &at) {
-    return sigmoid(gate(at, 1)) * state[1](at) + sigmoid(gate(at, 0)) * tanh(gate(at, 2));
-  });
-  Tensor output = b.map(shape, hidden.dtype(),
-                        [&](const Index &at) { return sigmoid(gate(at, 3)) * tanh(memory(at)); });
-  return {weights.projection ? project(b, output, *weights.projection, {}) : output, memory};
+    return {output};
+  return {weights.projection ? project(b, output, *weights.projection, {}) : output, next(1)};
 }
 
 auto oneStep(Cell cell) {
@@ -102,10 +110,51 @@ std::vector<CellWeights> splitParameters(const Tensors &parameters, bool hasBias
   return split;
 }
 
+/// All steps as one primitive. Gives the last state, and then the hidden state of every step.
+Tensors recur(Builder &b, Cell cell, const CellWeights &weights, const Tensor &projected,
+              const Tensors &state) {
+  int gates = cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1;
+  require(state.size() == (cell == Cell::Lstm ? 2U : 1U), "hx has ", state.size(), " tensors");
+  DType dtype = projected.dtype();
+  require(weights.hidden.rank() == 2 && weights.hidden.dtype() == dtype &&
+              state.front().dtype() == dtype && state.back().dtype() == dtype,
+          "the input, hx and the weights differ in dtype");
+  Expr steps = projected.size(0), batch = projected.size(1), features = weights.hidden.size(1);
+  for (const Tensor &part : state) {
+    batch = sameSize(b, batch, part.size(0));
+    sameSize(b, features, part.size(1));
+  }
+  sameSize(b, weights.hidden.size(0), features * gates);
+  b.guard(isLess(0, steps), "a sequence must not be empty");
+
+  Shape shape = {steps, state.size(), batch, features};
+  Index at = variablesFor(joined(shape, {features}));
+  auto row = [&](int gate) { return at[3] + gate * features; };
+  prim::Recurrence recurrence{features};
+  for (int gate = 0; gate < gates; ++gate)
+    recurrence.weights.push_back(weights.hidden({row(gate), at[4]}));
+  for (const Tensor &part : state)
+    recurrence.initial.push_back(part({at[2], at[3]}));
+  recurrence.next = nextState(
+      cell, [&](int gate) { return projected({at[0], at[2], row(gate)}); },
+      [&](int gate) {
+        Scalar sum = Scalar::partial(gate, dtype);
+        return weights.hiddenBias ? sum + (*weights.hiddenBias)({row(gate)}) : sum;
+      },
+      Scalar::partial(gates + state.size() - 1, dtype));
+  Tensor states = b.add(shape, dtype, std::move(recurrence));
+  Tensors results;
+  for (size_t part = 0; part < state.size(); ++part)
+    results.push_back(view(b, states, {batch, features},
+                           [&](const Index &place) { return joined({steps - 1, part}, place); }));
+  results.push_back(selectAt(b, states, 1, 0));
+  return results;
+}
+
 /// Gives the hidden state of every step, and leaves the last state in `state`.
 Tensor runSequence(Builder &b, Cell cell, const CellWeights &weights, const Tensor &sequence,
                    int64_t timeAxis, bool backward, Tensors &state) {
-  constexpr int64_t kMostUnrolledSteps = 256;
+  constexpr int64_t kMostUnrolledSteps = 64;
   auto inStepOrder = [&](const Tensor &steps) {
     return !backward ? steps : view(b, steps, steps.shape(), [&](const Index &at) {
       return replaced(at, 0, steps.size(0) - 1 - at[0]);
@@ -126,8 +175,12 @@ Tensor runSequence(Builder &b, Cell cell, const CellWeights &weights, const Tens
     after.push_back(after.front());
     return after;
   };
-  state = buildRepeat(b, state, {inStepOrder(transpose(b, projected, 0, timeAxis))},
-                      kMostUnrolledSteps, step);
+  Tensor steps = inStepOrder(transpose(b, projected, 0, timeAxis));
+  // A projection is a second product in each step. The CPU, which also takes f64, loops by itself.
+  bool loops = weights.projection || b.isOnCpu() || steps.dtype() == DType::F64 ||
+               steps.size(0) == 1 || weights.hidden.size(1).constant().value_or(1) == 1;
+  state = loops ? buildRepeat(b, state, {steps}, kMostUnrolledSteps, step)
+                : recur(b, cell, weights, steps, state);
   Tensor outputs = state.back();
   state.pop_back();
   return transpose(b, inStepOrder(outputs), 0, timeAxis);

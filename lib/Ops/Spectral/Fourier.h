@@ -1,4 +1,4 @@
-// Discrete Fourier transforms, as matrix products.
+// Discrete Fourier transforms.
 #pragma once
 
 #include "Common/Lowering.h"

@@ -110,7 +110,10 @@ const describers = {
     const kernel = report.kernels[index];
     return {
       title: `Kernel ${index}: ${kernel.name}`,
-      Kind: kernel.kind,
+      Problem: kernel.schedule.problem,
+      Schedule: code(kernel.schedule.chosen),
+      Because: kernel.schedule.reason,
+      "Runner-up": kernel.schedule.runner_up ? code(kernel.schedule.runner_up) : "",
       Time: kernel.microseconds == null ? "" : timeText(kernel.microseconds),
       Computes: links("node", kernel.nodes),
       Reads: links("tensor", kernel.reads),

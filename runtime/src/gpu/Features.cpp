@@ -44,6 +44,7 @@ Names FeatureChain::extensionsFor(const Names &features) {
   constexpr auto kNeeds = std::to_array<std::pair<std::string_view, const char *>>({
       {kShaderFloat16, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME},
       {kSignedZeroInfNanPreserve, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME},
+      {kRoundingModeRte, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME},
       {kCooperativeMatrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME},
       {kCooperativeMatrix, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME},
       {kCooperativeMatrix2, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME},

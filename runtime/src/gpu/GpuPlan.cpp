@@ -39,6 +39,8 @@ void GpuPlan::findVariables(const fb::Segment &segment, const Expressions &const
     }
     for (uint32_t word : list(dispatch->push_constants()))
       recorded.insert(word);
+    if (flatbuffers::Optional<uint32_t> rounds = dispatch->rounds())
+      recorded.insert(*rounds);
 
     std::array<uint32_t, 3> grid = gridExpressions(*dispatch);
     if (std::ranges::any_of(grid, isDynamic) &&

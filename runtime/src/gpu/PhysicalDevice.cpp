@@ -153,6 +153,9 @@ void PhysicalDevice::queryFeatures(const InstanceFunctions &vk) {
   auto offers = [&](std::string_view feature) {
     if (feature == format::kSignedZeroInfNanPreserve)
       return floatControls_.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
+    if (feature == format::kRoundingModeRte)
+      return floatControls_.shaderRoundingModeRTEFloat16 != VK_FALSE &&
+             floatControls_.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
     if (feature == format::kSubgroupOperations)
       return (subgroup_.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
              (subgroup_.supportedOperations & kOperations) == kOperations;

@@ -4,6 +4,9 @@
 
 namespace pumice::engine {
 
+/// Each is a command of the recording.
+constexpr uint64_t kMostRounds = 1 << 22;
+
 VkDispatchIndirectCommand evaluateGrid(const GpuPlan &gpu, const Expressions &expressions,
                                        const fb::Dispatch &dispatch) {
   std::array<uint32_t, 3> grid = gridExpressions(dispatch);
@@ -42,9 +45,17 @@ Recording::Work Recording::selectWork(const GpuPlan &gpu, const fb::Segment &seg
   bool barrier = false;
   for (const fb::Dispatch *dispatch : list(segment.dispatches())) {
     barrier = barrier || dispatch->barrier_before();
-    if (evaluateGrid(gpu, expressions, *dispatch).x != 0) {
+    if (evaluateGrid(gpu, expressions, *dispatch).x == 0)
+      continue;
+    const char *name = dispatchName(gpu.plan(), *dispatch);
+    uint64_t rounds = dispatch->rounds() ? expressions.size(*dispatch->rounds(), "the number of rounds of", name) : 1;
+    if (rounds > kMostRounds)
+      raise(PUMICE_ERROR_INPUT, "for these inputs ", name, " takes ", rounds, " steps, and one call can take ",
+            kMostRounds, ". Call the model with shorter sequences.");
+    for (uint32_t round = 0; round < rounds; ++round) {
       work.dispatches.push_back(dispatch);
-      work.barrierBefore.push_back(std::exchange(barrier, false));
+      work.barrierBefore.push_back(std::exchange(barrier, false) || round > 0);
+      work.rounds.push_back(round);
     }
   }
   return work;
@@ -89,7 +100,7 @@ void Recording::recordSetUp(VkCommandBuffer commands, size_t position, bool isFi
   if (VkDescriptorSet set = descriptors_[position]; isFirst || set != descriptors_[position - 1])
     vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                              pipeline.layout->pipeline.get(), 0, 1, &set, 0, nullptr);
-  recordPushConstants(commands, dispatch, expressions);
+  recordPushConstants(commands, position, expressions);
 }
 
 double Recording::run(Submitter &submitter, Cancellation &cancellation) const {
@@ -102,8 +113,9 @@ double Recording::run(Submitter &submitter, Cancellation &cancellation) const {
   return longest;
 }
 
-void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
+void Recording::recordPushConstants(VkCommandBuffer commands, size_t position,
                                     const Expressions &expressions) const {
+  const fb::Dispatch &dispatch = *work_.dispatches[position];
   std::vector<uint32_t> words;
   for (uint32_t expression : list(dispatch.push_constants())) {
     Number value = expressions.valueOf(expression);
@@ -112,6 +124,8 @@ void Recording::recordPushConstants(VkCommandBuffer commands, const fb::Dispatch
             " does not fit 32 bits. Call the model with smaller sizes.");
     words.push_back(static_cast<uint32_t>(*value));
   }
+  if (dispatch.rounds())
+    words.push_back(work_.rounds[position]);
   if (!words.empty())
     gpu_.device().vk().CmdPushConstants(
         commands, gpu_.pipelines()[dispatch.kernel()].layout->pipeline.get(),

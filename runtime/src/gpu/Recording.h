@@ -22,7 +22,7 @@ public:
   /// Records all that precedes a dispatch. Unless it is the first, the one before it was the last.
   void recordSetUp(VkCommandBuffer commands, size_t position, bool isFirst,
                    const Expressions &expressions) const;
-  /// Those whose grid is not empty.
+  /// Those whose grid is not empty, once for each round.
   std::span<const fb::Dispatch *const> dispatches() const { return work_.dispatches; }
   /// For each dispatch, after a run that was recorded with `profile`.
   std::vector<double> readSeconds() const;
@@ -31,13 +31,14 @@ private:
   struct Work {
     std::vector<const fb::Dispatch *> dispatches;
     std::vector<bool> barrierBefore;
+    std::vector<uint32_t> rounds;
   };
 
   static Work selectWork(const GpuPlan &gpu, const fb::Segment &segment,
                          const Expressions &expressions);
   void recordSubmission(size_t begin, size_t end, const SegmentVariables &variables,
                         VkBuffer parameters, const Expressions &expressions);
-  void recordPushConstants(VkCommandBuffer commands, const fb::Dispatch &dispatch,
+  void recordPushConstants(VkCommandBuffer commands, size_t position,
                            const Expressions &expressions) const;
 
   const GpuPlan &gpu_;

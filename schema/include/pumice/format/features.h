@@ -11,6 +11,8 @@ inline constexpr std::string_view kShaderFloat16 = "shaderFloat16";
 inline constexpr std::string_view kStorageBuffer16BitAccess = "storageBuffer16BitAccess";
 inline constexpr std::string_view kSignedZeroInfNanPreserve =
     "shaderSignedZeroInfNanPreserveFloat32";
+/// With a rounding mode that is independent of the other widths'.
+inline constexpr std::string_view kRoundingModeRte = "shaderRoundingModeRTEFloat16";
 /// Basic, arithmetic and shuffle operations in compute shaders.
 inline constexpr std::string_view kSubgroupOperations = "subgroupOperations";
 /// Brings the Vulkan memory model with it.
@@ -30,6 +32,6 @@ inline constexpr std::string_view kIntegerDotProduct = "shaderIntegerDotProduct"
 
 inline constexpr std::array kFeatures = {
     kShaderFloat16,     kStorageBuffer16BitAccess, kSignedZeroInfNanPreserve, kSubgroupOperations,
-    kCooperativeMatrix, kCooperativeMatrix2,       kIntegerDotProduct};
+    kCooperativeMatrix, kCooperativeMatrix2,       kIntegerDotProduct,        kRoundingModeRte};
 
 } // namespace pumice::format

@@ -1,0 +1,36 @@
+// How fast a GPU does things, for estimates. Times are in cycles, and amounts are for each cycle of
+// one compute unit. The values are in the targets' files, and change speed, never results.
+#pragma once
+
+namespace pumice {
+
+/// Of the tiles of a product.
+struct ProductRates {
+  /// Bytes from the caches, from memory when all units want them, and through shared memory.
+  double fetch, deviceFetch, shared;
+  /// Multiplications, operands' addresses in a matrix and in a window, and finished results.
+  double products, addresses, windowAddresses, results;
+  /// What a workgroup waits for each slab of terms, barrier and vector of results, and to start.
+  double slabLatency, barrier, resultLatency, start;
+  /// How much longer a slab takes in a workgroup that has the unit to itself.
+  double lone;
+};
+
+struct Rates {
+  double cyclesPerMicrosecond;
+  /// From the end of one dispatch to the start of one that waits for it.
+  double dispatch;
+  /// Operations on floats.
+  double lanes;
+  /// What a compute unit holds at a time.
+  double unitInvocations, unitRegisters, unitSharedBytes;
+  double memoryLatency, memoryBytes, cacheBytes;
+  double barrier, shuffle, workgroupStart;
+  /// Shared memory past this is taken from the cache, which delays a dispatch and each slab.
+  double smallSharedBytes, largeSharedDelay, largeSharedMisses;
+  /// Factors for matrices that span a workgroup.
+  double wideWork, wideLatency, wideEpilogue;
+  ProductRates matrixProducts, floatProducts;
+};
+
+} // namespace pumice

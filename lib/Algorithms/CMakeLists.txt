@@ -1,0 +1,1 @@
+pumice_stage(Algorithms LINK pumiceIR pumiceTarget)

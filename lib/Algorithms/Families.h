@@ -1,0 +1,54 @@
+// Each file of this folder offers the algorithms for one kind of primitive.
+#pragma once
+
+#include "pumice/Algorithms/Algorithms.h"
+#include "pumice/IR/Axes.h"
+#include "pumice/IR/Builder.h"
+#include "pumice/IR/Edit.h"
+#include "pumice/IR/Rewrite.h"
+#include "pumice/Support/Error.h"
+#include "pumice/Symbolic/Analysis.h"
+
+namespace pumice::algorithms {
+
+struct Offer {
+  Candidate candidate;
+  /// Appends the passes, and gives the result. Empty for the primitive's own single kernel.
+  std::function<Tensor(Builder &)> build;
+};
+
+struct Offers {
+  std::string problem;
+  std::vector<Offer> legal;
+};
+
+/// What an algorithm may ask of a value, and of the device that will run it.
+struct Job {
+  const Graph &graph;
+  /// A copy, since building moves the graph's own.
+  Value value;
+  const Target &target;
+  const Rates &rates = target.rates;
+
+  /// Cycles for the whole device to read or write so many elements of four bytes.
+  double streaming(double elements) const;
+  /// Cycles for `groups` workgroups that each wait for memory so many times in a row.
+  double waiting(double groups, double waits) const;
+  /// Whether the value and all that it loads can lie in one binding each.
+  bool fitsBindings() const;
+};
+
+Offers offersFor(const Job &job, const prim::Reduce &reduce);
+Offers offersFor(const Job &job, const prim::Contraction &product);
+Offers offersFor(const Job &job, const prim::Scan &scan);
+Offers offersFor(const Job &job, const prim::Sort &sort);
+Offers offersFor(const Job &job, const prim::Scatter &scatter);
+Offers offersFor(const Job &job, const prim::Fourier &fourier);
+
+/// A count of independent results, at middling sizes.
+double likelyCount(const Shape &extents);
+/// A length that one kernel would walk. One that depends on the call is taken to be long, since a
+/// spare pass costs little and a missing one much.
+int64_t fearedLength(Expr length);
+
+} // namespace pumice::algorithms

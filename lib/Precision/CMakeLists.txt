@@ -1,0 +1,1 @@
+pumice_stage(Precision LINK pumiceCpu)

@@ -1,0 +1,149 @@
+// A family of schedules is one file of Families/, which registers itself:
+//
+//   struct Mine {
+//     static constexpr KernelKind kKernel = KernelKind::Product;
+//     static constexpr std::string_view kName = "mine";
+//     static constexpr std::array kParameters = {"m", "n"};
+//     int64_t m, n;
+//     static std::vector<Mine> candidates(const Work &);
+//     Needs needs(const Work &) const;
+//     double cost(const Work &) const;
+//     Recipe recipe(const Work &) const;
+//     Expr workgroups(const Work &, const Positions &) const;
+//   };
+//   const Registration<Mine> kMine;
+//
+// Candidates whose needs pass the target's limits or budgets are dropped for it.
+#pragma once
+
+#include "pumice/Schedule/Schedule.h"
+#include "pumice/Support/Error.h"
+#include "pumice/Symbolic/Analysis.h"
+#include "pumice/format/features.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace pumice::schedule {
+
+/// How many positions of the batch, the rows and the columns a launch covers.
+struct Positions {
+  Expr batch;
+  Expr rows;
+  Expr columns;
+};
+
+/// What a kernel with reductions evaluates at each position of `inner`.
+struct StepProfile {
+  /// Operations for each lane, and for each vector of them, such as those of an address.
+  int64_t laneCode = 0;
+  int64_t vectorCode = 0;
+  /// The same, where each pass over the row computes its values anew.
+  int64_t loopedLaneCode = 0;
+  int64_t loopedVectorCode = 0;
+  int64_t passes = 0;
+  /// Loads that differ from row to row, and all of them.
+  int64_t rowLoads = 0;
+  int64_t loads = 0;
+  /// The bytes of an element of each, summed, and the fewest of any.
+  int64_t bytes = 0;
+  int64_t narrowest = 4;
+  /// Loads whose addresses wait for other loads.
+  int64_t gathers = 0;
+  /// The bound on the positions of `inner`.
+  std::optional<int64_t> mostPositions;
+};
+StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused);
+
+/// A kernel at one guess of its sizes, on one target.
+struct Work {
+  const Graph &graph;
+  const FusedGraph &fused;
+  const Kernel &kernel;
+  const Target &target;
+  bool isWindowed;
+  /// Guessed counts of positions. They may decide speed, and nothing else.
+  int64_t batch, rows, columns, inner;
+  /// Whether every operand of a product or of attention is a plain matrix of halves.
+  bool isStrided;
+  /// The fragment of the cooperative matrices that may multiply them.
+  std::optional<MatrixShape> fragment;
+  /// The `codeSize` of the operands, and of the stores.
+  int64_t operandCode, storeCode;
+  StepProfile step;
+
+  const Rates &rates() const { return target.rates; }
+  double units() const { return static_cast<double>(target.computeUnits); }
+  /// Workgroups with these needs that one compute unit holds at a time.
+  double resident(const Needs &needs) const;
+};
+
+/// A power of two.
+int64_t largestWorkgroup(const Target &target);
+bool hasShuffles(const Target &target);
+bool hasWideMatrices(const Target &target);
+std::optional<MatrixShape> fragmentFor(const Target &target);
+/// Adds what shuffles need, or the cooperative matrices of `fragment`, or those that span a
+/// workgroup.
+Needs withShuffles(Needs needs, const Target &target);
+Needs withMatrices(Needs needs, const Target &target, MatrixShape fragment);
+Needs withWideMatrices(Needs needs, const Target &target);
+
+inline double real(int64_t value) { return static_cast<double>(value); }
+inline int64_t groupsOf(int64_t size, int64_t group) { return (size + group - 1) / group; }
+inline int64_t powerOfTwoAbove(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+/// The most steps of `length` positions that a loop over `count` takes, or a guess without a bound.
+int64_t mostSteps(Expr count, int64_t length);
+inline Constant flag(std::string name, bool value) {
+  return {std::move(name), value ? 1 : 0, true};
+}
+
+/// A candidate of any family.
+struct Offer {
+  Candidate candidate;
+  Needs needs;
+  std::function<Recipe()> recipe;
+  std::function<Expr(const Positions &)> workgroups;
+  /// It is dispatched once for each position of the batch.
+  bool takesRounds = false;
+};
+
+struct Family {
+  std::string_view name;
+  KernelKind kernel;
+  void (*offer)(const Work &, std::vector<Offer> &);
+};
+std::vector<Family> &families();
+bool isWithinLimits(const Needs &needs, const Target &target);
+
+template <class Kind> struct Registration {
+  Registration() noexcept { families().push_back({Kind::kName, Kind::kKernel, offer}); }
+
+  static void offer(const Work &work, std::vector<Offer> &offers) {
+    for (const Kind &candidate : Kind::candidates(work)) {
+      Needs needs = candidate.needs(work);
+      if (!isWithinLimits(needs, work.target))
+        continue;
+      Setting setting{std::string(Kind::kName)};
+      auto values = std::bit_cast<std::array<int64_t, Kind::kParameters.size()>>(candidate);
+      for (size_t position = 0; position < values.size(); ++position)
+        setting.parameters.emplace_back(Kind::kParameters[position], values[position]);
+      offers.push_back({{std::move(setting), candidate.cost(work)},
+                        std::move(needs),
+                        [&work, candidate] {
+        return candidate.recipe(work); },
+                        [&work, candidate](const Positions &positions) {
+        return candidate.workgroups(work, positions);
+                        },
+                        requires { Kind::kTakesRounds;
+    }
+  });
+}
+} // namespace pumice::schedule
+}
+;
+
+} // namespace pumice::schedule

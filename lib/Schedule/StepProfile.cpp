@@ -1,0 +1,80 @@
+#include "Family.h"
+
+#include "pumice/IR/Edit.h"
+#include "pumice/IR/Rewrite.h"
+
+namespace pumice::schedule {
+namespace {
+
+/// An address, its bounds, the load and its unpacking.
+constexpr int64_t kCodeOfLoad = 5;
+
+/// The operations of `bodies` for each lane, and for each vector of lanes.
+std::pair<int64_t, int64_t> codeOf(std::span<const Scalar> bodies, uint64_t laneVariables) {
+  int64_t perLane = 0, perVector = 0;
+  forEachPart(bodies, [&](Scalar part) {
+    if (part.op() == ScalarOp::Constant || part.op() == ScalarOp::Partial)
+      return;
+    // Lanes share an address unless they reach it by a division or through another load.
+    bool isScattered =
+        (part->variables & laneVariables) != 0 &&
+        std::ranges::any_of(part->index, [&](Expr position) {
+          Scalar alone = Scalar::of(position, DType::I32);
+          return (position->variables & laneVariables) != 0 && indexDepth(std::span(&alone, 1)) > 0;
+        });
+    int64_t indexing = 0;
+    for (Expr position : part->index)
+      indexing += position.kind() == ExprKind::Variable || position.isUniform() ? 0 : 1;
+    if (part.op() == ScalarOp::Load)
+      (isScattered ? perLane : perVector) += kCodeOfLoad + indexing;
+    else
+      ((part->variables & laneVariables) != 0 || part->variables == 0 ? perLane : perVector) +=
+          1 + indexing;
+  });
+  return {perLane, perVector};
+}
+
+} // namespace
+
+StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
+  std::vector<Scalar> repeated;
+  for (const Reduction &reduction : kernel.reductions)
+    repeated.push_back(reduction.term);
+  for (const Store &store : kernel.stores)
+    if (store.perElement)
+      repeated.push_back(store.value);
+  StepProfile step{.passes = std::ssize(repeated),
+                   .mostPositions = upperBound(kernel.inner.count())};
+  if (repeated.empty())
+    return step;
+
+  uint64_t laneVariables = 0, rowVariables = 0, innerVariables = 0;
+  for (const LoopGroup *group : {&kernel.rows, &kernel.inner}) {
+    for (Expr variable : group->variables)
+      (group == &kernel.rows ? rowVariables : innerVariables) |= variable->variables;
+    if (group->vectorized && !group->variables.empty())
+      laneVariables |= group->variables.back()->variables;
+  }
+  std::tie(step.laneCode, step.vectorCode) = codeOf(repeated, laneVariables);
+  step.laneCode += step.passes;
+  for (Scalar body : repeated) {
+    auto [perLane, perVector] = codeOf(std::span(&body, 1), laneVariables);
+    step.loopedLaneCode += perLane + 1;
+    step.loopedVectorCode += perVector;
+  }
+  for (Scalar load : loadsOf(repeated)) {
+    int64_t bytes = byteSize(fused.tensors.at(load->tensor).element);
+    step.narrowest = std::min(step.narrowest, bytes);
+    if ((load->variables & innerVariables) == 0)
+      continue;
+    ++step.loads;
+    step.rowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;
+    step.bytes += bytes;
+    step.gathers +=
+        std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; }) ? 1
+                                                                                              : 0;
+  }
+  return step;
+}
+
+} // namespace pumice::schedule

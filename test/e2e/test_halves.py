@@ -1,0 +1,149 @@
+"""`--precision fp16` costs rounding and nothing else: a call is right, or fails with the remedy."""
+
+import numpy as np
+import pytest
+import torch
+from harness import Holder, eager_results
+from torch import nn
+from torch.nn import functional as F
+
+import pumice as package
+
+FP16 = ["--precision", "fp16"]
+HALF_TOLERANCE = 4e-3
+
+
+@pytest.fixture(params=["native", "android"])
+def flags(request):
+    return [*FP16, "--target", request.param]
+
+
+def scaled(layer, factor):
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter *= factor
+    return layer
+
+
+class Residual(nn.Module):
+    """Its stream grows with its input, as T5's does, and `finish` would hide an infinity."""
+
+    def __init__(self, finish):
+        super().__init__()
+        self.up, self.down = scaled(nn.Linear(32, 64), 30), scaled(nn.Linear(64, 32), 30)
+        self.head, self.finish = nn.Linear(32, 8), finish
+
+    def forward(self, x):
+        x = x + self.down(self.up(x).relu())
+        return self.finish(self.head(F.rms_norm(x, (32,))))
+
+
+@pytest.mark.parametrize("finish", [torch.tanh, lambda x: x.argmax(-1)], ids=["tanh", "argmax"])
+def test_an_overflow_fails_the_call_and_calibration_cures_it(pumice, flags, finish):
+    model, quiet = Residual(finish).eval(), (torch.randn(20, 32),)
+    loud = (quiet[0] * 2000,)
+    archive = pumice.export(model, quiet)
+    program = pumice.lower(archive, *flags).program
+    pumice.compare(program, model, [quiet], HALF_TOLERANCE)
+    message = pumice.refusal(program, loud)
+    assert "65504" in message and "--calibration" in message
+    assert "'up'" in message or "'down'" in message
+
+    lowered = pumice.lower(archive, *flags, "--calibration", *pumice.save_calls([loud]))
+    pumice.compare(lowered.program, model, [loud, quiet], HALF_TOLERANCE)
+    assert any("in calibration" in kept["reason"] for kept in lowered.report["kept_in_fp32"])
+    assert "f16" in {tensor["dtype"] for tensor in lowered.report["tensors"]}
+
+
+def test_python_calibrates_from_tuples_and_finds_faint_values():
+    model = nn.Sequential(*(nn.Linear(32, 32, bias=False) for _ in range(3))).eval()
+    x = torch.randn(20, 32) * 1e-7
+    exported = torch.export.export(model, (x,))
+    program = package.lower(exported, precision="fp16", calibration=[(x,)])
+    expected = model(x).detach()
+    assert (program(x) - expected).abs().max() < HALF_TOLERANCE * expected.abs().max()
+    with pytest.raises(TypeError, match="tuple of arguments"):
+        package.lower(exported, precision="fp16", calibration=[x])
+    with pytest.raises(package.UsageError, match="no effect"):
+        package.lower(exported, calibration=[(x,)])
+
+
+def test_an_infinity_that_the_model_was_given_is_no_overflow(pumice, flags):
+    model = nn.Sequential(nn.Conv1d(8, 8, 1, groups=8), nn.Conv1d(8, 8, 3, groups=8))
+    x = torch.randn(1, 8, 40)
+    x[0, 3, 7] = torch.inf
+    pumice.check(model, [(x,)], flags=flags, tolerance=HALF_TOLERANCE)
+
+
+def test_float32_state_does_not_drift(pumice, flags):
+    def listen(m, x):
+        m.mean.copy_(m.mix(m.mean) + 1e-4 * m.inner(x))
+        return m.mean * 1
+
+    mix = nn.Linear(16, 16, bias=False)
+    nn.init.eye_(mix.weight)
+    model = Holder(listen, mix=mix, inner=nn.Linear(16, 16), mean=torch.ones(4, 16))
+    pumice.check(model, [(torch.randn(4, 16),)] * 40, flags=flags, tolerance=2e-5)
+
+
+@pytest.mark.parametrize("factor", [1e-8, 1e7])
+def test_weights_that_a_half_cannot_hold(pumice, flags, factor):
+    first = scaled(nn.Linear(32, 32, bias=False), factor)
+    second = scaled(nn.Linear(32, 32, bias=False), 1 / factor)
+    model = nn.Sequential(first, nn.ReLU(), second, nn.Linear(32, 8))
+    pumice.check(model, [(torch.randn(20, 32),)], flags=flags, tolerance=HALF_TOLERANCE)
+
+
+def test_quiet_sound_keeps_its_logarithm(pumice, flags):
+    def log_mel(m, sound):
+        return (m.bands(m.filters(sound).square().mT) + 1e-12).log()
+
+    bands = nn.Linear(24, 8, bias=False)
+    nn.init.uniform_(bands.weight)
+    model = Holder(log_mel, filters=nn.Conv1d(1, 24, 32, 16, bias=False), bands=bands)
+    pumice.check(model, [(torch.randn(1, 1, 800) * 1e-4,)], flags=flags, tolerance=1e-3)
+
+
+def test_positions_in_a_wide_frame(pumice, flags):
+    def warp(m, frame):
+        across = torch.arange(1920.0) + m.flow(frame)[:, 0]
+        grid = torch.stack([across / 1919 * 2 - 1, torch.zeros_like(across)], -1)
+        return F.grid_sample(frame, grid, align_corners=True)
+
+    model = Holder(warp, flow=nn.Conv2d(3, 2, 3, padding=1))
+    pumice.check(model, [(torch.rand(1, 3, 3, 1920),)], flags=flags, tolerance=HALF_TOLERANCE)
+
+
+def test_a_mask_of_the_lowest_float_in_the_shape_of_the_scores(pumice, flags):
+    def attend(q, k, mask):
+        return (q @ k.mT + mask).softmax(-1)
+
+    mask = torch.zeros(2, 12, 12).masked_fill(torch.rand(2, 12, 12) < 0.4, torch.finfo().min)
+    mask[0, 0] = torch.finfo().min
+    call = (torch.randn(2, 12, 8) / 2, torch.randn(2, 12, 8) / 2, mask)
+    pumice.check(attend, [call], flags=flags, tolerance=HALF_TOLERANCE)
+
+
+def test_no_guess_of_a_size_decides_a_precision(pumice):
+    model, call = Residual(torch.tanh), (torch.randn(3, 32),)
+    archive = pumice.export(model, call, ({0: torch.export.Dim("rows")},))
+
+    def halves(bound):
+        report = pumice.lower(archive, *FP16, "--bound", f"x:0={bound}").report
+        return {tensor["name"] for tensor in report["tensors"] if tensor["dtype"] == "f16"}
+
+    assert halves(4) == halves(100_000) != set()
+
+
+def test_textures_round_as_buffers_do(pumice):
+    model = nn.Sequential(*(nn.Conv2d(16, 16, 1, bias=False) for _ in range(6)))
+    for layer in model:
+        nn.init.uniform_(layer.weight, 0, 1 / 8)
+    call = (torch.rand(1, 16, 12, 12),)
+    archive, expected = pumice.export(model, call), eager_results(model, [call])[0]["output_0"]
+
+    def error(storage):
+        program = pumice.lower(archive, *FP16, "--storage", storage).program
+        return np.linalg.norm(pumice.run(program, [call])[0]["output_0"] - expected)
+
+    assert error("texture") <= 1.2 * error("buffer")

@@ -1,0 +1,169 @@
+"""Every legal algorithm and schedule gives PyTorch's answer, and each kind of them is drawn."""
+
+import json
+import re
+
+import pytest
+import torch
+import torch.ao.quantization.fx._decomposed
+from harness import ROOT, Holder
+from torch import nn, randint, randn
+from torch.export import Dim
+from torch.nn import functional as F
+
+SEEDS = range(4)
+LENGTH = Dim("n", min=2, max=6000)
+
+
+def lengths(make, *sizes):
+    return [make(size) for size in sizes]
+
+
+def sums():
+    def run(m, x, picture):
+        return x.sum(1), x.softmax(1), m.norm(picture), x[:, :2000] @ m.tall
+
+    model = Holder(run, norm=nn.GroupNorm(2, 8), tall=randn(2000, 20))
+    return model, [(randn(5, 3001), randn(1, 8, 30, 31))], None
+
+
+def products():
+    def run(m, picture, tokens):
+        return m.depthwise(m.convolution(picture).relu()), m.linear(tokens) + tokens
+
+    layers = {"convolution": nn.Conv2d(10, 36, 3), "depthwise": nn.Conv2d(36, 36, 3, groups=36)}
+    model = Holder(run, linear=nn.Linear(72, 72), **layers)
+    calls = lengths(lambda n: (randn(1, 10, 13, 14), randn(n, 72)), 37, 1, 2)
+    return model, calls, ((None, {0: Dim("rows", max=64)}),)
+
+
+def attention():
+    def run(m, q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+    def call(queries, keys):
+        return randn(1, 4, queries, 16), randn(1, 2, keys, 16), randn(1, 2, keys, 16)
+
+    keys = {2: Dim("keys", max=2048)}
+    calls = [call(21, 50), call(1, 1100), call(2, 33), call(1, 3)]
+    return Holder(run), calls, (({2: Dim("queries", max=32)}, keys, keys),)
+
+
+def orders():
+    def run(m, x):
+        whole = (x * 8).long()
+        return x.cumsum(1), *whole.sort(stable=True), *x.topk(2), torch.isin(whole[0], whole[1] * 3)
+
+    return Holder(run), lengths(lambda n: (randn(2, n),), 5003, 2, 257), (({1: LENGTH},),)
+
+
+def scatters():
+    def run(m, rows, at):
+        counts = torch.zeros(40, dtype=torch.long).index_add(0, at, at - 7)
+        return torch.zeros(40, 8).index_add(0, at, rows), counts
+
+    calls = lengths(lambda n: (randn(n, 8), randint(40, (n,))), 1500, 3)
+    return Holder(run), calls, (({0: LENGTH}, {0: LENGTH}),)
+
+
+def transforms():
+    def run(m, *signals):
+        return [torch.view_as_real(torch.fft.rfft(signal)) for signal in signals]
+
+    calls = lengths(lambda n: (randn(3, 360), randn(2, 211), randn(n)), 100, 2, 509)
+    return Holder(run), calls, ((None, None, {0: Dim("samples", min=2, max=600)}),)
+
+
+def recurrences():
+    model = Holder(
+        lambda m, x: m.gru(m.lstm(x)[0]), lstm=nn.LSTM(6, 18), gru=nn.GRU(18, 9, bidirectional=True)
+    )
+    return model, [(randn(11, 3, 6),)], None
+
+
+def quantized_product():
+    def rounded(x):
+        whole = torch.ops.quantized_decomposed.quantize_per_tensor(x, 0.1, 0, -128, 127, torch.int8)
+        return torch.ops.quantized_decomposed.dequantize_per_tensor(
+            whole, 0.1, 0, -128, 127, torch.int8
+        )
+
+    return Holder(lambda m, x: F.linear(rounded(x), rounded(m.weight)), weight=randn(32, 64))
+
+
+WORK = [sums, products, attention, orders, scatters, transforms, recurrences]
+
+
+def kinds_in(report):
+    choices = [kernel["schedule"] for kernel in report["kernels"]]
+    choices += [entry["algorithm"] for entry in report["algorithms"]]
+    return {choice["chosen"].split()[0] for choice in choices}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_every_drawn_schedule_gives_the_same_answer(pumice, work):
+    model, calls, dynamic = work()
+    archive = pumice.export(model, calls[0], dynamic)
+    programs = set()
+    for seed in SEEDS:
+        halves = seed % 2 == 1
+        flags = ["--target", "android" if seed == 2 else "native", "--require-gpu"]
+        flags += ["--schedule-seed", seed, "--precision", "fp16" if halves else "fp32"]
+        program = pumice.lower(archive, *flags).program
+        pumice.compare(program, model, calls, 4e-3 if halves else 1e-4)
+        programs.add(program.read_bytes())
+    assert len(programs) == len(SEEDS)
+
+
+def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
+    page = (ROOT / "docs" / "performance.md").read_text()
+    listed = set(re.findall(r"^\|[^|]*\| `([a-z-]+)` \|", page, re.MULTILINE))
+
+    def attend(m, x):
+        return F.scaled_dot_product_attention(
+            *m.three(x).view(1, 64, 3, 2, 64).permute(2, 0, 3, 1, 4)
+        )
+
+    extras = [
+        (quantized_product(), [(randn(40, 64),)], None),
+        (
+            Holder(lambda m, x, at: x.index_copy(0, at, x)),
+            [(randn(900), torch.randperm(900))],
+            None,
+        ),
+        (Holder(attend, three=nn.Linear(128, 384)), [(randn(64, 128),)], None),
+        (
+            Holder(lambda m, *x: F.scaled_dot_product_attention(*x)),
+            [(randn(1, 2, 1, 16),) + (randn(1, 2, 20, 16),) * 2],
+            None,
+        ),
+    ]
+    drawn = set()
+    for model, calls, dynamic in [work() for work in WORK] + extras:
+        archive = pumice.export(model, calls[0], dynamic)
+        for seed in range(8):
+            flags = [
+                "--target",
+                "h100",
+                "--schedule-seed",
+                seed,
+                "--precision",
+                ("fp16", "fp32")[seed % 4 == 0],
+            ]
+            drawn |= kinds_in(
+                json.loads(pumice("explain", archive, "--format", "json", *flags).stdout)
+            )
+    assert drawn == listed
+
+
+def test_a_report_gives_each_schedule_its_reason_and_runner_up(pumice):
+    model, calls, dynamic = products()
+    archive = pumice.export(model, calls[0], dynamic)
+    schedule = pumice.lower(archive).report["kernels"][0]["schedule"]
+    assert schedule["reason"].startswith("estimated to be fastest")
+
+    table = {"base": "generic", "tuning": {schedule["problem"]: schedule["runner_up"]}}
+    (pumice.folder / "table.json").write_text(json.dumps(table))
+    lowered = pumice.lower(archive, "--target", "table.json")
+    assert lowered.report["kernels"][0]["schedule"]["chosen"] == schedule["runner_up"]
+    pumice.compare(lowered.program, model, calls)
