@@ -15,6 +15,7 @@ from ._calibration import Calibration, calibration_files
 from ._log import LOGGER
 from ._operators import Operators, operator_flags, with_operators_replaced
 from ._program import Program, StrPath
+from ._shared_state import refuse_renamed_state
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -121,6 +122,9 @@ class Source:
         named: Mapping[Any, Model] = models if isinstance(models, Mapping) else {None: models}
         if named is models:
             _check_names(named)
+        self._exported = {
+            name: model for name, model in named.items() if not isinstance(model, str | os.PathLike)
+        }
         self._models = {
             name: SavedModel(model, self.scratch / f"{name or 'model'}.pt2", options)
             for name, model in named.items()
@@ -167,6 +171,8 @@ class Source:
                 raise error
         if cautions := done.stderr.strip():
             LOGGER.warning("%s", cautions)
+        if len(self._exported) > 1:
+            refuse_renamed_state(self._exported, path)
         program = Program(path, report=json.loads(report.read_bytes()))
         path.unlink()  # The program holds it open.
         return program

@@ -101,7 +101,7 @@ def _memory_of(value: Any) -> np.ndarray | None:
 def _overlap(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     if first is None or second is None:
         return False
-    return bool(np.may_share_memory(first, second, max_work=OVERLAP_WORK))  # type: ignore[arg-type]
+    return bool(np.may_share_memory(first, second, max_work=OVERLAP_WORK))
 
 
 def _repeats_elements(array: np.ndarray) -> bool:

@@ -163,3 +163,13 @@ def test_bad_use_is_refused():
     with pytest.raises(package.UsageError, match="Choose one of: a, b"):
         program["c"]
     assert program["b"](x).tolist() == [3] * 3
+
+
+def test_one_tensor_under_two_names_is_refused_only_if_it_changes():
+    x, total = torch.ones(3), torch.rand(3)
+    read = export(Part(lambda m, x: m.seen * x, seen=total), (x,))
+    write = export(Part(lambda m, x: m.total.add_(x) * 1, total=total), (x,))
+    with pytest.raises(package.UnsupportedError, match="'seen' in 'read' and 'total' in 'write'"):
+        package.lower({"read": read, "write": write})
+    add = export(Part(lambda m, x: m.total + x, total=total), (x,))
+    assert_close(package.lower({"read": read, "add": add})["add"](x), total + x)
