@@ -46,7 +46,7 @@ class Listen(nn.Module):
         self.model, self.memories = model.model, memories
         self.hop = features.hop_length
         self.register_buffer("window", torch.hann_window(features.n_fft))
-        self.register_buffer("filters", torch.tensor(features.mel_filters.T, dtype=torch.float32))
+        self.register_buffer("filters", torch.tensor(features.mel_filters).T.float().contiguous())
 
     def forward(self, samples: Tensor) -> None:
         size = len(self.window)

@@ -54,7 +54,7 @@ def main() -> None:
         piece = np.pad(piece, (0, features.n_samples - len(piece)))
         tokens = recognizer.tokens_of(program, piece, prompt, model.config.max_target_positions)
         text = itertools.takewhile(lambda token: token != tokenizer.eos_token_id, tokens)
-        print(tokenizer.decode(list(text)).strip())
+        print(tokenizer.decode(list(text), clean_up_tokenization_spaces=False).strip())
     moved = program.last_call
     print(f"\nA step moves {moved.uploaded_bytes + moved.downloaded_bytes} bytes.")
 

@@ -16,7 +16,7 @@ def _used_tensors(exported: Any) -> Iterator[tuple[str, int]]:
     used = {node.name for node in exported.graph.find_nodes(op="placeholder") if node.users}
     held = {**exported.state_dict, **exported.constants}
     for spec in exported.graph_signature.input_specs:
-        tensor = held.get(spec.target)
+        tensor: Any = held.get(spec.target)
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
         if is_plain and spec.arg.name in used and tensor.data_ptr():
             yield spec.target, tensor.data_ptr()

@@ -61,7 +61,7 @@ def test_whisper_tiny_gives_pytorchs_tokens():
     sound = transcribe.read_sound(transcribe.SPEECH, 16000)
     heard = features(sound, sampling_rate=16000, return_tensors="pt").input_features
     expected = model.generate(heard, language="en", task="transcribe")[0].tolist()
-    assert "float on water" in tokenizer.decode(expected)
+    assert "stones are so light" in tokenizer.decode(expected)
 
     program = pumice.lower(recognizer.export(model, features), target="native", require_gpu=True)
     tokenizer.set_prefix_tokens("en", "transcribe", predict_timestamps=False)
