@@ -28,7 +28,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 std::vector<int64_t> shapeOf(const int64_t *sizes, size_t rank) { return {sizes, sizes + rank}; }
 
 pumice_dtype dtypeNamed(const std::string &name) {
-  for (int code = PUMICE_BOOL; code <= PUMICE_FLOAT64; ++code)
+  for (int code = PUMICE_BOOL; code <= PUMICE_FLOAT8_E5M2FNUZ; ++code)
     if (name == pumice_dtype_name(static_cast<pumice_dtype>(code)))
       return static_cast<pumice_dtype>(code);
   throw pumice::runtime::Error(PUMICE_ERROR_INPUT, "programs take no tensors of dtype " + name);
@@ -63,6 +63,9 @@ nb::dict describe(const pumice_port &port) {
   facts["baked"] = port.baked != nullptr;
   facts["baked_value"] = port.baked ? toPython(*port.baked) : nb::none();
   facts["key"] = port.key ? nb::str(port.key) : nb::none();
+  facts["memory_order"] =
+      port.memory_order ? nb::cast(shapeOf(port.memory_order, port.rank)) : nb::none();
+  facts["storage_offset"] = port.storage_offset;
   facts["mutated_input"] = port.mutated_input;
   return facts;
 }

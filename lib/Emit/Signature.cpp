@@ -12,10 +12,24 @@ bool isDynamicNumber(const Port &port) {
   return port.kind != PortKind::Tensor && !symbolsOf(port.number).empty();
 }
 
+/// As the caller sees it, without the axis of a complex number's parts.
+Shape shapeOfPort(const Graph &graph, const Port &port) {
+  Shape shape = graph[port.tensor].shape;
+  if (port.encoding == Encoding::Complex)
+    shape.pop_back();
+  return shape;
+}
+
+fb::PortDType dtypeOfPort(const Graph &graph, const Port &port) {
+  if (port.encoding == Encoding::Plain)
+    return fb::PortDType::OfTensor;
+  return static_cast<fb::PortDType>(publicDType(graph[port.tensor].dtype, port.encoding));
+}
+
 /// The sizes that a caller gives with an input.
 Shape dimensionsOf(const Graph &graph, const Port &port) {
   if (port.kind == PortKind::Tensor)
-    return graph[port.tensor].shape;
+    return shapeOfPort(graph, port);
   if (!isDynamicNumber(port))
     return {};
   if (port.number.isReal())
@@ -91,21 +105,24 @@ flatbuffers::Offset<fb::Input> ProgramBuilder::encodeInput(const Port &port,
         isTensor ? std::max<int64_t>(range.lower, 0) : range.lower, range.upper,
         expression(sizes[axis]), toString(sizes[axis]).c_str()));
   }
-  return fb::CreateInputDirect(flat_, port.name.c_str(), static_cast<fb::ValueKind>(port.kind),
-                               isTensor ? hostTensor(port.tensor) : 0, &dimensions,
-                               !isTensor && !isDynamicNumber(port),
-                               port.number.constant().value_or(0),
-                               port.number.realConstant().value_or(0), port.text.c_str());
+  RequiredLayout layout = port.layout.value_or(RequiredLayout());
+  std::vector<uint8_t> order(layout.order.begin(), layout.order.end());
+  return fb::CreateInputDirect(
+      flat_, port.name.c_str(), static_cast<fb::ValueKind>(port.kind),
+      isTensor ? hostTensor(port.tensor) : 0, &dimensions, !isTensor && !isDynamicNumber(port),
+      port.number.constant().value_or(0), port.number.realConstant().value_or(0), port.text.c_str(),
+      dtypeOfPort(graph_, port), order.empty() ? nullptr : &order, layout.offset.value_or(-1));
 }
 
 flatbuffers::Offset<fb::Output> ProgramBuilder::encodeOutput(const Port &port) {
   std::vector<int64_t> maxShape;
   if (port.kind == PortKind::Tensor)
-    for (Expr size : graph_[port.tensor].shape)
+    for (Expr size : shapeOfPort(graph_, port))
       maxShape.push_back(size.range().upper);
   return fb::CreateOutputDirect(flat_, port.name.c_str(), port.key ? port.key->c_str() : nullptr,
                                 static_cast<fb::ValueKind>(port.kind), port.text.c_str(), &maxShape,
-                                port.mutatedInput ? static_cast<int>(*port.mutatedInput) : -1);
+                                port.mutatedInput ? static_cast<int>(*port.mutatedInput) : -1,
+                                dtypeOfPort(graph_, port));
 }
 
 uint32_t ProgramBuilder::resultOf(const Port &port) {

@@ -131,7 +131,10 @@ TestCall CallGenerator::generate(const SizeChoice &sizes, Level level, int attem
       highest = static_cast<double>(range.upper);
     }
     std::span elements(storage->elements.emplace_back(draw(tensor.dtype, count, lowest, highest)));
-    call.inputs[input] = runtime::tensor(static_cast<pumice_dtype>(tensor.dtype), shape, elements);
+    if (port.encoding == Encoding::Complex)
+      shape.pop_back();
+    call.inputs[input] = runtime::tensor(
+        static_cast<pumice_dtype>(publicDType(tensor.dtype, port.encoding)), shape, elements);
   }
   call.run = [storage, inputs = call.inputs](runtime::Instance &instance) {
     for (const auto &[index, value] : inputs)

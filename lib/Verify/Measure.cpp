@@ -25,10 +25,15 @@ public:
       value_.rank = 0;
       value_.size = sizeof(int64_t);
     }
+    // A complex number counts as its two parts, and a float8 as its bits.
+    if (value_.dtype == PUMICE_COMPLEX64 || value_.dtype == PUMICE_COMPLEX128)
+      value_.dtype = value_.dtype == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
   }
 
   size_t size() const { return value_.size / pumice_dtype_size(value_.dtype); }
-  bool isFloating() const { return value_.dtype >= PUMICE_FLOAT16; }
+  bool isFloating() const {
+    return value_.dtype >= PUMICE_FLOAT16 && value_.dtype <= PUMICE_FLOAT64;
+  }
   std::span<const int64_t> shape() const { return {value_.shape, value_.rank}; }
   std::string type() const {
     return concat(pumice_dtype_name(value_.dtype), "[", join(shape()), "]");
@@ -39,6 +44,8 @@ public:
     switch (value_.dtype) {
     case PUMICE_INT8: return read<int8_t>(i);
     case PUMICE_INT16: return read<int16_t>(i);
+    case PUMICE_UINT16: return read<uint16_t>(i);
+    case PUMICE_UINT32: return read<uint32_t>(i);
     case PUMICE_INT32: return read<int32_t>(i);
     case PUMICE_INT64: return value_.kind == PUMICE_TENSOR ? read<int64_t>(i) : value_.integer;
     default: return read<uint8_t>(i);
@@ -195,7 +202,7 @@ Nudged::Nudged(const pumice_value &value) : value_(value) {
     return;
   const auto *data = static_cast<const std::byte *>(value.data);
   bytes_.assign(data, data + value.size);
-  size_t width = pumice_dtype_size(value.dtype);
+  size_t width = value.size / std::max<size_t>(elements.size(), 1);
   std::mt19937 random(0);
   for (size_t i = 0; i < elements.size(); ++i)
     if (std::isnormal(elements[i]))

@@ -64,7 +64,7 @@ def _notes_on_weights(exported: ExportedProgram) -> dict[str, dict[str, int]]:
 
 def _name_containers(tree: Any) -> None:
     """Gives a name to each class that has none to be saved under, as `torch.return_types.max`."""
-    kind = tree.context if tree.type is pytree.namedtuple else tree.type  # type: ignore[attr-defined]
+    kind = tree.context if tree.type is pytree.namedtuple else tree.type
     known = pytree.SUPPORTED_SERIALIZED_TYPES.get(kind)
     if kind and (not known or known.serialized_type_name == pytree.NO_SERIALIZED_TYPE_NAME_FOUND):
         name = f"{kind.__module__}.{kind.__qualname__}"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import _native, _values, _written
+from . import _layout, _native, _values, _written
 from ._device_tensor import DeviceTensor
 from ._entry_point import EntryPoint
 
@@ -26,6 +26,7 @@ class BoundCall:
     def set_up(self, instance: _native.Instance) -> None:
         instance.select(self._entry_point.name)
         for index, port in enumerate(self._entry_point.inputs):
+            _layout.check_layout(port, self._leaves[index])
             try:
                 self._set_input(instance, index, port["dtype"])
             except _native.Error:

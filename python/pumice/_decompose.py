@@ -143,7 +143,7 @@ def _copy_nodes(trace: GraphModule, graph: Graph, origin: Node) -> Any:
             made = graph.call_function(
                 aten.scalar_tensor.default, (constant.item(),), {"dtype": constant.dtype}
             )
-            made.meta["val"] = detect_fake_mode(origin.meta["val"]).from_tensor(constant)  # type: ignore[union-attr]
+            made.meta["val"] = detect_fake_mode(origin.meta["val"]).from_tensor(constant)
         elif part.op == "call_function":
             made = graph.node_copy(part, copies.__getitem__)
         else:

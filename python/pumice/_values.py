@@ -16,9 +16,11 @@ def _has_only_dlpack(value: object) -> bool:
 
 
 def to_numpy(value: Any) -> np.ndarray:
-    """NumPy has no bfloat16, so that becomes float32."""
+    """NumPy has no bfloat16, so that becomes float32, and no float8, which becomes its bits."""
     if not is_torch(value):
         return np.from_dlpack(value) if _has_only_dlpack(value) else np.asarray(value)
+    if "float8" in str(value.dtype):
+        value = value.view(sys.modules["torch"].uint8)
     is_bfloat16 = value.dtype == sys.modules["torch"].bfloat16
     return (value.float() if is_bfloat16 else value).numpy(force=True)
 
@@ -34,6 +36,8 @@ def encode_tensor(value: Any, wanted: str) -> tuple[str, list[int], np.ndarray]:
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     if dtype == "bfloat16" or (dtype, wanted) == ("float32", "bfloat16"):
         dtype, array = "bfloat16", _round_to_bfloat16(array.astype(np.float32, copy=False))
+    if dtype == "uint8" and "float8" in wanted and not is_torch(value):
+        dtype = wanted
     return dtype, list(array.shape), array.reshape(-1).view(np.uint8)
 
 
@@ -42,21 +46,24 @@ def decode_tensor(tensor: tuple[str, list[int], bytearray], as_torch: bool) -> A
     if dtype == "bfloat16":
         array = (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
     else:
-        array = np.frombuffer(data, dtype)
+        array = np.frombuffer(data, np.uint8 if "float8" in dtype else dtype)
     array = array.reshape(shape)
     if not as_torch:
         return array
     torch = sys.modules["torch"]
-    return torch.from_numpy(array).to(getattr(torch, dtype))
+    result, wanted = torch.from_numpy(array), getattr(torch, dtype)
+    return result.view(wanted) if "float8" in dtype else result.to(wanted)
 
 
 def _typed_like(array: np.ndarray, wanted: str) -> np.ndarray:
     """Python's lists and numbers have no dtype, so they take the input's if it can hold them."""
+    if "float8" in wanted:
+        return array
     dtype = np.dtype("float32" if wanted == "bfloat16" else wanted)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         return array
     converted = array.astype(dtype)
-    return converted if dtype.kind == "f" or np.array_equal(converted, array) else array
+    return converted if dtype.kind in "fc" or np.array_equal(converted, array) else array
 
 
 def _round_to_bfloat16(array: np.ndarray) -> np.ndarray:

@@ -49,8 +49,8 @@ TEST_CASE("a constraint says whom it limits, and what broke it", "[registry]") {
   Expr size = Expr::symbol("size", {1, 9});
   Argument list{
       .kind = Argument::Kind::List, .name = "pad", .items = {integer("", 1), integer("", size)}};
-  CHECK(findBreach(onGpu(isStatic("pad")), {&list, 1}, {}) ==
-        "on the GPU, pad must be the same at every call, but is size");
+  CHECK(findBreach(isStatic("pad"), {&list, 1}, {}) ==
+        "pad must be the same at every call, but is size");
   CHECK(!findBreach(isStatic("other"), {&list, 1}, {}));
 
   std::vector<DType> results{DType::F32, DType::I32};

@@ -14,7 +14,9 @@
 namespace pumice::cli {
 namespace {
 
-constexpr std::array kNumpyTypes = {"b1", "u1", "i1", "i2", "i4", "i8", "f2", "", "f4", "f8"};
+/// NumPy has no float8, so that travels as its bits.
+constexpr std::array kNumpyTypes = {"b1", "u1", "i1",  "i2", "i4", "i8", "f2", "",   "f4",
+                                    "f8", "c8", "c16", "u2", "u4", "u1", "u1", "u1", "u1"};
 
 template <class T> T elementOf(const std::string &data, size_t index = 0) {
   T element;
@@ -109,6 +111,8 @@ std::optional<pumice_value> tensorValue(const pumice_port &port, Array &array) {
   if (known == kNumpyTypes.end())
     return std::nullopt;
   auto dtype = static_cast<pumice_dtype>(known - kNumpyTypes.begin());
+  if (dtype == PUMICE_UINT8 && array.type == kNumpyTypes[port.dtype])
+    dtype = port.dtype;
   if (dtype == PUMICE_BOOL)
     for (char &element : array.data)
       element = element != 0 ? 1 : 0;

@@ -157,6 +157,8 @@ Array parseNpy(std::string_view file) {
     fail(ErrorKind::BadInput, "it has the dtype '", type, "', which no model takes");
   size_t unitSize = type[0] == 'U' ? sizeof(char32_t) : width;
   size_t itemSize = type[0] == 'U' ? unitSize * width : width;
+  if (type[0] == 'c')
+    unitSize = std::max<size_t>(width / 2, 1);
   uint64_t size = itemSize;
   for (int64_t extent : *shape)
     if (__builtin_mul_overflow(size, extent, &size))
@@ -166,7 +168,7 @@ Array parseNpy(std::string_view file) {
   data = data.substr(0, size);
   Array array{std::string(type), *shape,
               *columnMajor && size > 0 ? toRowMajor(data, *shape, itemSize) : std::string(data)};
-  for (size_t unit = 0; bigEndian && unit < size; unit += unitSize)
+  for (size_t unit = 0; bigEndian && unit + unitSize <= size; unit += unitSize)
     std::reverse(&array.data[unit], &array.data[unit + unitSize]);
   return array;
 }

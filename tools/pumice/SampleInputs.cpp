@@ -58,6 +58,10 @@ Array sampleTensor(pumice_dtype dtype, std::vector<int64_t> shape, uint8_t fill,
   dtype = dtype == PUMICE_BFLOAT16 ? PUMICE_FLOAT32 : dtype;
   Array array{numpyType(dtype), std::move(shape)};
   size_t count = 1;
+  if (dtype == PUMICE_COMPLEX64 || dtype == PUMICE_COMPLEX128) {
+    dtype = dtype == PUMICE_COMPLEX64 ? PUMICE_FLOAT32 : PUMICE_FLOAT64;
+    count = 2;
+  }
   for (int64_t size : array.shape)
     count *= size;
   for (size_t index = 0; index < count; ++index) {

@@ -2,7 +2,7 @@
 // so later stages meet them only at its inputs and outputs.
 #pragma once
 
-#include <cstdint>
+#include "pumice/IR/DType.h"
 
 namespace pumice {
 
@@ -18,7 +18,15 @@ enum class Encoding : uint8_t {
   F8E5M2,
   F8E4M3FNUZ,
   F8E5M2FNUZ,
-  F8E8M0FNU,
 };
+
+/// The number that the C API and the program format give to such a dtype.
+constexpr unsigned publicDType(DType dtype, Encoding encoding) {
+  if (encoding == Encoding::Plain)
+    return static_cast<unsigned>(dtype);
+  if (encoding == Encoding::Complex)
+    return kDTypeCount + (dtype == DType::F64 ? 1 : 0);
+  return kDTypeCount + static_cast<unsigned>(encoding);
+}
 
 } // namespace pumice

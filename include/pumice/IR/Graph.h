@@ -1,6 +1,7 @@
 // Graphs of primitives, which every stage after lowering works on.
 #pragma once
 
+#include "pumice/IR/Encoding.h"
 #include "pumice/IR/Primitives.h"
 
 #include <deque>
@@ -80,6 +81,14 @@ struct SourceNode {
 /// In the order of ValueKind in `schema/program.fbs`.
 enum class PortKind : uint8_t { Tensor, Integer, Real, Boolean, Text, None };
 
+/// A dense layout.
+struct RequiredLayout {
+  /// The axes, from the slowest to the fastest.
+  std::vector<size_t> order;
+  /// Where the tensor starts in its storage, in elements, if that matters too.
+  std::optional<int64_t> offset;
+};
+
 /// An input or an output of the model.
 struct Port {
   std::string name;
@@ -92,6 +101,10 @@ struct Port {
   std::optional<size_t> mutatedInput;
   /// For an output: the key under which the model returns it.
   std::optional<std::string> key;
+  /// For an input whose layout in memory can change PyTorch's answer: that of the example.
+  std::optional<RequiredLayout> layout;
+  /// What the tensor stands for to the caller.
+  Encoding encoding = Encoding::Plain;
 };
 
 /// A condition that each call must meet. It is checked as soon as its symbols are known.

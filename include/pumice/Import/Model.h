@@ -1,7 +1,6 @@
 // A model as a functional graph of ATen nodes: nothing is mutated and nothing aliases.
 #pragma once
 
-#include "pumice/IR/Encoding.h"
 #include "pumice/IR/Graph.h"
 
 #include <map>
@@ -100,14 +99,6 @@ struct ModelBlock {
   ModelList results;
 };
 
-/// A dense layout.
-struct RequiredLayout {
-  /// The axes, from the slowest to the fastest.
-  std::vector<size_t> order;
-  /// Where the tensor starts in its storage, in elements, if that matters too.
-  std::optional<int64_t> offset;
-};
-
 struct ModelPort {
   std::string name;
   /// A value, a number, a string or None. An input that is not a value was baked into the graph.
@@ -118,6 +109,8 @@ struct ModelPort {
   std::optional<RequiredLayout> layout;
   /// For an output: the key under which the model returns it. Nested keys are joined with dots.
   std::optional<std::string> key;
+  /// What the plain value stands for to the caller.
+  Encoding encoding = Encoding::Plain;
 };
 
 /// A parameter, a buffer or a constant.

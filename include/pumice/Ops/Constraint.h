@@ -48,8 +48,6 @@ struct Constraint {
   DTypeSet dtypes;
   size_t lowestRank = 0;
   size_t highestRank = kAnyRank;
-  /// A node that breaks it runs on the CPU. Otherwise such a node is unsupported.
-  bool limitsGpuOnly = false;
 };
 /// Such as "self has rank 3 to 4".
 std::string toString(const Constraint &constraint);
@@ -69,10 +67,6 @@ constexpr Constraint ranks(std::string_view argument, size_t lowest, size_t high
 /// The registry adds this itself for each argument that the lowering takes as a C++ number.
 constexpr Constraint isStatic(std::string_view argument) {
   return {.kind = Constraint::Kind::Static, .argument = argument};
-}
-constexpr Constraint onGpu(Constraint constraint) {
-  constraint.limitsGpuOnly = true;
-  return constraint;
 }
 
 } // namespace pumice::ops

@@ -3,6 +3,7 @@
 #include "Archive/Provenance.h"
 #include "Archive/Survivors.h"
 #include "Limits.h"
+#include "PartRules.h"
 #include "pumice/Import/NumberOps.h"
 #include "pumice/Support/Error.h"
 
@@ -25,15 +26,20 @@ std::optional<ElementType> archiveType(int64_t code) {
                                                        {10, {F32, Encoding::Complex}},
                                                        {11, {F64, Encoding::Complex}},
                                                        {12, {Bool}},
-                                                       {13, {BF16}}};
+                                                       {13, {BF16}},
+                                                       {28, {I16, Encoding::U16}},
+                                                       {29, {U8, Encoding::F8E4M3FN}},
+                                                       {30, {U8, Encoding::F8E5M2}},
+                                                       {31, {U8, Encoding::F8E4M3FNUZ}},
+                                                       {32, {U8, Encoding::F8E5M2FNUZ}},
+                                                       {34, {I32, Encoding::U32}}};
   auto found = types.find(code);
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }
 
 static std::string lackingDType(int64_t code) {
   static const std::map<int64_t, std::string_view> names = {
-      {9, "complex32"}, {28, "uint16"}, {29, "float8"}, {30, "float8"}, {31, "float8"},
-      {32, "float8"},   {33, "float8"}, {34, "uint32"}, {35, "uint64"}};
+      {9, "complex32"}, {33, "float8_e8m0fnu"}, {35, "uint64"}};
   auto found = names.find(code);
   return concat("the dtype ", found == names.end() ? toString(code) : toString(found->second),
                 ", which Pumice lacks");
@@ -267,11 +273,14 @@ void GraphReader::insertAutocasts(ModelNode &node, Scope &scope) {
   bool lowers = wanted == scope.autocast && node.op.find("norm") == std::string::npos;
   if (model_[node.results[0]].kind != PortKind::Tensor || (!lowers && wanted != DType::F32))
     return;
+  // An operator that only moves elements is never cast, and may give floats of two kinds.
+  if (partRuleOf(node.op) == PartRule::Moves)
+    return;
   for (NamedArgument &argument : node.arguments)
     argument.value = replaceValues(argument.value, [&](ValueRef ref) {
       ModelValue operand = model_[ref];
       if (operand.shape.empty() || operand.dtype == wanted || !isFloating(operand.dtype) ||
-          operand.dtype == DType::F64)
+          operand.dtype == DType::F64 || operand.isComplex())
         return ref;
       operand.name = names_.claim(operand.name);
       operand.dtype = wanted;
@@ -307,6 +316,20 @@ ModelNumber GraphReader::readWideInteger(const Json &integer, const ModelNode &n
   return {wrapped.value_or(0)};
 }
 
+/// Of the nodes that `vmap` leaves, only those by which tensors enter and leave it matter. Returns
+/// whether the node stays.
+bool GraphReader::adoptBatching(ModelNode &node, const Json &json) {
+  std::string name = node.op.substr(node.op.rfind('.') + 1);
+  if (name == "_add_batch_dim" || name == "_remove_batch_dim")
+    node.op = concat("aten.", name, ".default");
+  if (name != "_vmap_increment_nesting")
+    return name != "_vmap_decrement_nesting" && name != "lazy_load_decompositions";
+  for (const Json &input : json["inputs"].items())
+    if (Json choice = input["arg"].choice(); choice.isText() && choice.text() == "different")
+      obstacle_ = "it draws other random numbers for each example; draw them before the vmap";
+  return !obstacle_.empty();
+}
+
 void GraphReader::readNode(const Json &json, Scope &scope) {
   if (model_.sources.size() == kMaxModelNodes)
     fail(ErrorKind::Unsupported, "the model has more nodes than the limit of ", kMaxModelNodes);
@@ -318,6 +341,8 @@ void GraphReader::readNode(const Json &json, Scope &scope) {
     return inlineWrapper(json, node.op, scope);
 
   obstacle_.clear();
+  if (node.op.starts_with("torch._functorch.") && !adoptBatching(node, json))
+    return;
   std::vector<Json> inputs = json["inputs"].items();
   // It wraps an operator in a token that only keeps the order of the nodes.
   bool hasToken = node.op == "higher_order.with_effects" && inputs.size() >= 2;

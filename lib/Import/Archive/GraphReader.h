@@ -54,6 +54,7 @@ private:
   static Scope enter(const Json &subgraph, std::vector<ModelNode> &nodes, const Scope &outer);
   Subgraph readSubgraph(const Json &subgraph, const Scope &outer);
   ModelNumber readWideInteger(const Json &integer, const ModelNode &node);
+  bool adoptBatching(ModelNode &node, const Json &json);
   void readNode(const Json &json, Scope &scope);
   void inlineWrapper(const Json &node, std::string_view op, Scope &scope);
   void insertAutocasts(ModelNode &node, Scope &scope);

@@ -6,6 +6,7 @@
 #include "Archive/Weights.h"
 #include "Bounds.h"
 #include "Complex.h"
+#include "Encodings.h"
 #include "Mutation/Functionalize.h"
 #include "Mutation/Layouts.h"
 #include "Mutation/Observers.h"
@@ -38,6 +39,7 @@ public:
     checkRepeatedExamples(package_, reader_, model_);
     weights_.load();
     freezeIdleObservers(model_);
+    spellOutEncodings(model_);
     splitComplexValues(model_);
     return std::move(model_);
   }

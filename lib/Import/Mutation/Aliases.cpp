@@ -7,6 +7,9 @@
 namespace pumice {
 namespace {
 
+constexpr std::string_view kWithinVmap =
+    "it writes to a tensor that a vmap maps over; write to a clone, and return that";
+
 std::optional<Expr> numberIn(const Model &model, const ModelArgument *argument) {
   if (const auto *number = argument ? argument->as<ModelNumber>() : nullptr)
     return number->value;
@@ -92,6 +95,9 @@ void Aliases::track(const View &view) {
   std::string_view name = atenName(view.node->op);
   if ((name == "resolve_conj" && base.isConjugated) || (name == "resolve_neg" && base.isNegated))
     return;
+  // What a vmap computed has no other name outside it, so only one of its operands is shared.
+  if (name == "_remove_batch_dim" && base.readOnly != kWithinVmap)
+    return;
   Alias &alias = (*this)[view.node->results[view.position]];
   alias.root = base.root;
   alias.version = (*this)[base.root].version;
@@ -109,6 +115,8 @@ void Aliases::track(const View &view) {
   alias.offset = base.offset + distanceInto(model_, view);
   alias.mayRepeat = base.mayRepeat || view.of.kind == ViewKind::Repeating;
   alias.readOnly = base.readOnly;
+  if (name == "_add_batch_dim")
+    alias.readOnly = kWithinVmap;
   if (base.mayRepeat && changesElements(view.of.kind))
     alias.readOnly = "it writes through both a change of dtype and a strided view; clone the view";
 }

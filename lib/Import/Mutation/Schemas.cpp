@@ -106,6 +106,8 @@ std::optional<ViewKind> certainView(std::string_view name) {
       {"_reshape_alias", Reshape},
       {"_conj", Identity},
       {"_neg_view", Negated},
+      {"_add_batch_dim", Other},
+      {"_remove_batch_dim", Other},
       {"imag", Part},
       {"view_as_real", Pairs},
       {"view_as_complex", Pairs},

@@ -1,5 +1,6 @@
 // Copies and conversions. Values are immutable, so a copy that keeps the dtype is its operand.
 #include "Common/Lowering.h"
+#include "Common/SmallFloats.h"
 #include "Elementwise/Families.h"
 
 namespace pumice::ops {
@@ -55,6 +56,8 @@ const Op kCopy({"copy(Tensor self, Tensor src, bool non_blocking=False) -> Tenso
 Scalar bitsOf(Scalar element, DType dtype) {
   if (!isFloating(dtype))
     return element;
+  if (dtype == DType::F16)
+    return kHalfFormat.encode(element);
   return dtype == DType::BF16 ? bitcast(element) >> 16 : bitcast(element);
 }
 
@@ -62,6 +65,8 @@ Scalar elementFrom(Scalar bits, DType dtype) {
   if (!isFloating(dtype))
     return dtype == DType::Bool ? bits & 0xff : bits;
   Scalar word = cast(bits, dtype == DType::F64 ? DType::I64 : DType::I32);
+  if (dtype == DType::F16)
+    return kHalfFormat.decode(word);
   return bitcast(dtype == DType::BF16 ? word << 16 : word);
 }
 
@@ -69,7 +74,6 @@ Scalar elementFrom(Scalar bits, DType dtype) {
 Tensor reinterpret(Builder &b, const Tensor &self, DType dtype) {
   if (dtype == self.dtype())
     return self;
-  require(dtype != DType::F16 && self.dtype() != DType::F16, "the bits of f16 cannot be viewed");
   int64_t from = 8 * byteSize(self.dtype());
   int64_t to = 8 * byteSize(dtype);
   DType wide = std::max(from, to) == 64 ? DType::I64 : DType::I32;

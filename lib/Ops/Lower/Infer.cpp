@@ -17,7 +17,7 @@ Tensors Inference::resultsOf(const Operator &op, const std::vector<Argument> &pa
   std::vector<Argument> arguments = bindArguments(op, passed);
   for (const Constraint &constraint : op.constraints())
     if (std::optional<std::string> breach = findBreach(constraint, arguments, {}))
-      require(constraint.limitsGpuOnly, "for ", op.schema.name, ", ", *breach);
+      fail(ErrorKind::Unsupported, "for ", op.schema.name, ", ", *breach);
   arguments.emplace_back(); // Nothing is Recorded.
   return op.definition->lowering(builder_, arguments).tensors;
 }

@@ -18,6 +18,8 @@ Port portFor(const ModelPort &port, const ops::Argument &value) {
                .key = port.key};
   if (value.tensor) {
     lowered.kind = PortKind::Tensor;
+    lowered.layout = port.layout;
+    lowered.encoding = port.encoding;
     lowered.tensor = value.tensor->id();
   } else if (value.kind == ops::Argument::Kind::Number) {
     lowered.kind = value.number.value.isReal() ? PortKind::Real : PortKind::Integer;

@@ -1,6 +1,7 @@
 #include "Lower/NodeLowerer.h"
 
 #include "Common/Pointwise.h"
+#include "Lower/Implied.h"
 #include "Registry/Binding.h"
 #include "pumice/Import/NumberOps.h"
 
@@ -12,7 +13,8 @@ constexpr std::string_view kIfValid =
 
 std::string remedyForLacking(const std::string &op) {
   if (decomposes(op))
-    return "; call run_decompositions() before saving, which replaces it";
+    return "; pass the exported program to pumice.lower, or call run_decompositions() before "
+           "saving: either replaces it";
   if (op.starts_with("higher_order."))
     return "";
   return concat("; give one as a PyTorch function, with pumice.lower(exported, operators={\"", op,
@@ -101,6 +103,9 @@ Results NodeLowerer::apply(const ModelNode &node) {
     return *results;
   if (isNumberOp(node.op))
     return applyToNumbers(*builder_, node.op, passed);
+  for (auto *applyImplied : {applyEncoding, applyBatching})
+    if (std::optional<Tensor> result = applyImplied(*builder_, node.op, passed))
+      return *result;
   Results results = applyDefinition(node, passed);
   guardAgainstOverflow(*builder_, model_, passed, results);
   return results;
@@ -123,15 +128,9 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
   // An in-place operator records the dtype of its target, not of what it computes.
   std::vector<DType> resultTypes =
       node.inPlace ? std::vector<DType>() : Parameter<Recorded>::read(recorded).dtypes;
-  SourceNode &source = sourceOf(node);
   for (const Constraint &constraint : op->constraints())
-    if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes)) {
-      require(constraint.limitsGpuOnly, *breach);
-      if (source.placement == Placement::Gpu) {
-        source.placement = Placement::Cpu;
-        source.reason = *breach;
-      }
-    }
+    if (std::optional<std::string> breach = findBreach(constraint, arguments, resultTypes))
+      fail(ErrorKind::Unsupported, *breach);
 
   arguments.push_back(std::move(recorded));
   return op->definition->lowering(*builder_, arguments);
@@ -157,7 +156,7 @@ void NodeLowerer::defineResults(const ModelNode &node, Results results) {
     require(recorded.kind == PortKind::Tensor && position < results.tensors.size(),
             "its definition gives no value for '", recorded.name, "'");
     Tensor tensor = results.tensors[position];
-    if (node.inPlace && position == 0)
+    if (node.inPlace)
       tensor = convert(*builder_, tensor, recorded.dtype);
     // Some releases record a wrong shape for an LSTM's last state, which most models ignore.
     if (position == 0 || used_[static_cast<size_t>(ref)])

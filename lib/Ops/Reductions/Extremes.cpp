@@ -79,5 +79,16 @@ Op quantifier(std::string_view name, Combine combine) {
 const Op kAny = quantifier("any", Combine::Max);
 const Op kAll = quantifier("all", Combine::Min);
 
+/// What `torch._check_tensor_all` and its like ask of a tensor.
+Op truthOfWhole(std::string_view name, Combine combine) {
+  return {concat(name, "(Tensor self) -> Tensor"),
+          {dtypes("self", kBool)},
+          [=](Builder &b, const Tensor &self) {
+            return Reduction(self.shape(), {}, false).apply(b, combine, DType::Bool, self);
+          }};
+}
+const Op kIsAnyTrue = truthOfWhole("_is_any_true", Combine::Max);
+const Op kIsAllTrue = truthOfWhole("_is_all_true", Combine::Min);
+
 } // namespace
 } // namespace pumice::ops

@@ -41,14 +41,13 @@ std::string toString(DTypeSet set) {
 }
 
 std::string toString(const Constraint &constraint) {
-  std::string_view scope = constraint.limitsGpuOnly ? "on the GPU, " : "";
   if (constraint.kind == Constraint::Kind::OutputDType)
-    return concat(scope, "result ", constraint.output, " must be ", constraint.dtypes);
+    return concat("result ", constraint.output, " must be ", constraint.dtypes);
   if (constraint.kind == Constraint::Kind::InputDType)
-    return concat(scope, constraint.argument, " must be ", constraint.dtypes);
+    return concat(constraint.argument, " must be ", constraint.dtypes);
   if (constraint.kind == Constraint::Kind::Rank)
-    return concat(scope, constraint.argument, " must have rank ", describeRanks(constraint));
-  return concat(scope, constraint.argument, " must be the same at every call");
+    return concat(constraint.argument, " must have rank ", describeRanks(constraint));
+  return concat(constraint.argument, " must be the same at every call");
 }
 
 std::optional<std::string> findBreach(const Constraint &constraint,

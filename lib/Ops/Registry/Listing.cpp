@@ -40,8 +40,7 @@ std::vector<const Operator *> operatorsNamed(const std::string &pattern) {
 
 nlohmann::ordered_json toJson(const Constraint &constraint) {
   using enum Constraint::Kind;
-  nlohmann::ordered_json json{{"text", toString(constraint)},
-                              {"gpu_only", constraint.limitsGpuOnly}};
+  nlohmann::ordered_json json{{"text", toString(constraint)}};
   if (constraint.kind == OutputDType)
     json["result"] = constraint.output;
   else

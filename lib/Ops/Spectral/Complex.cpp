@@ -1,15 +1,10 @@
 // Arithmetic on complex tensors, which the importer has split into their real and imaginary parts.
+#include "Spectral/Complex.h"
+
 #include "Spatial/Padding.h"
 
 namespace pumice::ops {
-namespace {
 
-struct Complex {
-  Scalar real;
-  Scalar imaginary;
-};
-
-/// Each operand is its two parts, or a lone real one.
 Tensors mapComplex(Builder &b, const std::vector<Operands> &operands, DType dtype,
                    const std::function<Complex(const std::vector<Complex> &)> &element) {
   Operands parts;
@@ -32,6 +27,34 @@ DType partType(const Operands &first, const Operands &second) {
   return floatingType(resultType({first.at(0), second.at(0)}));
 }
 
+Complex operator*(const Complex &a, const Complex &b) {
+  return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
+}
+
+/// The divisor is scaled to about 1 first, so that its square stays in range.
+Complex operator/(const Complex &a, const Complex &b) {
+  Scalar size = max(abs(b.real), abs(b.imaginary));
+  Scalar c = select(isEqual(size, 0), 1, b.real / size);
+  Scalar d = select(isEqual(size, 0), 0, b.imaginary / size);
+  Scalar divisor = (c * c + d * d) * size;
+  return {(a.real * c + a.imaginary * d) / divisor, (a.imaginary * c - a.real * d) / divisor};
+}
+
+Scalar magnitudeOf(const Complex &z) {
+  Scalar larger = max(abs(z.real), abs(z.imaginary));
+  Scalar ratio = min(abs(z.real), abs(z.imaginary)) / larger;
+  return select(isEqual(larger, 0) | isInfinite(larger), larger, larger * sqrt(1 + ratio * ratio));
+}
+
+namespace {
+
+std::vector<std::string> complexSchemas(std::string_view name, std::string_view rest = "") {
+  return {concat("complex::", name, ".Tensor(Tensor[] self, Tensor[] other", rest,
+                 ") -> (Tensor, Tensor)"),
+          concat("complex::", name, ".Scalar(Tensor[] self, Scalar[] other", rest,
+                 ") -> (Tensor, Tensor)")};
+}
+
 auto sumWithSign(int sign) {
   return [=](Builder &b, const Operands &self, const Operands &other, Number alpha) {
     DType dtype = partType(self, other);
@@ -41,35 +64,22 @@ auto sumWithSign(int sign) {
     });
   };
 }
-const Op kComplexAdd(
-    "complex::add.Tensor(Tensor[] self, Tensor[] other, *, Scalar alpha=1) -> (Tensor, Tensor)", {},
-    sumWithSign(1));
-const Op kComplexSub(
-    "complex::sub.Tensor(Tensor[] self, Tensor[] other, *, Scalar alpha=1) -> (Tensor, Tensor)", {},
-    sumWithSign(-1));
+const Op kComplexAdd(complexSchemas("add", ", Scalar alpha=1"), {}, sumWithSign(1));
+const Op kComplexSub(complexSchemas("sub", ", Scalar alpha=1"), {}, sumWithSign(-1));
+const Op kComplexReversedSub(complexSchemas("rsub", ", Scalar alpha=1"), {},
+                             [](Builder &b, const Operands &self, const Operands &other,
+                                Number alpha) { return sumWithSign(-1)(b, other, self, alpha); });
 
-Tensors multiplyComplex(Builder &b, const Operands &self, const Operands &other) {
-  return mapComplex(b, {self, other}, partType(self, other), [](const std::vector<Complex> &z) {
-    return Complex{z[0].real * z[1].real - z[0].imaginary * z[1].imaginary,
-                   z[0].real * z[1].imaginary + z[0].imaginary * z[1].real};
-  });
-}
-const Op kComplexMul("complex::mul.Tensor(Tensor[] self, Tensor[] other) -> (Tensor, Tensor)", {},
-                     multiplyComplex);
-
-/// The divisor is scaled to about 1 first, so that its square stays in range.
-Tensors divideComplex(Builder &b, const Operands &self, const Operands &other) {
-  return mapComplex(b, {self, other}, partType(self, other), [](const std::vector<Complex> &z) {
-    Scalar size = max(abs(z[1].real), abs(z[1].imaginary));
-    Scalar c = select(isEqual(size, 0), 1, z[1].real / size);
-    Scalar d = select(isEqual(size, 0), 0, z[1].imaginary / size);
-    Scalar divisor = (c * c + d * d) * size;
-    return Complex{(z[0].real * c + z[0].imaginary * d) / divisor,
-                   (z[0].imaginary * c - z[0].real * d) / divisor};
-  });
-}
-const Op kComplexDiv("complex::div.Tensor(Tensor[] self, Tensor[] other) -> (Tensor, Tensor)", {},
-                     divideComplex);
+const Op kComplexMul(complexSchemas("mul"), {},
+                     [](Builder &b, const Operands &self, const Operands &other) {
+                       return mapComplex(b, {self, other}, partType(self, other),
+                                         [](const std::vector<Complex> &z) { return z[0] * z[1]; });
+                     });
+const Op kComplexDiv(complexSchemas("div"), {},
+                     [](Builder &b, const Operands &self, const Operands &other) {
+                       return mapComplex(b, {self, other}, partType(self, other),
+                                         [](const std::vector<Complex> &z) { return z[0] / z[1]; });
+                     });
 
 const Op kComplexWhere(
     "complex::where.self(Tensor condition, Tensor[] self, Tensor[] other) -> (Tensor, Tensor)",
@@ -90,27 +100,16 @@ Tensors polar(Builder &b, const Tensor &magnitude, const Tensor &angle) {
 }
 const Op kPolar("complex::polar(Tensor abs, Tensor angle) -> (Tensor, Tensor)",
                 {dtypes("abs", kFloats), dtypes("angle", kFloats)}, polar);
-const Op kComplexExp("complex::exp(Tensor[] self) -> (Tensor, Tensor)", {},
-                     [](Builder &b, const Tensors &self) {
-                       Tensor magnitude = mapElements(b, self.at(0), self.at(0).dtype(),
-                                                      [](Scalar x) { return exp(x); });
-                       return polar(b, magnitude, self.at(1));
-                     });
 
 Tensor realFunction(Builder &b, const Tensors &self, Scalar (*function)(Scalar, Scalar)) {
   DType dtype = self.at(0).dtype();
   return pointwise(b, {self.at(0), self.at(1)}, dtype, dtype,
                    [&](const Scalars &x) { return function(x[0], x[1]); });
 }
-const Op kComplexAbs("complex::abs(Tensor[] self) -> Tensor", {},
-                     [](Builder &b, const Tensors &self) {
-                       return realFunction(b, self, [](Scalar x, Scalar y) {
-                         Scalar larger = max(abs(x), abs(y));
-                         Scalar ratio = min(abs(x), abs(y)) / larger;
-                         return select(isEqual(larger, 0) | isInfinite(larger), larger,
-                                       larger * sqrt(1 + ratio * ratio));
-                       });
-                     });
+const Op
+    kComplexAbs("complex::abs(Tensor[] self) -> Tensor", {}, [](Builder &b, const Tensors &self) {
+      return realFunction(b, self, [](Scalar x, Scalar y) { return magnitudeOf({x, y}); });
+    });
 const Op kComplexAngle("complex::angle(Tensor[] self) -> Tensor", {},
                        [](Builder &b, const Tensors &self) {
                          return realFunction(b, self,

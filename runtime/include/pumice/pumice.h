@@ -71,7 +71,15 @@ typedef enum pumice_dtype {
   PUMICE_FLOAT16 = 6,
   PUMICE_BFLOAT16 = 7,
   PUMICE_FLOAT32 = 8,
-  PUMICE_FLOAT64 = 9
+  PUMICE_FLOAT64 = 9,
+  PUMICE_COMPLEX64 = 10, /* A real part, then an imaginary one. */
+  PUMICE_COMPLEX128 = 11,
+  PUMICE_UINT16 = 12,
+  PUMICE_UINT32 = 13,
+  PUMICE_FLOAT8_E4M3FN = 14,
+  PUMICE_FLOAT8_E5M2 = 15,
+  PUMICE_FLOAT8_E4M3FNUZ = 16,
+  PUMICE_FLOAT8_E5M2FNUZ = 17
 } pumice_dtype;
 
 /* PyTorch's name, such as "float32", or NULL for no such dtype. */
@@ -228,6 +236,12 @@ typedef struct pumice_port {
   int64_t mutated_input;
   /* For an output that the model returns under a key, that key; otherwise NULL. */
   const char *key;
+  /* Data is always passed row-major. But PyTorch's answer can depend on how an input lies in
+   * memory, as with as_strided; the program then answers for the layout of the export's example.
+   * These are its axes from the slowest to the fastest, or NULL, and its offset in elements, or -1.
+   */
+  const int64_t *memory_order;
+  int64_t storage_offset;
 } pumice_port;
 
 PUMICE_API size_t pumice_program_input_count(const pumice_program *program);

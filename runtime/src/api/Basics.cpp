@@ -46,13 +46,18 @@ void pumice_set_log_callback(pumice_log_callback callback, void *user_data) {
 const char *pumice_version() { return PUMICE_VERSION; }
 
 const char *pumice_dtype_name(pumice_dtype dtype) {
-  constexpr std::array kNames = {"bool",  "uint8",   "int8",     "int16",   "int32",
-                                 "int64", "float16", "bfloat16", "float32", "float64"};
+  constexpr std::array kNames = {
+      "bool",    "uint8",    "int8",          "int16",       "int32",           "int64",
+      "float16", "bfloat16", "float32",       "float64",     "complex64",       "complex128",
+      "uint16",  "uint32",   "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"};
   return static_cast<size_t>(dtype) < kNames.size() ? kNames[dtype] : nullptr;
 }
 
 size_t pumice_dtype_size(pumice_dtype dtype) {
-  return pumice_dtype_name(dtype) ? elementSize(static_cast<pumice::fb::DType>(dtype)) : 0;
+  if (!pumice_dtype_name(dtype))
+    return 0;
+  return dtype <= PUMICE_FLOAT64 ? elementSize(static_cast<pumice::fb::DType>(dtype))
+                                 : elementSize(static_cast<pumice::fb::PortDType>(dtype));
 }
 
 struct pumice_devices {

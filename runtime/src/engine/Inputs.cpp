@@ -23,6 +23,8 @@ std::string describeGiven(const pumice_value &value) {
 }
 
 bool equalsBaked(const pumice_value &value, const pumice_value &baked) {
+  if (value.kind == PUMICE_INTEGER && baked.kind == PUMICE_REAL)
+    return static_cast<double>(value.integer) == baked.real;
   if (value.kind != baked.kind)
     return false;
   if (value.kind == PUMICE_REAL)

@@ -137,7 +137,7 @@ void Outputs::collectTensor(size_t index, HostTensors &tensors, const Expression
   for (uint32_t extent : list(tensors.description(tensor).shape()))
     output.shape.push_back(static_cast<int64_t>(expressions.size(extent, "a size of", name)));
   pumice_value &value = output.value;
-  value.rank = output.shape.size();
+  value.rank = port(index).rank;
   value.shape = output.shape.data();
   value.size = expressions.byteSize(tensors.description(tensor));
   if (!output.staysOnDevice())

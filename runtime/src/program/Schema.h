@@ -53,6 +53,16 @@ inline const char *dispatchName(const fb::Plan &plan, const fb::Dispatch &dispat
                                              : dispatch.nodes()->Get(0));
 }
 
+/// 0 for one that only stands for its tensor's dtype, or is unknown.
+inline size_t elementSize(fb::PortDType dtype) {
+  constexpr std::array<size_t, 8> kSizes = {8, 16, 2, 4, 1, 1, 1, 1};
+  size_t position = static_cast<size_t>(dtype) - static_cast<size_t>(fb::PortDType::Complex64);
+  return position < kSizes.size() ? kSizes[position] : 0;
+}
+inline bool isComplex(fb::PortDType dtype) {
+  return dtype == fb::PortDType::Complex64 || dtype == fb::PortDType::Complex128;
+}
+
 inline size_t elementSize(fb::DType dtype) {
   constexpr std::array<uint8_t, 10> kSizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
   return kSizes[static_cast<size_t>(dtype)];

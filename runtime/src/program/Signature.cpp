@@ -9,14 +9,18 @@ namespace pumice::engine {
 namespace {
 
 static_assert(PUMICE_FLOAT64 == static_cast<int>(fb::DType::MAX));
+static_assert(PUMICE_FLOAT8_E5M2FNUZ == static_cast<int>(fb::PortDType::MAX));
 static_assert(PUMICE_NONE == static_cast<int>(fb::ValueKind::MAX));
 
 template <class Table>
 pumice_port namedPort(const Table &table, const fb::Plan &plan, uint32_t tensor) {
   pumice_port port{.name = text(table.name()),
                    .kind = static_cast<pumice_kind>(table.kind()),
-                   .mutated_input = -1};
-  if (port.kind == PUMICE_TENSOR)
+                   .mutated_input = -1,
+                   .storage_offset = -1};
+  if (port.kind == PUMICE_TENSOR && table.dtype() != fb::PortDType::OfTensor)
+    port.dtype = static_cast<pumice_dtype>(table.dtype());
+  else if (port.kind == PUMICE_TENSOR)
     port.dtype = static_cast<pumice_dtype>(plan.host_tensors()->Get(tensor)->dtype());
   return port;
 }
@@ -42,6 +46,9 @@ Signature::Signature(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
     port.rank = min.size();
     port.min_shape = min.data();
     port.max_shape = max.data();
+    if (const auto &order = list(input->memory_order()); !order.empty())
+      port.memory_order = shapes_.emplace_back(order.begin(), order.end()).data();
+    port.storage_offset = input->storage_offset();
     if (input->baked())
       port.baked = &bakedValues_.emplace_back(pumice_value{.kind = port.kind,
                                                            .integer = input->baked_integer(),
@@ -60,7 +67,7 @@ Signature::Signature(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
     std::vector<int64_t> &min = shapes_.emplace_back();
     for (uint32_t extent : list(plan.host_tensors()->Get(result)->shape()))
       min.push_back(constants.valueOf(extent).value_or(0));
-    port.rank = min.size();
+    port.rank = list(output->max_shape()).size();
     port.min_shape = min.data();
     port.max_shape = list(output->max_shape()).data();
   }

@@ -114,18 +114,32 @@ private:
     expressions({uniform.value()});
   }
 
+  /// The rank of an input or an output that this tensor holds.
+  size_t rankOfPort(const fb::HostTensor &own, fb::PortDType dtype) const {
+    const auto &shape = list(own.shape());
+    if (dtype == fb::PortDType::OfTensor)
+      return shape.size();
+    bool hasParts = !shape.empty() && constants_.valueOf(shape[shape.size() - 1]) == 2;
+    expect(elementSize(dtype) == elementSize(own.dtype()) * (isComplex(dtype) ? 2 : 1) &&
+               (hasParts || !isComplex(dtype)),
+           "a tensor cannot hold the dtype of its input or output");
+    return shape.size() - (isComplex(dtype) ? 1 : 0);
+  }
+
   void check(const fb::Input &input) const {
     expectKnown(input.kind(), "value kind");
     size_t rank = list(input.dimensions()).size();
     if (input.kind() == fb::ValueKind::Tensor) {
       const fb::HostTensor &own = tensor(input.tensor());
       expect(!input.baked() && own.role() == fb::HostRole::Input &&
-                 list(own.shape()).size() == rank,
+                 rankOfPort(own, input.dtype()) == rank,
              "an input does not match its tensor");
     } else if (!input.baked()) {
       expect(input.kind() == fb::ValueKind::Integer && rank == 1,
              "a dynamic input is neither a tensor nor an integer");
     }
+    const auto &order = list(input.memory_order());
+    expect(order.empty() || order.size() == rank, "an input's layout does not match its rank");
     for (const fb::Dimension *dimension : list(input.dimensions())) {
       slot(dimension->slot());
       expressions({dimension->expected()});
@@ -135,7 +149,7 @@ private:
   void check(const fb::Output &output, uint32_t result) const {
     expectKnown(output.kind(), "value kind");
     if (output.kind() == fb::ValueKind::Tensor)
-      expect(list(tensor(result).shape()).size() == list(output.max_shape()).size(),
+      expect(rankOfPort(tensor(result), output.dtype()) == list(output.max_shape()).size(),
              "an output does not match its tensor");
     else if (output.kind() != fb::ValueKind::Text && output.kind() != fb::ValueKind::None)
       expressions({result});
