@@ -111,9 +111,10 @@ std::string conditionText(const Guard &guard, Origin origin) {
 
 std::string remedyFor(Origin origin) {
   if (origin == Origin::Tracing)
-    return "Export followed the model's Python code for the example's sizes. In place of `if` and "
-           "int() on these sizes, use torch.cond, torch.sym_min, torch.sym_max or //. Or export "
-           "once more with an example that is refused, and choose between the two at the call.";
+    return "Export followed the model's Python code for the example's sizes. If you need the "
+           "refused ones, use torch.cond, torch.sym_min, torch.sym_max or // in place of `if` and "
+           "int() on sizes, or export another entry point with such an example. If not, declare "
+           "narrower ranges.";
   if (origin == Origin::Node)
     return "Declare a range that meets it with Dim(min=..., max=...) or a multiple such as "
            "4 * Dim(...), or change that node.";

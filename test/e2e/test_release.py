@@ -14,7 +14,7 @@ import pumice as package
 
 
 class Block(nn.Module):
-    def __init__(self, width=32):
+    def __init__(self, width):
         super().__init__()
         self.up_proj, self.down_proj = nn.Linear(32, width), nn.Linear(width, 32)
 
@@ -22,8 +22,8 @@ class Block(nn.Module):
         return self.down_proj(self.up_proj(x).relu()).cumsum(1)
 
 
-def blocks():
-    return nn.Sequential(Block(), Block())
+def blocks(width=32):
+    return nn.Sequential(Block(width), Block(width))
 
 
 CALL = (torch.linspace(-1, 1, 96).view(3, 32),)
@@ -74,7 +74,7 @@ def test_c_finds_a_result_by_its_key(pumice):
 
 
 def test_module_flags_take_patterns(pumice):
-    archive = pumice.export(blocks(), CALL)
+    archive = pumice.export(blocks(512), CALL)
     report = pumice.lower(archive, "--cpu-module", "*.down_proj").report
     on_cpu = [node["module"] for node in report["nodes"] if node["placement"] == "cpu"]
     assert on_cpu == ["0.down_proj", "1.down_proj"]
@@ -102,7 +102,7 @@ def test_verify_checks_the_very_file_with_the_flags_that_made_it(pumice):
 
     retrained = pumice.export(blocks(), CALL, shapes, name="retrained")
     assert "these very weights" in pumice("verify", retrained, *shipped, status=1).stdout
-    other = pumice.export(lambda x: (x, x), CALL, name="other")
+    other = pumice.export(Block(32), CALL, name="other")
     assert "not lowered from this model" in pumice("verify", other, *shipped, status=1).stderr
     pumice("verify", archive, *shipped, "--precision", "fp16", status=2)
 
