@@ -101,15 +101,17 @@ def _argument(name: str, value: Any) -> Any:
 
 def _declare_weights(copier: _Copier, weights: Mapping[Node, Weight]) -> list[InputSpec]:
     declared: dict[str, Node] = {}
-    for node, (path, _) in weights.items():
+    specs = []
+    for node, (path, tensor) in weights.items():
         # ExecuTorch repeats a weight that several partitions use, once for each use.
         if path not in declared:
             declared[path] = copier.placeholder(node, value_of(node))
+            # The compiler quantizes only parameters.
+            is_parameter = isinstance(tensor, torch.nn.Parameter)
+            kind = InputKind.PARAMETER if is_parameter else InputKind.BUFFER
+            specs.append(InputSpec(kind, TensorArgument(declared[path].name), path, True))
         copier.copies[node] = declared[path]
-    return [
-        InputSpec(InputKind.BUFFER, TensorArgument(node.name), path, persistent=True)
-        for path, node in declared.items()
-    ]
+    return specs
 
 
 @dataclass
@@ -144,7 +146,7 @@ class Excerpt:
             root=copier.module(),
             graph=copier.graph,
             graph_signature=signature,
-            state_dict={path: tensor.detach() for path, tensor in stored.values()},
+            state_dict=dict(stored.values()),
             range_constraints=sizes.ranges,
             module_call_graph=[ModuleCallEntry("", call)],
         )
