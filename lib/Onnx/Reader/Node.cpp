@@ -76,9 +76,9 @@ std::string Node::text(std::string_view name, std::optional<std::string> fallbac
   return found ? onlyItem(found->texts, name) : *fallback;
 }
 
-Ints Node::integers(std::string_view name, Ints fallback) {
+Ints Node::integers(std::string_view name, const Ints &fallback) {
   const Attribute *found = find(name, false);
-  return found && !found->integers.empty() ? found->integers : std::move(fallback);
+  return found && !found->integers.empty() ? found->integers : fallback;
 }
 
 std::vector<double> Node::reals(std::string_view name) {

@@ -42,7 +42,7 @@ public:
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback) != 0; }
   double real(std::string_view name, std::optional<double> fallback = {});
   std::string text(std::string_view name, std::optional<std::string> fallback = {});
-  Ints integers(std::string_view name, Ints fallback = {});
+  Ints integers(std::string_view name, const Ints &fallback = {});
   std::vector<double> reals(std::string_view name);
   std::vector<std::string> texts(std::string_view name);
   DType dtype(std::string_view name, std::optional<DType> fallback = {});
