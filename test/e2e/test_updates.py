@@ -190,11 +190,15 @@ def test_trimming_frees_scratch_memory_and_keeps_state(options):
     exported = export(copy.deepcopy(model), (small,), dynamic_shapes=({2: side, 3: side},))
     program = package.lower(exported, **options)
     same([program(large)], [model(large)])
-    before = program.memory()
+
+    def unshared_bytes():
+        held = program.memory()
+        shared = held.shared_device_bytes + held.shared_host_bytes
+        return held.device_bytes + held.host_bytes - shared
+
+    assert unshared_bytes() > 8 * 198 * 198 * 4
     program.trim()
-    after = program.memory()
-    assert before.device_bytes + before.host_bytes > 8 * 198 * 198 * 4
-    assert after.device_bytes + after.host_bytes < 200_000
+    assert unshared_bytes() < 10_000
     same([program(small), program(large)], [model(small), model(large)])
 
 
