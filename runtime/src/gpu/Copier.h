@@ -47,8 +47,13 @@ public:
   void read(const PictureView &view, MutableBytes bytes);
   /// Drops what has not been submitted, which may name memory that is about to be freed.
   void discard();
-  void releaseStaging() { staging_.reset(); }
-  uint64_t stagingBytes() const { return staging_ ? staging_->size() : 0; }
+  void releaseStaging() {
+    staging_.reset();
+    repacker_.reset();
+  }
+  uint64_t stagingBytes() const {
+    return (staging_ ? staging_->size() : 0) + (repacker_ ? repacker_->bytes() : 0);
+  }
 
 private:
   VkCommandBuffer commands();

@@ -29,6 +29,9 @@ public:
   /// The most bytes on either side.
   static uint64_t capacityOn(const Device &device);
   bool holds(uint64_t fromSize, uint64_t toSize) const;
+  uint64_t bytes() const {
+    return (buffers_[0] ? from()->size() : 0) + (buffers_[1] ? to().size() : 0);
+  }
   /// No recorded command may still use the buffers.
   void grow(uint64_t fromSize, uint64_t toSize);
   const std::shared_ptr<const Buffer> &from() const { return buffers_[0]; }
