@@ -45,6 +45,11 @@ class Unit:
             return {self.file}
         return set(map(Path, re.findall(r'#include "(.*)"', self.file.read_text())))
 
+    def compiles_apart(self) -> bool:
+        """A batch lends each file the headers and names of those before it."""
+        apart = self.sources() - {self.file}
+        return all([passes("c++", *self.flags, "-fsyntax-only", "-w", file) for file in apart])
+
     def stamp(self) -> Path:
         """Exists if a unit with the same text and settings has passed before."""
         text = output_of("c++", *self.flags, "-E", "-P", "-C", "-dD", self.file, folder=BUILD)
@@ -62,6 +67,7 @@ class Unit:
         done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, end="", flush=True)
+        if done.returncode != 0 or not self.compiles_apart():
             return False
         stamp.parent.mkdir(parents=True, exist_ok=True)
         stamp.touch()
@@ -114,7 +120,7 @@ def main() -> int:
     if typed := [file for file in python if not file.is_relative_to(ROOT / "test")]:
         results["mypy"] = passes("mypy", "--cache-dir", CACHE / "mypy", *typed)
     if sources:
-        results["clang-tidy"] = tidy(sources)
+        results["clang-tidy, and each file alone"] = tidy(sources)
 
     for tool, passed in results.items():
         print(f"{tool}: {'clean' if passed else 'FAILED'}")

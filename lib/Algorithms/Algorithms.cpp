@@ -42,8 +42,9 @@ std::string whyUnfit(const Graph &graph, const Value &value, const Target &targe
 
 class Expander {
 public:
-  Expander(Graph &graph, Chooser &chooser)
-      : graph_(graph), chooser_(chooser), constant_(graph.constantValues()) {}
+  Expander(Graph &graph, Chooser &chooser, bool mayUseHalves)
+      : graph_(graph), chooser_(chooser), mayUseHalves_(mayUseHalves),
+        constant_(graph.constantValues()) {}
 
   Algorithms run() {
     for (ValueId id : graph_.liveValues())
@@ -65,7 +66,7 @@ private:
     if ((isConstant || value.onCpu) && !value.is<prim::Fourier>())
       return expandToPlain(graph_, id);
 
-    Job job{graph_, value, chooser_.target()};
+    Job job{graph_, value, chooser_.target(), mayUseHalves_};
     Offers offers = std::visit(
         [&](const auto &primitive) {
           if constexpr (requires { offersFor(job, primitive); })
@@ -103,6 +104,7 @@ private:
 
   Graph &graph_;
   Chooser &chooser_;
+  bool mayUseHalves_;
   std::vector<bool> constant_;
   Algorithms result_;
 };
@@ -144,8 +146,23 @@ int64_t fearedLength(Expr length) {
 
 } // namespace algorithms
 
-Algorithms chooseAlgorithms(Graph &graph, Chooser &chooser) {
-  return algorithms::Expander(graph, chooser).run();
+Algorithms chooseAlgorithms(Graph &graph, Chooser &chooser, bool mayUseHalves) {
+  return algorithms::Expander(graph, chooser, mayUseHalves).run();
+}
+
+void expandToPlain(Graph &graph, ValueId id) {
+  Value whole = graph[id];
+  Builder b(graph);
+  b.workFor(whole);
+  if (whole.is<prim::Attention>()) {
+    algorithms::attendInSteps(b, whole);
+  } else if (whole.is<prim::Sort>() && whole.extents() != whole.shape) {
+    b.map(whole.shape, whole.dtype, b.add(whole.extents(), whole.dtype, whole.primitive));
+  } else {
+    return;
+  }
+  graph[id].primitive = std::move(graph.values.back().primitive);
+  graph.values.pop_back();
 }
 
 } // namespace pumice

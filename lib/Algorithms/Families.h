@@ -28,6 +28,7 @@ struct Job {
   /// A copy, since building moves the graph's own.
   Value value;
   const Target &target;
+  bool mayUseHalves;
   const Rates &rates = target.rates;
 
   /// Cycles for the whole device to read or write so many elements of four bytes.
@@ -40,10 +41,14 @@ struct Job {
 
 Offers offersFor(const Job &job, const prim::Reduce &reduce);
 Offers offersFor(const Job &job, const prim::Contraction &product);
+Offers offersFor(const Job &job, const prim::Attention &attention);
 Offers offersFor(const Job &job, const prim::Scan &scan);
 Offers offersFor(const Job &job, const prim::Sort &sort);
 Offers offersFor(const Job &job, const prim::Scatter &scatter);
 Offers offersFor(const Job &job, const prim::Fourier &fourier);
+
+/// As a product, a softmax and a product, each of which has fewer operands.
+Tensor attendInSteps(Builder &b, const Value &whole);
 
 /// A count of independent results, at middling sizes.
 double likelyCount(const Shape &extents);

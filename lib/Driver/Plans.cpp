@@ -21,7 +21,7 @@ CompiledPlan compilePlan(std::string name, Module &module, const Target &target,
     bool halves = options.precision == Precision::Fp16 && !exact.contains(function);
 
     matchPatterns(graph, target);
-    Algorithms chosen = chooseAlgorithms(graph, algorithms);
+    Algorithms chosen = chooseAlgorithms(graph, algorithms, halves);
     prepareForFusion(graph);
     Precisions precisions = halves ? choosePrecision(graph, module.nodes) : Precisions();
     exact.merge(precisions.exactCallees);

@@ -12,8 +12,11 @@ inline constexpr int64_t kAlignment = 256;
 /// Host-visible memory is scarce, so a larger dynamic input or output is sized at the call.
 inline constexpr int64_t kLargestPlannedTransfer = int64_t{16} << 20;
 
-/// It gets a buffer of its own, so that no binding spans a neighbour that another entry point lacks.
-inline bool isSharedState(const Value &value) { return value.is<prim::State>() && value.get<prim::State>().isShared; }
+/// It gets a buffer of its own, so that no binding spans a neighbour that another entry point
+/// lacks.
+inline bool isSharedState(const Value &value) {
+  return value.is<prim::State>() && value.get<prim::State>().isShared;
+}
 
 struct Context : FusionInputs {
   Graph &graph;

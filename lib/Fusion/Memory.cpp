@@ -29,7 +29,8 @@ Expr reservedBytes(const Storage &storage) {
 class MemoryPlanner {
 public:
   explicit MemoryPlanner(Context &context)
-      : graph_(context.graph), fused_(context.fused), target_(context.target), groups_(context.groups) {}
+      : graph_(context.graph), fused_(context.fused), target_(context.target),
+        groups_(context.groups) {}
 
   void run() {
     std::vector<ValueId> ids, scratch, lasting;

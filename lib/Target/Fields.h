@@ -52,6 +52,7 @@ template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Vis
   visit("unitInvocations", rates.unitInvocations);
   visit("unitRegisters", rates.unitRegisters);
   visit("unitSharedBytes", rates.unitSharedBytes);
+  visit("unitCacheBytes", rates.unitCacheBytes);
   visit("memoryLatency", rates.memoryLatency);
   visit("memoryBytes", rates.memoryBytes);
   visit("cacheBytes", rates.cacheBytes);

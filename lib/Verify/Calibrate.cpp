@@ -29,17 +29,24 @@ ValueId addLargestMagnitude(Graph &graph, ValueId id) {
   Builder b(graph);
   Tensor tensor(graph, id);
   b.workFor({.name = "largest", .onCpu = true});
-  return b.reduce(Combine::Max, {}, DType::F32, tensor.shape(), [&](const Index &, const Index &at) {
-            Scalar element = tensor(at);
-            return select(isAtMost(element, FLT_MAX), select(isAtMost(element, kHighestMask), 0, abs(element)), 0);
-          }).id();
+  return b
+      .reduce(Combine::Max, {}, DType::F32, tensor.shape(),
+              [&](const Index &, const Index &at) {
+                Scalar element = tensor(at);
+                return select(isAtMost(element, FLT_MAX),
+                              select(isAtMost(element, kHighestMask), 0, abs(element)), 0);
+              })
+      .id();
 }
 
-std::vector<NodeId> nodesThatNarrow(const Graph &graph, ValueId id, std::span<const ValueId> users) {
+std::vector<NodeId> nodesThatNarrow(const Graph &graph, ValueId id,
+                                    std::span<const ValueId> users) {
   const Value &value = graph[id];
   std::vector<NodeId> nodes;
-  bool leavesItsNode = std::ranges::any_of(users, [&](ValueId user) { return graph[user].sources != value.sources; });
-  if (value.isComputed() && !value.sources.empty() && (leavesItsNode || value.is<prim::Contraction>()))
+  bool leavesItsNode = std::ranges::any_of(
+      users, [&](ValueId user) { return graph[user].sources != value.sources; });
+  if (value.isComputed() && !value.sources.empty() &&
+      (leavesItsNode || value.is<prim::Contraction>()))
     nodes.push_back(value.sources.back());
   for (ValueId user : users)
     if (graph[user].is<prim::Contraction, prim::Scatter>() && !graph[user].sources.empty())
@@ -49,7 +56,8 @@ std::vector<NodeId> nodesThatNarrow(const Graph &graph, ValueId id, std::span<co
 
 } // namespace
 
-void probeCalls(const Model &model, const CompileOptions &options, std::span<const TypicalCall> calls,
+void probeCalls(const Model &model, const CompileOptions &options,
+                std::span<const TypicalCall> calls,
                 const std::function<std::vector<ValueId>(Module &)> &addProbes,
                 const std::function<void(size_t probe, std::span<const float>)> &take) {
   size_t first = 0, count = 0;
@@ -75,7 +83,8 @@ void probeCalls(const Model &model, const CompileOptions &options, std::span<con
   }
 }
 
-void calibratePrecision(Model &model, const CompileOptions &options, std::span<const TypicalCall> calls) {
+void calibratePrecision(Model &model, const CompileOptions &options,
+                        std::span<const TypicalCall> calls) {
   std::vector<Watched> watched;
   auto addProbes = [&](Module &module) {
     Graph &graph = module.entry();
@@ -83,7 +92,8 @@ void calibratePrecision(Model &model, const CompileOptions &options, std::span<c
     std::vector<std::vector<ValueId>> users = usersOf(graph);
     std::vector<ValueId> probes;
     for (ValueId id : graph.liveValues()) {
-      if (constant[id] || graph[id].dtype != DType::F32 || graph[id].is<prim::Read, prim::Branch, prim::Loop>())
+      if (constant[id] || graph[id].dtype != DType::F32 ||
+          graph[id].is<prim::Read, prim::Branch, prim::Loop>())
         continue;
       if (std::vector<NodeId> nodes = nodesThatNarrow(graph, id, users[id]); !nodes.empty()) {
         watched.push_back({std::move(nodes)});
@@ -101,8 +111,8 @@ void calibratePrecision(Model &model, const CompileOptions &options, std::span<c
     if (!isLarge && (largest == 0 || largest >= kSmallestNormalHalf * kHeadroom))
       continue;
     for (NodeId node : nodes)
-      model.sources[node].fp32Reason = llvm::formatv(
-          "in calibration it {0} {1:E1}", isLarge ? "reached" : "stayed below", largest);
+      model.sources[node].fp32Reason = llvm::formatv("in calibration it {0} {1:E1}",
+                                                     isLarge ? "reached" : "stayed below", largest);
   }
 }
 

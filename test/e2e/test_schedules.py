@@ -39,14 +39,15 @@ def products():
 
 def attention():
     def run(m, q, k, v):
-        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+        fixed = F.scaled_dot_product_attention(m.tokens * q.mean(), m.tokens, m.tokens)
+        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True), fixed
 
     def call(queries, keys):
         return randn(1, 4, queries, 16), randn(1, 2, keys, 16), randn(1, 2, keys, 16)
 
     keys = {2: Dim("keys", max=2048)}
     calls = [call(21, 50), call(1, 1100), call(2, 33), call(1, 3)]
-    return Holder(run), calls, (({2: Dim("queries", max=32)}, keys, keys),)
+    return Holder(run, tokens=randn(2, 18, 12)), calls, (({2: Dim("queries", max=32)}, keys, keys),)
 
 
 def orders():
@@ -141,14 +142,14 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
     drawn = set()
     for model, calls, dynamic in [work() for work in WORK] + extras:
         archive = pumice.export(model, calls[0], dynamic)
-        for seed in range(8):
+        for seed in range(10):
             flags = [
                 "--target",
                 "h100",
                 "--schedule-seed",
                 seed,
                 "--precision",
-                ("fp16", "fp32")[seed % 4 == 0],
+                ("fp16", "fp32")[seed % 2],
             ]
             drawn |= kinds_in(
                 json.loads(pumice("explain", archive, "--format", "json", *flags).stdout)

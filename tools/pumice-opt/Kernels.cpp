@@ -44,12 +44,14 @@ void noteMoves(Session &session, const Algorithms &algorithms) {
 
 void expandAlgorithms(Session &session) {
   Chooser chooser = chooserFor(session);
-  noteMoves(session, chooseAlgorithms(session.module.entry(), chooser));
+  noteMoves(session,
+            chooseAlgorithms(session.module.entry(), chooser, precision == Floats::Halves));
 }
 
 void listAlgorithms(Session &session) {
   Chooser chooser = chooserFor(session);
-  Algorithms algorithms = chooseAlgorithms(session.module.entry(), chooser);
+  Algorithms algorithms =
+      chooseAlgorithms(session.module.entry(), chooser, precision == Floats::Halves);
   noteMoves(session, algorithms);
   for (const auto &[name, sources, decision] : algorithms.chosen)
     session.findings += concat("value %", name, " \"", decision.problem, "\"\n  algorithm \"",

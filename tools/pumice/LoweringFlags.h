@@ -28,7 +28,8 @@ public:
   CompileOptions options(Progress &progress, const std::string &device = {},
                          const AdbSession *adb = nullptr) const;
   /// Learns from the calls of `--calibration`.
-  void calibrate(Model &model, const std::optional<std::string> &entryPoint, const CompileOptions &options) const;
+  void calibrate(Model &model, const std::optional<std::string> &entryPoint,
+                 const CompileOptions &options) const;
   void calibrate(std::span<NamedModel> models, const CompileOptions &options) const;
   /// Claims an output, and the files that these flags name. A new target may replace the old.
   void checkOutput(const std::string &path, const std::string &role, bool isTarget = false) const;

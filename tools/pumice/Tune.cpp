@@ -28,7 +28,6 @@ constexpr int kFewestTrials = 3;
 /// Microseconds for each candidate of a problem, in the order of the estimates.
 using Timings = std::vector<std::pair<std::string, double>>;
 
-
 enum class Stage : uint8_t { Algorithms, Schedules };
 constexpr int64_t kMostAlgorithms = 6;
 

@@ -26,7 +26,7 @@ struct Algorithms {
 
 /// Rewrites each value as the passes of its algorithm, which are primitives again. Afterwards there
 /// is no Fourier transform, and a sort on the GPU fits a workgroup. Runs after `simplify`.
-Algorithms chooseAlgorithms(Graph &graph, Chooser &chooser);
+Algorithms chooseAlgorithms(Graph &graph, Chooser &chooser, bool mayUseHalves);
 
 /// Rewrites what only the GPU runs, attention or a sort that keeps fewer positions than it has
 /// keys, as plainer primitives.

@@ -23,7 +23,7 @@ struct Rates {
   /// Operations on floats.
   double lanes;
   /// What a compute unit holds at a time.
-  double unitInvocations, unitRegisters, unitSharedBytes;
+  double unitInvocations, unitRegisters, unitSharedBytes, unitCacheBytes;
   double memoryLatency, memoryBytes, cacheBytes;
   double barrier, shuffle, workgroupStart;
   /// Shared memory past this is taken from the cache, which delays a dispatch and each slab.

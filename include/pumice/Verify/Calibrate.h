@@ -11,11 +11,13 @@ using TypicalCall = std::function<void(const runtime::Program &, runtime::Instan
 
 /// Makes the calls in order. `addProbes` appends values of float32 to the lowered model and names
 /// them. After each call, `take` is given the number and the elements of each.
-void probeCalls(const Model &model, const CompileOptions &options, std::span<const TypicalCall> calls,
+void probeCalls(const Model &model, const CompileOptions &options,
+                std::span<const TypicalCall> calls,
                 const std::function<std::vector<ValueId>(Module &)> &addProbes,
                 const std::function<void(size_t probe, std::span<const float>)> &take);
 
 /// Gives an `fp32Reason` to each node whose values in these calls come near the limits of a half.
-void calibratePrecision(Model &model, const CompileOptions &options, std::span<const TypicalCall> calls);
+void calibratePrecision(Model &model, const CompileOptions &options,
+                        std::span<const TypicalCall> calls);
 
 } // namespace pumice

@@ -48,10 +48,13 @@ Recording::Work Recording::selectWork(const GpuPlan &gpu, const fb::Segment &seg
     if (evaluateGrid(gpu, expressions, *dispatch).x == 0)
       continue;
     const char *name = dispatchName(gpu.plan(), *dispatch);
-    uint64_t rounds = dispatch->rounds() ? expressions.size(*dispatch->rounds(), "the number of rounds of", name) : 1;
+    uint64_t rounds = dispatch->rounds()
+                          ? expressions.size(*dispatch->rounds(), "the number of rounds of", name)
+                          : 1;
     if (rounds > kMostRounds)
-      raise(PUMICE_ERROR_INPUT, "for these inputs ", name, " takes ", rounds, " steps, and one call can take ",
-            kMostRounds, ". Call the model with shorter sequences.");
+      raise(PUMICE_ERROR_INPUT, "for these inputs ", name, " takes ", rounds,
+            " steps, and one call can take ", kMostRounds,
+            ". Call the model with shorter sequences.");
     for (uint32_t round = 0; round < rounds; ++round) {
       work.dispatches.push_back(dispatch);
       work.barrierBefore.push_back(std::exchange(barrier, false) || round > 0);

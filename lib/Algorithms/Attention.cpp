@@ -1,11 +1,15 @@
+// Attention is one kernel, unless that lacks matrix units and its scores are few enough to store.
 #include "Families.h"
 
 #include <cmath>
 
-namespace pumice {
-namespace {
+namespace pumice::algorithms {
 
-/// Back to a product, a softmax and a product, each of which has fewer operands.
+/// Fewer would leave a product's tiles mostly empty.
+constexpr int64_t kFewestStoredQueries = 16;
+/// In one kernel, shared memory holds too little for each load to serve many products.
+constexpr double kSlownessOfOneKernel = 5;
+
 Tensor attendInSteps(Builder &b, const Value &whole) {
   const auto &attention = whole.get<prim::Attention>();
   size_t last = whole.rank() - 1;
@@ -40,21 +44,27 @@ Tensor attendInSteps(Builder &b, const Value &whole) {
       [&](const Index &at, const Index &key) { return placed(attention.value, at, key[0], 0); });
 }
 
-} // namespace
-
-void expandToPlain(Graph &graph, ValueId id) {
-  Value whole = graph[id];
-  Builder b(graph);
-  b.workFor(whole);
-  if (whole.is<prim::Attention>()) {
-    attendInSteps(b, whole);
-  } else if (whole.is<prim::Sort>() && whole.extents() != whole.shape) {
-    b.map(whole.shape, whole.dtype, b.add(whole.extents(), whole.dtype, whole.primitive));
-  } else {
-    return;
-  }
-  graph[id].primitive = std::move(graph.values.back().primitive);
-  graph.values.pop_back();
+Offers offersFor(const Job &job, const prim::Attention &attention) {
+  const Value &whole = job.value;
+  Shape rows = erased(whole.shape, whole.rank() - 1);
+  // Scores that are stored must stay in the caches, and hidden keys would not be skipped.
+  auto mostBytes =
+      static_cast<double>(upperBound(product(rows) * attention.keys * 4).value_or(INT64_MAX));
+  auto units = static_cast<double>(job.target.computeUnits);
+  if (job.mayUseHalves || whole.dtype != DType::F32 || attention.keyLimit ||
+      rows.back().range().lower < kFewestStoredQueries || attention.keys.range().lower == 0 ||
+      mostBytes > job.rates.unitCacheBytes * units)
+    return {};
+  double scores = likelyCount(joined(rows, {attention.keys}));
+  double width = likelyCount({attention.depth + whole.shape.back()});
+  double products = scores * width / (job.rates.floatProducts.products * units);
+  Offers offers{concat("attention ", std::llround(likelyCount(rows)), "x",
+                       typicalValue(attention.keys), "x", std::llround(width))};
+  offers.legal.push_back({{{"whole"}, kSlownessOfOneKernel * products}});
+  offers.legal.push_back(
+      {{{"stored-scores"}, products + job.streaming(4 * scores) + 3 * job.rates.dispatch},
+       [&whole](Builder &b) { return attendInSteps(b, whole); }});
+  return offers;
 }
 
-} // namespace pumice
+} // namespace pumice::algorithms

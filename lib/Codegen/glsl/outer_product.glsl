@@ -1,0 +1,112 @@
+// A large product in float32, as a sum of outer products: each step multiplies a column of the lhs by a
+// row of the rhs, with one load of shared memory for up to sixteen multiplications.
+//
+// The hooks are those of product.glsl. An invocation keeps QUADS_M by QUADS_N blocks of 4x4 sums, which
+// lie evenly apart in the tile.
+
+const int VECTORS_K = TILE_K / 4, LHS_QUADS = TILE_M / 4, RHS_QUADS = TILE_N / 4;
+const int CELLS_M = LHS_QUADS / QUADS_M, CELLS_N = RHS_QUADS / QUADS_N;
+const int LHS_BLOCKS = LHS_QUADS * VECTORS_K, BLOCKS = LHS_BLOCKS + RHS_QUADS * VECTORS_K;
+const int FETCHES = (BLOCKS + THREADS - 1) / THREADS;
+const int PITCH = LHS_QUADS + RHS_QUADS, SLAB_SIZE = TILE_K * PITCH;
+
+// For each step, the quads of the lhs and then those of the rhs.
+shared vec4 tiles[SLABS_KEPT * SLAB_SIZE];
+
+// Invocations that store at once hold different steps, so each vector of steps has its own order of banks.
+int slotOf(int vector, int lane, int quad) { return (vector * 4 + lane) * PITCH + (quad ^ (vector * 8 / VECTORS_K)); }
+
+// A block is a quad of lines by a vector of steps. Blocks of the lhs are numbered first.
+ivec2 placeOfBlock(int block) {
+  bool isLhs = block < LHS_BLOCKS;
+  int own = isLhs ? block : block - LHS_BLOCKS, quads = isLhs ? LHS_QUADS : RHS_QUADS;
+  bool across = isLhs ? LHS_ACROSS : RHS_ACROSS;
+  return across ? ivec2(own % quads, own / quads) : ivec2(own / VECTORS_K, own % VECTORS_K);
+}
+
+mat4 fetched[FETCHES];
+
+// Past an edge it loads the last line again: loads without branches overlap.
+void fetch(int batch, int firstRow, int firstColumn, int firstVector) {
+  [[unroll]] for (int i = 0; i < FETCHES; ++i) {
+    int block = THREAD + i * THREADS;
+    ivec2 place = placeOfBlock(block);
+    int vector = firstVector + place.y;
+    if (!WHOLE_INNER && vector * 4 >= INNER) {
+      fetched[i] = mat4(0.0);
+    } else if (block < LHS_BLOCKS) {
+      int quad = firstRow / 4 + place.x;
+      [[unroll]] for (int j = 0; j < 4; ++j)
+        fetched[i][j] = LHS_ACROSS ? loadLhs(batch, min(quad, (ROWS_END - 1) / 4), vector * 4 + j)
+                                   : loadLhs(batch, min(firstRow + place.x * 4 + j, ROWS_END - 1), vector);
+    } else if (block < BLOCKS) {
+      int quad = min(firstColumn / 4 + place.x, (COLUMNS_END - 1) / 4);
+      [[unroll]] for (int j = 0; j < 4; ++j)
+        fetched[i][j] = RHS_ACROSS ? loadRhs(batch, quad, vector * 4 + j) : loadRhs(batch, quad * 4 + j, vector);
+    }
+  }
+}
+
+void stash(int start) {
+  [[unroll]] for (int i = 0; i < FETCHES; ++i) {
+    int block = THREAD + i * THREADS;
+    ivec2 place = placeOfBlock(block);
+    bool isLhs = block < LHS_BLOCKS;
+    mat4 steps = fetched[i];
+    if (!(isLhs ? LHS_ACROSS : RHS_ACROSS))
+      steps = transpose(steps);
+    if (BLOCKS % THREADS == 0 || block < BLOCKS)
+      [[unroll]] for (int j = 0; j < 4; ++j)
+        tiles[start + slotOf(place.y, j, place.x) + (isLhs ? 0 : LHS_QUADS)] = steps[j];
+  }
+}
+
+void main() {
+  int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
+  int tilesN = (COLUMNS_END - COLUMNS_BEGIN + TILE_N - 1) / TILE_N;
+  int batch = BATCH_BEGIN + WORKGROUP / (tilesM * tilesN);
+  if (batch >= BATCH_END)
+    return; // The whole workgroup leaves, so no barrier is left waiting.
+  int firstRow = ROWS_BEGIN + WORKGROUP / tilesN % tilesM * TILE_M;
+  int firstColumn = COLUMNS_BEGIN + WORKGROUP % tilesN * TILE_N;
+  // Neighbours form a patch eight cells wide, and so share most of what they read.
+  int cellM = THREAD / 8 % CELLS_M, cellN = THREAD / (8 * CELLS_M) * 8 + THREAD % 8;
+
+  vec4 sums[QUADS_M * 4][QUADS_N];
+  [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i)
+    [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+      sums[i][j] = vec4(0.0);
+
+  // Each slab is fetched while the one before it is multiplied.
+  int slabs = (INNER + TILE_K - 1) / TILE_K;
+  if (slabs > 0)
+    fetch(batch, firstRow, firstColumn, 0);
+  [[dont_unroll]] for (int slab = 0; slab < slabs; ++slab) {
+    int start = (slab & (SLABS_KEPT - 1)) * SLAB_SIZE;
+    stash(start);
+    barrier();
+    if (slab + 1 < slabs)
+      fetch(batch, firstRow, firstColumn, (slab + 1) * VECTORS_K);
+    [[unroll]] for (int step = 0; step < TILE_K; ++step) {
+      vec4 columns[QUADS_N];
+      [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+        columns[j] = tiles[start + slotOf(step / 4, step % 4, cellN) + LHS_QUADS + j * CELLS_N];
+      [[unroll]] for (int i = 0; i < QUADS_M; ++i) {
+        vec4 rows = tiles[start + slotOf(step / 4, step % 4, cellM) + i * CELLS_M];
+        [[unroll]] for (int lane = 0; lane < 4; ++lane)
+          [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+            sums[i * 4 + lane][j] = fma(vec4(rows[lane]), columns[j], sums[i * 4 + lane][j]);
+      }
+    }
+    if (SLABS_KEPT == 1)
+      barrier();
+  }
+
+  [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i) {
+    [[unroll]] for (int j = 0; j < QUADS_N; ++j) {
+      int row = firstRow + (i / 4 * CELLS_M + cellM) * 4 + i % 4, vector = firstColumn / 4 + j * CELLS_N + cellN;
+      if ((WHOLE_ROWS || row < ROWS_END) && (WHOLE_COLUMNS || vector * 4 < COLUMNS_END))
+        finish(batch, row, vector, sums[i][j]);
+    }
+  }
+}

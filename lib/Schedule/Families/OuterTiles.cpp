@@ -1,0 +1,64 @@
+// A large product in float32, whose invocations each sum up to 8x8 results in registers.
+#include "Families/Tiles.h"
+
+namespace pumice::schedule {
+namespace {
+
+struct OuterTiles {
+  static constexpr KernelKind kKernel = KernelKind::Product;
+  static constexpr std::string_view kName = "outer";
+  static constexpr std::array kParameters = {"m", "n", "k", "rows", "columns", "slabs"};
+  int64_t m, n, k;
+  /// The results of an invocation.
+  int64_t rows, columns;
+  int64_t slabs;
+
+  Tile tile() const { return {m, n, k, m / rows, n / columns, 1, slabs}; }
+  int64_t threads() const { return m / rows * (n / columns); }
+  int64_t fetches() const { return groupsOf((m + n) * k, 16 * threads()); }
+
+  static std::vector<OuterTiles> candidates(const Work &work) {
+    std::vector<OuterTiles> all;
+    if (work.fragment || multipliesBytes(work.kernel))
+      return all;
+    // The template's order of banks needs a multiple of eight cells along each side.
+    for (int64_t m : sidesFor(work.rows, {32, 64, 128, 256}))
+      for (int64_t n : sidesFor(work.columns, {32, 64, 128}))
+        for (auto [rows, columns] : {std::pair{8, 8}, {8, 4}, {4, 4}})
+          for (int64_t k : {16, 8, 32})
+            for (int64_t slabs : {2, 1})
+              if (OuterTiles each{m, n, k, rows, columns, slabs};
+                  m >= 8 * each.rows && n >= 8 * each.columns && each.fetches() <= 2)
+                all.push_back(each);
+    return all;
+  }
+
+  Needs needs(const Work &work) const {
+    return {.invocations = threads(),
+            .sharedBytes = slabs * (m + n) * k * 4,
+            .registers = 28 + rows * columns + rows + columns + 16 * fetches(),
+            .code =
+                16 * fetches() * work.operandCode + rows * columns * (k / kLanes + work.storeCode),
+            .longest = mostSteps(work.kernel.inner.count(), k)};
+  }
+
+  double cost(const Work &work) const {
+    return costOfTile(tile(), work, needs(work), work.rates().floatProducts, 4, {.work = 0.7});
+  }
+
+  Recipe recipe(const Work &work) const {
+    Recipe recipe{{"outer_product.glsl"}, constantsOfTile(tile(), work)};
+    recipe.constants.insert(
+        recipe.constants.end(),
+        {{"QUADS_M", rows / kLanes}, {"QUADS_N", columns / kLanes}, {"SLABS_KEPT", slabs}});
+    return recipe;
+  }
+
+  Expr workgroups(const Work & /*work*/, const Positions &positions) const {
+    return tilesIn(positions, m, n);
+  }
+};
+const Registration<OuterTiles> kOuterTiles;
+
+} // namespace
+} // namespace pumice::schedule
