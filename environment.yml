@@ -22,6 +22,8 @@ dependencies:
   - catch2
   - cli11
   - libzip
+  - libonnx=1.22
+  - icu
   - pytorch=2.13=cpu*
   - torchvision=0.28=cpu*
   - transformers
@@ -40,4 +42,6 @@ dependencies:
   - pip
   - pip:
       - expecttest
+      - onnx==1.22.*
+      - onnxruntime
       - torchao==0.18.*

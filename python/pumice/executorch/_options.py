@@ -18,6 +18,7 @@ NO_COUNTERPART = {
 }
 # Options of `lower` that only Pumice's own runtime gives any use.
 OUT_OF_REACH = {
+    "calibration": "name the modules to keep with fp32_modules",
     "metadata": "give constant_methods to to_edge_transform_and_lower",
     "replaceable": "make those weights inputs of the model",
 }
