@@ -68,7 +68,7 @@ Outcome run(const fb::CpuKernel &kernel, std::span<const Operand> operands, Resu
     return {Outcome::BadShape};
   size_t rank = kernel.shape()->size();
   AxisSet outerAxes = rank == kMaxAxes ? kAllAxes : (AxisSet{1} << rank) - 1;
-  Invocation invocation{kernel, {}, std::move(*space), outerAxes, result};
+  Invocation invocation{kernel, {}, std::move(*space), outerAxes, result, operands, expressions};
   if (!canRun(invocation))
     return {Outcome::BadShape};
   if (!hasWork(invocation))

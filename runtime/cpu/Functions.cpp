@@ -1,5 +1,7 @@
 #include "Functions.h"
 
+#include <bit>
+
 namespace pumice::cpu {
 namespace {
 
@@ -75,7 +77,25 @@ template <std::floating_point T> void applyOfKind(CpuOp op, const FunctionLanes 
   }
 }
 
+/// Indices are mostly divided by a power of two, which needs no division.
+template <class T> bool dividesByShifting(CpuOp op, const FunctionLanes &lanes) {
+  std::span divisors(static_cast<const T *>(lanes.operands[1]), lanes.count);
+  T divisor = divisors.empty() ? 0 : divisors[0], differences = 0;
+  for (T other : divisors)
+    differences |= other ^ divisor;
+  if (differences != 0 || divisor <= 0 || !std::has_single_bit(static_cast<uint64_t>(divisor)))
+    return false;
+  int shift = std::countr_zero(static_cast<uint64_t>(divisor));
+  if (op == CpuOp::FloorDiv)
+    applyToLanes<T>(lanes, [shift](T a) { return a >> shift; });
+  else
+    applyToLanes<T>(lanes, [divisor](T a) { return a & (divisor - 1); });
+  return true;
+}
+
 template <std::signed_integral T> void applyOfKind(CpuOp op, const FunctionLanes &lanes) {
+  if ((op == CpuOp::FloorDiv || op == CpuOp::FloorMod) && dividesByShifting<T>(op, lanes))
+    return;
   switch (op) {
     PUMICE_OF_TWO(FloorDiv, floorDiv(a, b));
     PUMICE_OF_TWO(FloorMod, floorMod(a, b));

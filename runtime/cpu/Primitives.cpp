@@ -69,37 +69,51 @@ void combineIntoElement(CpuCombine combine, const void *update, Result element) 
   castLanes(type, update, element.dtype, element.bytes.data(), 1);
 }
 
-} // namespace
-
-void runMap(Invocation &invocation) {
-  invocation.bodies[0].fill(invocation.outerSpace(), invocation.outerStrides(), invocation.result);
-}
-
-void runReduce(Invocation &invocation) {
-  BodyEvaluator &term = invocation.bodies[0];
-  CpuCombine combine = invocation.kernel.combine();
+template <class T>
+void reduceBlock(const Invocation &invocation, const Space &block, BodyEvaluator &term, DType wide,
+                 std::vector<T> &totals) {
   Strides strides = invocation.outerStrides();
-  withWideType(term.type(), [&]<class T>(T, DType wide) {
-    std::vector<T> totals(pointCount(invocation.outerSpace()),
-                          identityFor<T>(combine, term.type()));
-    std::vector<T> terms(kMaxLanes);
-    forEachBox(invocation.space, term.bestOrder(invocation.space), [&](const Box &box) {
-      term.evaluate(box);
-      convertLanes(term.type(), term.lanes(box), wide, terms.data(), box.lanes);
-      Affine position = Affine::position(box, invocation.space, strides);
-      int64_t length = box.sizes.back();
-      int64_t step = position.steps.back();
-      withCombiner<T>(combine, [&](auto combiner) {
-        forEachRun(box, position, [&](int64_t first, int64_t lane) {
-          const T *run = terms.data() + lane;
-          if (step == 0)
-            totals[first] = std::accumulate(run, run + length, totals[first], combiner);
-          else
-            for (int64_t i = 0; i < length; ++i)
-              totals[first + i * step] = combiner(totals[first + i * step], run[i]);
-        });
+  std::vector<T> terms(kMaxLanes);
+  forEachBox(block, term.bestOrder(block), [&](const Box &box) {
+    term.evaluate(box);
+    convertLanes(term.type(), term.lanes(box), wide, terms.data(), box.lanes);
+    Affine position = Affine::position(box, invocation.space, strides);
+    int64_t length = box.sizes.back();
+    int64_t step = position.steps.back();
+    withCombiner<T>(invocation.kernel.combine(), [&](auto combiner) {
+      forEachRun(box, position, [&](int64_t first, int64_t lane) {
+        const T *run = terms.data() + lane;
+        if (step == 0)
+          totals[first] = std::accumulate(run, run + length, totals[first], combiner);
+        else
+          for (int64_t i = 0; i < length; ++i)
+            totals[first + i * step] = combiner(totals[first + i * step], run[i]);
       });
     });
+  });
+}
+
+} // namespace
+
+void runMap(Invocation &invocation) { invocation.fill(0, invocation.result); }
+
+void runReduce(Invocation &invocation) {
+  // A helper cannot be stopped within a block, so longer sums are left to the calling thread.
+  constexpr int64_t kMostSharedTerms = int64_t{1} << 20;
+  // Neighbouring results may share cache lines of their terms.
+  constexpr int64_t kFewestResults = 16;
+  DType type = invocation.bodies[0].type();
+  CpuCombine combine = invocation.kernel.combine();
+  int64_t terms = pointCount(along(invocation.space, ~invocation.outerAxes));
+  Blocks blocks(invocation.space);
+  if (terms > 0 && terms <= kMostSharedTerms)
+    blocks.cut(invocation.outerAxes, std::max(kBlockPoints / terms, kFewestResults));
+  withWideType(type, [&]<class T>(T, DType wide) {
+    std::vector<T> totals(pointCount(invocation.outerSpace()), identityFor<T>(combine, type));
+    invocation.share(blocks, workersFor(static_cast<double>(pointCount(invocation.space))),
+                     [&](const Space &block, std::vector<BodyEvaluator> &bodies, size_t) {
+                       reduceBlock(invocation, block, bodies[0], wide, totals);
+                     });
     invocation.finish(totals, wide);
   });
 }

@@ -84,19 +84,38 @@ Strides denseStrides(const Space &space, AxisSet axes) {
   return strides;
 }
 
-void forEachBlock(const Space &space, AxisSet axes, int64_t capacity,
-                  const std::function<void(const Space &)> &visit) {
-  if (isEmpty(space))
-    return;
-  std::vector<int64_t> sizes(space.size());
-  for (size_t axis = space.size(); axis-- > 0;) {
-    sizes[axis] = space[axis].size;
+Blocks::Blocks(Space space) : space_(std::move(space)) {
+  for (AxisRange range : space_)
+    sizes_.push_back(std::max<int64_t>(range.size, 1));
+}
+
+Blocks &Blocks::cut(AxisSet axes, int64_t capacity) {
+  for (size_t axis = space_.size(); axis-- > 0;) {
     if (holds(axes, axis)) {
-      sizes[axis] = std::clamp<int64_t>(capacity, 1, sizes[axis]);
-      capacity /= sizes[axis];
+      sizes_[axis] = std::clamp<int64_t>(capacity, 1, sizes_[axis]);
+      capacity /= sizes_[axis];
     }
   }
-  forEachTile(space, sizes, visit);
+  return *this;
+}
+
+int64_t Blocks::count() const {
+  if (isEmpty(space_))
+    return 0;
+  int64_t count = 1;
+  for (size_t axis = 0; axis < space_.size(); ++axis)
+    count *= countAlong(axis);
+  return count;
+}
+
+Space Blocks::operator[](int64_t number) const {
+  Space block = space_;
+  for (size_t axis = space_.size(); axis-- > 0;) {
+    int64_t offset = number % countAlong(axis) * sizes_[axis];
+    block[axis] = {space_[axis].begin + offset, std::min(sizes_[axis], space_[axis].size - offset)};
+    number /= countAlong(axis);
+  }
+  return block;
 }
 
 void forEachBox(const Space &space, Order order, const std::function<void(const Box &)> &visit) {

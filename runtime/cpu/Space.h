@@ -22,6 +22,7 @@ inline bool holds(AxisSet axes, size_t axis) { return ((axes >> axis) & 1) != 0;
 struct AxisRange {
   int64_t begin = 0;
   int64_t size = 0;
+  bool operator==(const AxisRange &) const = default;
 };
 using Space = std::vector<AxisRange>;
 using Strides = std::vector<int64_t>;
@@ -32,9 +33,24 @@ Space along(const Space &space, AxisSet axes);
 /// Row-major over `axes`, and 0 along the others.
 Strides denseStrides(const Space &space, AxisSet axes);
 
-/// Cuts `axes` into row-major runs of at most `capacity` points, and leaves other axes whole.
-void forEachBlock(const Space &space, AxisSet axes, int64_t capacity,
-                  const std::function<void(const Space &)> &visit);
+/// Parts of a space that together hold each of its points once, in row-major order.
+class Blocks {
+public:
+  /// One part, which is the whole.
+  explicit Blocks(Space space);
+  /// Cuts `axes` into row-major runs of at most `capacity` points, and leaves other axes as they
+  /// are.
+  Blocks &cut(AxisSet axes, int64_t capacity);
+
+  int64_t count() const;
+  Space operator[](int64_t number) const;
+
+private:
+  int64_t countAlong(size_t axis) const { return (space_[axis].size - 1) / sizes_[axis] + 1; }
+
+  Space space_;
+  std::vector<int64_t> sizes_;
+};
 
 /// Points that are evaluated together, one to a lane, in row-major order.
 struct Box {

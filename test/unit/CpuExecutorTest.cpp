@@ -2,6 +2,7 @@
 #include "pumice/Cpu/ConstantEvaluator.h"
 #include "pumice/IR/Builder.h"
 #include "pumice/Support/Error.h"
+#include "pumice/cpu/Parallel.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -158,9 +159,24 @@ TEST_CASE_METHOD(Constants, "a reduction covers any axis, and a NaN wins", "[cpu
   CHECK(std::isnan(elements<float>(b.reduce(Combine::Max, {}, DType::F32, {3}, term))[0]));
 }
 
+TEST_CASE("tasks are done once each, and the earliest failure is the one thrown", "[cpu]") {
+  std::vector<int> runs(1000);
+  cpu::forEachTask(std::ssize(runs), 4, [&](int64_t task, size_t) { ++runs[task]; });
+  CHECK(runs == std::vector(1000, 1));
+  auto failFrom300 = [](int64_t task, size_t) { invariant(task < 300, "task ", task); };
+  CHECK_THROWS_WITH(cpu::forEachTask(1000, 4, failFrom300), "task 300");
+}
+
 TEST_CASE_METHOD(Constants, "a contraction is batched and split into panels", "[cpu]") {
-  auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>(
-      {{1, 1, 1}, {3, 5, 0}, {7, 9, 13}, {131, 6, 1030}, {2, 261, 4099}}));
+  auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>({{1, 1, 1},
+                                                              {3, 5, 0},
+                                                              {7, 9, 13},
+                                                              {131, 6, 1030},
+                                                              {2, 261, 4099},
+                                                              {8, 9, 1},
+                                                              {45, 103, 259},
+                                                              {290, 301, 70},
+                                                              {33, 50, 9000}}));
   std::vector<float> left = pattern(2 * m * k), right = pattern(2 * k * n);
   Tensor lhs = weight(DType::F32, {2, m, k}, left), rhs = weight(DType::F32, {2, k, n}, right);
   std::vector<float> expected;

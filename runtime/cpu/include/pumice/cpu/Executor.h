@@ -43,7 +43,7 @@ public:
   virtual ~Expressions() = default;
   /// An integer or the bits of a double; nothing if it is undefined.
   virtual std::optional<int64_t> valueOf(uint32_t expression) const = 0;
-  /// Called between strips of work. It may throw to stop the kernel.
+  /// Called between strips of work, on the calling thread. It may throw to stop the kernel.
   virtual void checkpoint() const {}
 };
 
@@ -65,8 +65,8 @@ struct Rows {
 
 /// Runs a kernel that has no defect. `operands` is parallel to the kernel's, with the types that it
 /// was checked against. A Map can be limited to `rows`, and `result` then holds only those.
-/// Keeps no state, so threads may call it at once. It throws only std::bad_alloc, and what
-/// `checkpoint` does.
+/// A large kernel uses every core, which changes no result. Keeps no state, so threads may call it
+/// at once. It throws only std::bad_alloc, and what `checkpoint` does.
 Outcome run(const fb::CpuKernel &kernel, std::span<const Operand> operands, Result result,
             const Expressions &expressions, std::optional<Rows> rows = std::nullopt);
 
