@@ -29,6 +29,8 @@ int64_t numberOf(Expr expr) {
   return *number;
 }
 
+} // namespace
+
 void dropPages(const TensorData &data) {
   if (!data.isMapped)
     return;
@@ -37,8 +39,6 @@ void dropPages(const TensorData &data) {
   madvise(const_cast<std::byte *>(data.bytes.data()) - lead, data.bytes.size() + lead,
           MADV_DONTNEED);
 }
-
-} // namespace
 
 int64_t constantByteSize(const Value &value) {
   return numberOf(product(value.shape)) * byteSize(value.dtype);

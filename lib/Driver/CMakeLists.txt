@@ -1,1 +1,1 @@
-pumice_stage(Driver LINK pumiceOps pumiceOnnx pumiceTransforms pumiceEmit pumiceReport)
+pumice_stage(Driver LINK pumiceOps pumiceOnnx pumiceQuantize pumiceTransforms pumiceEmit pumiceReport)

@@ -11,7 +11,8 @@ Compilation compileEntryPoint(std::string name, const Model &model, const Compil
   Module &module = *result.module;
   options.onLowered(module);
   if (options.quantization && !hasUnsupportedNodes(module))
-    quantizeWeights(module, *options.quantization, options.lowering.flagUses);
+    result.weights =
+        quantizeWeights(module, *options.quantization, options.lowering.flagUses, options.onStage);
   markFoldedNodes(module);
 
   options.onStage("Planning");
@@ -27,6 +28,7 @@ Report reportOn(const Compilation &compilation, const Model &model, const Compil
                 std::string modelName) {
   Report report = describe(model, *compilation.module, compilation.regions, compilation.device);
   report.model = std::move(modelName);
+  report.weights = compilation.weights;
   report.target = options.target.name;
   report.precision = options.precision == Precision::Fp16 ? "fp16" : "fp32";
   if (compilation.program)

@@ -60,6 +60,7 @@ public:
       json["module_times"] = listOf(report_.timeTotals.byModule());
     }
     json["tensors"] = listOf(device.tensors);
+    json["weights"] = listOf(report_.weights);
     json["refused_fusions"] = listOf(device.refusedFusions);
     json["algorithms"] = listOf(device.algorithms);
     json["kept_in_fp32"] = listOf(device.keptInFp32);
@@ -172,6 +173,14 @@ private:
     json["bytes"] = orNull(tensor.bytes);
     json["offset"] = orNull(tensor.offset);
     return json;
+  }
+
+  static ReportJson of(const QuantizedWeight &weight) {
+    return {{"name", weight.name},
+            {"elements", weight.elements},
+            {"bits", weight.bits},
+            {"error", weight.error},
+            {"reason", weight.reason}};
   }
 
   static ReportJson of(const RefusedFusion &fusion) {

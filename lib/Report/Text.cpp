@@ -54,6 +54,16 @@ std::string placementsText(const Report &report) {
   return concat(report.nodes.size(), parts.empty() ? "" : ": ", join(parts));
 }
 
+std::string widthsText(std::span<const QuantizedWeight> weights) {
+  std::map<int, size_t> counts;
+  for (const QuantizedWeight &weight : weights)
+    ++counts[weight.bits];
+  std::vector<std::string> parts;
+  for (auto [bits, count] : counts)
+    parts.push_back(concat(count, " in ", bits, " bits"));
+  return join(parts);
+}
+
 void writeFacts(TextWriter &out, const Report &report) {
   auto fact = [&](const char *label, const auto &...parts) {
     out.line(TextWriter::padded(label, kLabelWidth), parts...);
@@ -80,6 +90,8 @@ void writeFacts(TextWriter &out, const Report &report) {
                         : concat(", with ", counted(conversions, "conversion"), " of storage"));
   if (!kernels.empty())
     fact("Activations", activationText(report));
+  if (!report.weights.empty())
+    fact("Weights", widthsText(report.weights));
   fact("Program", bytesText(report.programBytes.value_or(0)));
 }
 
@@ -231,6 +243,13 @@ std::string detailsText(const Report &report, bool colour) {
     out.heading("Tensors on the GPU");
   for (const DeviceTensor &tensor : report.device.tensors)
     writeTensor(out, tensor);
+  if (!report.weights.empty())
+    out.heading("Quantized weights");
+  for (const QuantizedWeight &weight : report.weights) {
+    out.line("  ", weight.name, " : ", weight.bits, " bits, error ", roughly(100 * weight.error),
+             "%");
+    out.line("      ", weight.reason);
+  }
   if (!report.device.refusedFusions.empty())
     out.heading("Not fused");
   for (const RefusedFusion &fusion : report.device.refusedFusions)

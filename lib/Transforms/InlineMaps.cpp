@@ -115,7 +115,12 @@ private:
   /// Widening an integer tensor, which stays small in memory if its users do the widening.
   bool dequantizes(const Value &map) const {
     std::vector<Scalar> loads = loadsOf(map.bodies());
-    std::erase_if(loads, [&](Scalar load) { return constant_[load->tensor]; });
+    // Scales that are not constant, as those of a cache, are fewer than the elements.
+    std::erase_if(loads, [&](Scalar load) {
+      const Value &operand = graph_[load->tensor];
+      return constant_[load->tensor] ||
+             (isFloating(operand.dtype) && map.rank() > 0 && !load.uses(map.rank() - 1));
+    });
     return loads.size() == 1 && isInteger(loads[0]->stored) && byteSize(loads[0]->stored) == 1 &&
            isFloating(map.dtype) && partCount(map.bodies()) <= 12 &&
            product(graph_[loads[0]->tensor].shape) == product(map.shape);

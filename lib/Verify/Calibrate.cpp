@@ -1,6 +1,6 @@
 #include "pumice/Verify/Calibrate.h"
 
-#include "Runner.h"
+#include "ProbedModel.h"
 #include "pumice/IR/Builder.h"
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
@@ -56,33 +56,6 @@ std::vector<NodeId> nodesThatNarrow(const Graph &graph, ValueId id,
 
 } // namespace
 
-void probeCalls(const Model &model, const CompileOptions &options,
-                std::span<const TypicalCall> calls,
-                const std::function<std::vector<ValueId>(Module &)> &addProbes,
-                const std::function<void(size_t probe, std::span<const float>)> &take) {
-  size_t first = 0, count = 0;
-  CompileOptions probed = options;
-  probed.quantization.reset();
-  probed.onStage = [](const std::string &) {};
-  probed.onLowered = [&](Module &module) {
-    std::vector<Port> &outputs = module.entry().outputs;
-    first = outputs.size();
-    for (ValueId id : addProbes(module))
-      outputs.push_back({.name = concat("probe_", count++), .tensor = id});
-  };
-  Runner runner = Runner::reference(model, probed);
-  for (const TypicalCall &call : calls) {
-    call(runner.program(), runner.instance());
-    for (size_t probe = 0; probe < count; ++probe) {
-      pumice_value value = runner.output(first + probe);
-      size_t elements = 1;
-      for (int64_t size : std::span(value.shape, value.rank))
-        elements *= size;
-      take(probe, {static_cast<const float *>(value.data), elements});
-    }
-  }
-}
-
 void calibratePrecision(Model &model, const CompileOptions &options,
                         std::span<const TypicalCall> calls) {
   std::vector<Watched> watched;
@@ -102,9 +75,12 @@ void calibratePrecision(Model &model, const CompileOptions &options,
     }
     return probes;
   };
-  probeCalls(model, options, calls, addProbes, [&](size_t probe, std::span<const float> largest) {
-    watched[probe].largest = std::max(watched[probe].largest, largest[0]);
-  });
+  ProbedModel probed(model, options, addProbes);
+  for (const TypicalCall &call : calls) {
+    probed.run(call);
+    for (size_t probe = 0; probe < watched.size(); ++probe)
+      watched[probe].largest = std::max(watched[probe].largest, probed.probe(probe)[0]);
+  }
 
   for (const auto &[nodes, largest] : watched) {
     bool isLarge = largest > kLargestHalf / kHeadroom;

@@ -1,8 +1,9 @@
 #include "GenerateCalls.h"
 
 #include "Traits.h"
-#include "pumice/IR/Builder.h"
+#include "pumice/Cpu/KernelEncoder.h"
 #include "pumice/Support/Text.h"
+#include "pumice/cpu/Executor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -27,6 +28,12 @@ std::pair<double, double> floatsFor(Level level, bool isTame) {
   return {isTame || level == Level::Offset ? 0 : -highest, highest};
 }
 
+std::vector<std::byte> roundedTo(DType dtype, std::span<const float> numbers) {
+  std::vector<std::byte> elements(numbers.size() * byteSize(dtype));
+  cpu::convert({fb::DType::F32, std::as_bytes(numbers)}, {encoded(dtype), elements});
+  return elements;
+}
+
 struct GeneratedInputs {
   std::deque<std::vector<int64_t>> shapes;
   std::deque<std::vector<std::byte>> elements;
@@ -35,7 +42,8 @@ struct GeneratedInputs {
 } // namespace
 
 CallGenerator::CallGenerator(const Graph &graph, const SizeSpace &space)
-    : graph_(graph), space_(space), indexedExtents_(extentsIndexedByInputs(graph)) {}
+    : graph_(graph), space_(space), indexedExtents_(extentsIndexedByInputs(graph)),
+      isPosition_(positionInputs(graph)) {}
 
 /// Nothing in a graph says so, but a mask has that name, or the shape of the ids beside it.
 bool CallGenerator::isMask(size_t input) const {
@@ -83,27 +91,19 @@ Interval CallGenerator::integersFor(size_t input, const SizeChoice &sizes, Level
   return range;
 }
 
-/// The constant evaluator rounds the numbers to the dtype.
-std::vector<std::byte> CallGenerator::draw(DType dtype, int64_t count, double lowest,
-                                           double highest) {
-  if (count == 0)
-    return {};
+std::vector<float> CallGenerator::draw(bool asIntegers, int64_t count, double lowest,
+                                       double highest) {
   std::vector<float> numbers(count);
   for (float &number : numbers) {
     double unit = (static_cast<double>(random_()) + 0.5) * 0x1p-32;
-    number =
-        static_cast<float>(isFloating(dtype) ? std::lerp(lowest, highest, unit)
-                                             : std::floor(std::lerp(lowest, highest + 1, unit)));
+    number = static_cast<float>(asIntegers ? std::floor(std::lerp(lowest, highest + 1, unit))
+                                           : std::lerp(lowest, highest, unit));
   }
-  Graph graph;
-  Builder builder(graph);
-  Tensor source = builder.weight("numbers", DType::F32, {count},
-                                 {.bytes = std::as_bytes(std::span(numbers)), .strides = {1}});
-  return ConstantEvaluator(graph).evaluate(builder.map({count}, dtype, source).id());
+  return numbers;
 }
 
 TestCall CallGenerator::generate(const SizeChoice &sizes, Level level, int attempt) {
-  constexpr std::array kLevels = {"", " of small values", " of large integers", ""};
+  constexpr std::array kLevels = {"", " of small values", " of large integers", "", ""};
   TestCall call{concat("generated call", kLevels[static_cast<size_t>(level)],
                        sizes.empty() ? "" : " with ", join(space_.nameSizes(sizes)))};
   auto evaluate = [&](Expr size) { return space_.evaluate(size, sizes).value_or(0); };
@@ -127,10 +127,15 @@ TestCall CallGenerator::generate(const SizeChoice &sizes, Level level, int attem
       Interval range = integersFor(input, sizes, level);
       if (attempt >= 2)
         range = {0, std::min<int64_t>(range.upper, 1)};
+      if (level == Level::Typical && attempt == 0 && isMask(input))
+        range = {1, 1};
       lowest = static_cast<double>(range.lower);
       highest = static_cast<double>(range.upper);
     }
-    std::span elements(storage->elements.emplace_back(draw(tensor.dtype, count, lowest, highest)));
+    std::vector<float> numbers = draw(!isFloating(tensor.dtype), count, lowest, highest);
+    for (int64_t i = 0; level == Level::Typical && isPosition_[input] && i < count; ++i)
+      numbers[i] = static_cast<float>(position_ + (shape.empty() ? 0 : i % shape.back()));
+    std::span elements(storage->elements.emplace_back(roundedTo(tensor.dtype, numbers)));
     if (port.encoding == Encoding::Complex)
       shape.pop_back();
     call.inputs[input] = runtime::tensor(

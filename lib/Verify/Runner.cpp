@@ -87,18 +87,22 @@ runtime::Instance Runner::instanceOf(const runtime::Program &program) {
   return instance;
 }
 
-Runner Runner::reference(const Model &model, CompileOptions options) {
+CompileOptions Runner::referenceOptions(CompileOptions options) {
   options.precision = Precision::Fp32;
   options.lowering = {.ownOperators = options.lowering.ownOperators, .cpuOnly = true};
   options.requireGpu = false;
-  return {model, options, ""};
+  return options;
 }
 
 std::optional<std::string> Runner::run(const TestCall &call) {
   if (remote_)
     return remote_->run(call.inputs);
+  return refusalOf([&] { call.run(instance()); });
+}
+
+std::optional<std::string> refusalOf(const std::function<void()> &call) {
   try {
-    call.run(instance());
+    call();
     return std::nullopt;
   } catch (const runtime::Error &error) {
     if (error.status() != PUMICE_ERROR_INPUT && error.status() != PUMICE_ERROR_EXECUTION &&

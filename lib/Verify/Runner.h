@@ -13,7 +13,10 @@ public:
   /// Loads the options' file, and so has no compilation.
   explicit Runner(const VerifyOptions &options);
   /// Every node on the CPU, in the model's own dtypes.
-  static Runner reference(const Model &model, CompileOptions options);
+  static CompileOptions referenceOptions(CompileOptions options);
+  static Runner reference(const Model &model, const CompileOptions &options) {
+    return {model, referenceOptions(options), ""};
+  }
 
   /// All such instances draw the same random numbers.
   static runtime::Instance instanceOf(const runtime::Program &program);
@@ -37,6 +40,9 @@ private:
   std::optional<runtime::Instance> instance_;
   std::unique_ptr<RemoteProgram> remote_;
 };
+
+/// The message of a call that is refused or fails.
+std::optional<std::string> refusalOf(const std::function<void()> &call);
 
 /// Refuses a program whose inputs or outputs are not those of `model`.
 void requireSameSignature(const Runner &program, const Runner &model,

@@ -66,6 +66,19 @@ std::vector<bool> reachedFrom(const Module &module, bool (*isSource)(const Value
   return reached;
 }
 
+/// By value: the inputs whose integers it holds, moved about or after some arithmetic.
+std::vector<std::set<size_t>> inputsHeld(const Graph &graph) {
+  std::vector<std::set<size_t>> holds(graph.values.size());
+  for (size_t input = 0; input < graph.inputs.size(); ++input)
+    if (graph.inputs[input].kind == PortKind::Tensor)
+      holds[graph.inputs[input].tensor].insert(input);
+  for (ValueId id : graph.liveValues())
+    if (graph[id].is<prim::Map>() && isInteger(graph[id].dtype))
+      for (ValueId operand : graph.operandsOf(id))
+        holds[id].insert(holds[operand].begin(), holds[operand].end());
+  return holds;
+}
+
 } // namespace
 
 std::vector<OutputTraits> traitsOfOutputs(const Module &module) {
@@ -88,12 +101,7 @@ std::vector<OutputTraits> traitsOfOutputs(const Module &module) {
 
 std::vector<Shape> extentsIndexedByInputs(const Graph &graph) {
   std::vector<Shape> extents(graph.inputs.size());
-  // By value: the inputs whose integers it holds, moved about or after some arithmetic.
-  std::vector<std::set<size_t>> holds(graph.values.size());
-  for (size_t input = 0; input < graph.inputs.size(); ++input)
-    if (graph.inputs[input].kind == PortKind::Tensor)
-      holds[graph.inputs[input].tensor].insert(input);
-
+  std::vector<std::set<size_t>> holds = inputsHeld(graph);
   for (ValueId id : graph.liveValues()) {
     auto noteIndex = [&](Expr part) {
       if (part.kind() != ExprKind::Indirect)
@@ -106,11 +114,22 @@ std::vector<Shape> extentsIndexedByInputs(const Graph &graph) {
       for (Expr index : part->index)
         forEachPart(index, noteIndex);
     });
-    if (graph[id].is<prim::Map>() && isInteger(graph[id].dtype))
-      for (ValueId operand : graph.operandsOf(id))
-        holds[id].insert(holds[operand].begin(), holds[operand].end());
   }
   return extents;
+}
+
+std::vector<bool> positionInputs(const Graph &graph) {
+  std::vector<bool> isPosition(graph.inputs.size());
+  std::vector<std::set<size_t>> holds = inputsHeld(graph);
+  for (ValueId id : graph.liveValues()) {
+    const auto *scatter = graph[id].as<prim::Scatter>();
+    if (!scatter || scatter->combine != Combine::Replace || graph.updates.empty())
+      continue;
+    for (Scalar load : loadsOf(scatter->destination))
+      for (size_t input : holds[load->tensor])
+        isPosition[input] = true;
+  }
+  return isPosition;
 }
 
 } // namespace pumice

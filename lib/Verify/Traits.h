@@ -16,4 +16,7 @@ std::vector<OutputTraits> traitsOfOutputs(const Module &module);
 /// For each input, the extents of the axes that its integers index.
 std::vector<Shape> extentsIndexedByInputs(const Graph &graph);
 
+/// For each input, whether its integers say where state is written, as in a cache.
+std::vector<bool> positionInputs(const Graph &graph);
+
 } // namespace pumice

@@ -22,9 +22,21 @@ class UnsupportedError(Error):
 
 def attempt(*arguments: object) -> subprocess.CompletedProcess[str]:
     command = [str(part) for part in (EXECUTABLE, *arguments)]
-    return subprocess.run(
-        command, capture_output=True, encoding="utf-8", errors="replace", check=False
-    )
+    # Progress is drawn on this process's terminal, while messages are captured.
+    terminals = [os.dup(2)] if os.isatty(2) else []
+    try:
+        return subprocess.run(
+            command,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+            pass_fds=terminals,
+            env=os.environ | ({"PUMICE_PROGRESS_FD": str(terminals[0])} if terminals else {}),
+        )
+    finally:
+        for terminal in terminals:
+            os.close(terminal)
 
 
 def error_of(done: subprocess.CompletedProcess[str]) -> Error:

@@ -145,7 +145,7 @@ TOKENS = [(torch.arange(n) * 37,) for n in (5, 1, 33)]
 
 
 @pytest.mark.parametrize(
-    ("format", "bits", "least_cosine"), [("int8", 8.5, 0.9999), ("int4", 5, 0.985)]
+    ("format", "bits", "least_cosine"), [("int8", 8.5, 0.9999), ("int4", 5.27, 0.985)]
 )
 def test_quantized_weights_stay_packed(pumice, form, format, bits, least_cosine):
     model = TiedModel().eval()

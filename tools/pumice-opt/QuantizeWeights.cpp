@@ -1,6 +1,6 @@
 #include "Pass.h"
 
-#include "pumice/Transforms/QuantizeWeights.h"
+#include "pumice/Quantize/Quantize.h"
 
 namespace pumice::opt {
 

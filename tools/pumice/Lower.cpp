@@ -4,6 +4,7 @@
 #include "pumice/Report/Wording.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
+#include "pumice/Support/ProgressBar.h"
 
 #include <cstdio>
 #include <filesystem>
@@ -62,7 +63,8 @@ private:
     ProgramCompilation compilation = compileOrAdvise(models, options);
     const ProgramFile &program = compilation.program.value();
     program.write(programFile, [&](uint64_t written) {
-      progress.update(concat("Packing weights: ", written * 100 / program.size(), "%"));
+      progress.update(progressBar("Writing the program", static_cast<double>(written),
+                                  static_cast<double>(program.size())));
     });
     programFile.close();
     if (reportFile) {

@@ -59,10 +59,11 @@ void LoweringFlags::declareOptions(Parameters &parameters) {
                               .choices = {"fp32", "fp16"}});
   parameters.add(lowering_.fp32Modules,
                  {"--fp32-module", "Keeps a module in float32 under fp16. Repeatable", "PATH"});
-  parameters.add(calibration_, {"--calibration",
-                                "A typical call, from which is found what fp16 must keep in "
-                                "float32. Repeatable. For one of several models, NAME=CALL.npz",
-                                "CALL.npz"});
+  parameters.add(calibration_,
+                 {"--calibration",
+                  "A typical call, from which are found better quantized weights, and what fp16 "
+                  "must keep in float32. Repeatable. For one of several models, NAME=CALL.npz",
+                  "CALL.npz"});
   parameters.add(weightFormat_,
                  {.names = "--quantize",
                   .help = "Stores the weights of linear layers and embeddings as integers",

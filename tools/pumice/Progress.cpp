@@ -1,13 +1,18 @@
 #include "Progress.h"
 
+#include "pumice/Support/Text.h"
+
 #include <chrono>
-#include <cstdio>
+#include <cstdlib>
+#include <tuple>
 #include <unistd.h>
 
 namespace pumice::cli {
 
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
-  if (isatty(STDERR_FILENO) != 0)
+  if (const char *given = std::getenv("PUMICE_PROGRESS_FD"))
+    terminal_ = static_cast<int>(std::strtol(given, nullptr, 10));
+  if (isatty(terminal_) != 0)
     thread_ = std::thread([this] { draw(); });
 }
 
@@ -28,12 +33,15 @@ void Progress::update(std::string activity) {
 
 void Progress::draw() {
   constexpr const char *kEraseLine = "\r\033[K";
+  auto show = [this](const std::string &text) {
+    std::ignore = write(terminal_, text.data(), static_cast<unsigned>(text.size()));
+  };
   std::unique_lock lock(mutex_);
   int seconds = 0;
   while (!finishing_.wait_for(lock, std::chrono::seconds(1), [this] { return finished_; }))
-    std::fprintf(stderr, "%s%.70s (%d s)", kEraseLine, activity_.c_str(), ++seconds);
+    show(concat(kEraseLine, activity_.substr(0, 70), " (", ++seconds, " s)"));
   if (seconds > 0)
-    std::fputs(kEraseLine, stderr);
+    show(kEraseLine);
 }
 
 } // namespace pumice::cli

@@ -21,6 +21,8 @@ public:
 private:
   void draw();
 
+  /// The Python package reads standard error, and so hands over its own terminal.
+  int terminal_ = 2;
   std::mutex mutex_;
   std::condition_variable finishing_;
   std::string activity_;

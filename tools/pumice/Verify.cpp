@@ -124,9 +124,29 @@ private:
       };
     if (options.quantizationLimit && !options.compile.quantization)
       fail(ErrorKind::Usage, "--max-quantization-error has no effect without --quantize");
+    if (program_ && options.compile.quantization && !canFitAgain(options))
+      compareWithUnquantized(options);
     Model model = flags.import();
     flags.calibrate(model, {}, options.compile);
     return verify(model, options);
+  }
+
+  /// A program's weights may have been fitted to calibration calls, or to another entry point's.
+  static bool canFitAgain(const VerifyOptions &options) {
+    auto isCalibration = [](const std::string &flag) { return flag.starts_with("--calibration="); };
+    return std::ranges::none_of(flagsIn(options.programPath), isCalibration) &&
+           (!options.entryPoint ||
+            options.compile.quantization.value().format == WeightFormat::Int8);
+  }
+
+  static void compareWithUnquantized(VerifyOptions &options) {
+    if (!options.quantizationLimit)
+      fail(ErrorKind::Usage, "the weights of ", options.programPath,
+           " were fitted to calls that it ",
+           "does not hold, so it can only be compared with the unquantized model. Say how far it ",
+           "may be from that, with --max-quantization-error.");
+    options.compile.quantization.reset();
+    options.tolerance = std::exchange(options.quantizationLimit, std::nullopt);
   }
 
   std::vector<TestCall> readCalls(const runtime::Program &program) const {

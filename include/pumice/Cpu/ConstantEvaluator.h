@@ -9,6 +9,9 @@ namespace pumice {
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
+/// Lets the system take back the pages of a mapped file, which it reads again if they are needed.
+void dropPages(const TensorData &data);
+
 /// Of a value whose shape is constant.
 int64_t constantByteSize(const Value &value);
 

@@ -4,9 +4,9 @@
 #include "pumice/Emit/EmitProgram.h"
 #include "pumice/Import/Import.h"
 #include "pumice/Ops/Lower.h"
+#include "pumice/Quantize/Quantize.h"
 #include "pumice/Report/Report.h"
 #include "pumice/Target/Target.h"
-#include "pumice/Transforms/QuantizeWeights.h"
 
 namespace pumice {
 
@@ -37,6 +37,7 @@ struct Compilation {
   CompiledEntryPoint entryPoint;
   std::vector<Region> regions;
   DeviceWork device;
+  std::vector<QuantizedWeight> weights;
   /// Nothing if a node is unsupported, which only LoweringOptions::keepGoing allows.
   std::optional<ProgramFile> program;
 };

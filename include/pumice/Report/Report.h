@@ -3,6 +3,7 @@
 
 #include "pumice/Import/Model.h"
 #include "pumice/Partition/Partition.h"
+#include "pumice/Quantize/QuantizedWeight.h"
 #include "pumice/Report/Cautions.h"
 #include "pumice/Report/DeviceWork.h"
 #include "pumice/Support/TimeTotals.h"
@@ -54,6 +55,7 @@ struct Report {
   std::vector<ReportPartition> partitions;
   /// It leaves out the work of unsupported nodes.
   DeviceWork device;
+  std::vector<QuantizedWeight> weights;
   std::optional<uint64_t> programBytes;
   /// From a profile: microseconds for each kernel, or none at all.
   std::vector<std::optional<double>> kernelTimes;

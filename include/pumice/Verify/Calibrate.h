@@ -6,15 +6,14 @@
 
 namespace pumice {
 
-/// Sets the inputs of an instance of the program, and runs it.
+/// Sets the inputs of an instance of the program, and runs it. They must last until the next call.
 using TypicalCall = std::function<void(const runtime::Program &, runtime::Instance &)>;
 
-/// Makes the calls in order. `addProbes` appends values of float32 to the lowered model and names
-/// them. After each call, `take` is given the number and the elements of each.
-void probeCalls(const Model &model, const CompileOptions &options,
-                std::span<const TypicalCall> calls,
-                const std::function<std::vector<ValueId>(Module &)> &addProbes,
-                const std::function<void(size_t probe, std::span<const float>)> &take);
+/// Packs the weights that the options quantize into their library, unless it has them. Without
+/// calls some are made up, which show the sizes of activations. Real ones also show how those go
+/// together, so that each column can make up for the rounding of others.
+void calibrateWeights(const Model &model, const CompileOptions &options,
+                      std::span<const TypicalCall> calls);
 
 /// Gives an `fp32Reason` to each node whose values in these calls come near the limits of a half.
 void calibratePrecision(Model &model, const CompileOptions &options,
