@@ -3,7 +3,6 @@
 import argparse
 import json
 import statistics
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +11,8 @@ import numpy as np
 import torch
 import transformers
 
+import pumice
 from bench.common import Row, chosen, output_of, real_gpu, row_of, time_program
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "examples" / "chat"))
-from decoder import Decoder
 
 PROMPT = 512
 GENERATED = 128
@@ -37,12 +34,12 @@ WEIGHTS = {"fp16": ([], "F16"), "int4": (["--quantize", "int4"], "Q4_0")}
 def time_pumice(options: argparse.Namespace, model: torch.nn.Module, kind: str, work: Path) -> Row:
     archive, program, call = work / "model.pt2", work / "model.pumice", work / "call.npz"
     if not archive.exists():
-        torch.export.save(Decoder(model, PROMPT).export(), archive)
+        torch.export.save(pumice.language.export(model, PROMPT, gives="logits")["prompt"], archive)
     flags = ["--target", options.target, "--precision", "fp16", "--require-gpu", *WEIGHTS[kind][0]]
     output_of(options.pumice, "lower", archive, "-o", program, *flags)
 
     def timed(length: int, start: int) -> Row:
-        np.savez(call, torch.randint(CONFIG.vocab_size, (1, length)).numpy(), np.array(start))
+        np.savez(call, torch.randint(CONFIG.vocab_size, (length,)).numpy(), np.array(start))
         return time_program(options.pumice, program, call)
 
     # llama-bench generates from an empty cache, so its average token is the middle one.

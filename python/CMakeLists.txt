@@ -18,7 +18,7 @@ endif()
 # build/python is the package as it would be installed, with links in place of copies.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pumice)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package}/bin ${package}/executorch)
+file(MAKE_DIRECTORY ${package}/bin ${package}/executorch ${package}/language)
 if(TARGET pumice_executorch)
   set_target_properties(pumice_executorch PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}/executorch)
 endif()

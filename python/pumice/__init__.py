@@ -5,6 +5,7 @@ program.save("model.pumice")
 answer = pumice.load("model.pumice")(x)
 """
 
+from . import language
 from ._command import UnsupportedError, UsageError
 from ._device_tensor import DeviceTensor
 from ._diff import Diff, diff
@@ -36,6 +37,7 @@ __all__ = [
     "__version__",
     "diff",
     "explain",
+    "language",
     "load",
     "lower",
     "verify",
