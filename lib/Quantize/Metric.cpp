@@ -16,7 +16,7 @@ constexpr double kDamping = 0.02;
 constexpr double kDampingOfOneSample = 4;
 constexpr double kDampingOfTables = 0.3;
 /// Correlations are scaled by 1 / (1 + this + the next × columns / samples).
-constexpr double kShrinkage = 0.01;
+constexpr double kShrinkage = 0.25;
 constexpr double kShrinkageWhenSquare = 0.15;
 
 int64_t stripsFor(int64_t columns) { return (columns + kStripWidth - 1) / kStripWidth; }
