@@ -14,7 +14,7 @@ namespace {
 
 /// Random tokens show which channels are large, but more than so many show little more.
 constexpr int64_t kMadeUpRows = 256;
-constexpr int64_t kTrialRows = 64;
+constexpr int64_t kTrialRows = 32;
 constexpr size_t kMostTrialCalls = 8;
 
 /// Thrown through a lowering that has no weight left to learn about.

@@ -169,6 +169,18 @@ template <class T> struct PanelPair {
   }
 };
 
+bool canSumInResult(const Invocation &invocation, DType type) {
+  std::span<const std::byte> result = invocation.result.bytes;
+  auto addressOf = [](std::span<const std::byte> bytes) {
+    return reinterpret_cast<uintptr_t>(bytes.data());
+  };
+  return invocation.result.dtype == type && addressOf(result) % sizeOf(type) == 0 &&
+         std::ranges::none_of(invocation.operands, [&](const Operand &operand) {
+           return addressOf(operand.bytes) < addressOf(result) + result.size() &&
+                  addressOf(result) < addressOf(operand.bytes) + operand.bytes.size();
+         });
+}
+
 template <class T> void contractAs(Invocation &invocation, DType type) {
   AxisSet rightAxes = invocation.bodies[1].axesUsed() & invocation.outerAxes;
   AxisSet batchAxes = invocation.bodies[0].axesUsed() & rightAxes;
@@ -190,14 +202,18 @@ template <class T> void contractAs(Invocation &invocation, DType type) {
   size_t workers = workersFor(
       points / std::min(kProductsPerOperation, static_cast<double>(std::min(rows, columns))));
 
-  std::vector<T> totals = invocation.tabulate<T>(2, type);
+  std::vector<T> apart(canSumInResult(invocation, type) ? 0 : countOf(invocation.outerAxes));
+  std::span<std::byte> bytes =
+      apart.empty() ? invocation.result.bytes : std::as_writable_bytes(std::span(apart));
+  invocation.fill(2, {type, bytes});
   std::vector<PanelPair<T>> panels(workers, {{invocation, rowAxes | batchAxes, 0, type},
                                              {invocation, columnAxes, batchAxes, type}});
-  invocation.share(blocks, workers,
-                   [&](const Space &block, std::vector<BodyEvaluator> &bodies, size_t worker) {
-                     panels[worker].add(block, bodies, inStrips, totals.data());
-                   });
-  invocation.finish(totals, type);
+  invocation.share(
+      blocks, workers, [&](const Space &block, std::vector<BodyEvaluator> &bodies, size_t worker) {
+        panels[worker].add(block, bodies, inStrips, reinterpret_cast<T *>(bytes.data()));
+      });
+  if (!apart.empty())
+    invocation.finish(apart, type);
 }
 
 } // namespace

@@ -1,5 +1,8 @@
 #include "engine/HostLayout.h"
 
+#include <algorithm>
+#include <array>
+
 namespace pumice::engine {
 namespace {
 
@@ -16,6 +19,11 @@ std::vector<uint32_t> tensorsOf(const fb::Step &step) {
     tensors.push_back(kernel->result());
   }
   return tensors;
+}
+
+bool haveOneShape(const fb::HostTensor &a, const fb::HostTensor &b) {
+  const auto &first = list(a.shape()), &second = list(b.shape());
+  return first.size() == second.size() && std::equal(first.begin(), first.end(), second.begin());
 }
 
 } // namespace
@@ -58,16 +66,27 @@ HostLayout::HostLayout(const fb::EntryPoint &entryPoint, const fb::Plan &plan) {
       dying[lastUse[tensor]].push_back(tensor);
     }
   }
-  std::vector<uint32_t> spare;
+  // A block grows to its largest tensor. So one that is held for long, as for an output, must not
+  // be one that passing tensors have grown, and a block is best used for the same shape again.
+  constexpr uint32_t kShortLife = 64;
+  std::array<std::vector<uint32_t>, 2> departed;
+  auto departedLike = [&](uint32_t tensor) -> std::vector<uint32_t> & {
+    return departed[lastUse[tensor] - firstUse[tensor] > kShortLife || lastUse[tensor] == end ? 1
+                                                                                              : 0];
+  };
   for (uint32_t time = 0; time <= end; ++time) {
     for (uint32_t tensor : born[time]) {
-      if (spare.empty())
-        spare.push_back(blockCount++);
-      blockOf[tensor] = spare.back();
-      spare.pop_back();
+      std::vector<uint32_t> &others = departedLike(tensor);
+      auto found = std::ranges::find_if(
+          others, [&](uint32_t other) { return haveOneShape(*tensors[other], *tensors[tensor]); });
+      if (found == others.end() && !others.empty())
+        found = others.begin();
+      blockOf[tensor] = found == others.end() ? blockCount++ : blockOf[*found];
+      if (found != others.end())
+        others.erase(found);
     }
     for (uint32_t tensor : dying[time])
-      spare.push_back(blockOf[tensor]);
+      departedLike(tensor).push_back(tensor);
   }
 }
 
