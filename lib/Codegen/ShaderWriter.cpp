@@ -149,8 +149,9 @@ void ShaderWriter::defineWorkgroup() {
                        : "int(gl_LocalInvocationID.x)");
   bool isFolded =
       std::ranges::any_of(schedule_.grids, [](const auto &grid) { return grid[1] != 1; });
-  std::string workgroup = isFolded ? "int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
-                                   : "int(gl_WorkGroupID.x)";
+  std::string workgroup =
+      isFolded ? "int(firstWorkgroup + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
+               : "int(firstWorkgroup + gl_WorkGroupID.x)";
   // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
   // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
   bool fetches = std::ranges::any_of(placed_.launches[0].bindings, &Binding::isImage);
@@ -251,8 +252,8 @@ std::string ShaderWriter::declarations(Variant &variant) {
     push("overflowMessage",
          [&](const Launch &) { return positionIn(code_.failures, placed_.overflowMessage) + 1; });
   pushed += schedule_.rounds.empty() ? "" : " int dispatchRound;";
-  return pushed.empty() ? text
-                        : concat(text, "layout(push_constant) uniform Launch {", pushed, " };\n");
+  return concat(text, "layout(push_constant) uniform Launch {", pushed,
+                " uint firstWorkgroup; };\n");
 }
 
 Variant ShaderWriter::finish() {

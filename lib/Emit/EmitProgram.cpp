@@ -152,7 +152,7 @@ void addKernels(ProgramBuilder &builder, const FusedGraph &fused, const Code &co
       auto spirv = builder.stores().sharedSpirv(flat, shader.spirv);
       auto name = flat.CreateString(variant.schedule.description());
       kernel = fb::CreateKernel(flat, name, spirv, flat.CreateVector(kinds), variant.pushedWords(),
-                                shader.needs.subgroupSize);
+                                shader.needs.subgroupSize, /*takes_first_workgroup=*/true);
     }
   }
 }

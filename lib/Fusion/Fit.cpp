@@ -12,9 +12,9 @@ namespace pumice::fusion {
 namespace {
 
 /// Push constants other than the operands' displacements: the ranges of positions, and the numbers
-/// of a message and a round.
+/// of a message, a round and a workgroup.
 constexpr int64_t kRangeWords = 6;
-constexpr int64_t kOtherWords = 2;
+constexpr int64_t kOtherWords = 3;
 
 void listOperands(Context &context, PlacedKernel &placed) {
   placed.operands.clear();

@@ -84,6 +84,10 @@ bool isWithinLimits(const Needs &needs, const Target &target) {
          (needs.subgroupSize == 0 || needs.invocations % needs.subgroupSize == 0);
 }
 
+int64_t Work::innerSteps(int64_t length) const {
+  return groupsOf(std::min<int64_t>(step.mostPositions.value_or(inner), INT32_MAX), length);
+}
+
 double Work::resident(const Needs &needs) const {
   double invocations = real(needs.invocations);
   double most =

@@ -75,6 +75,8 @@ struct Work {
 
   const Rates &rates() const { return target.rates; }
   double units() const { return static_cast<double>(target.computeUnits); }
+  /// The most steps of `length` positions that a loop over `inner` takes.
+  int64_t innerSteps(int64_t length) const;
   /// Workgroups with these needs that one compute unit holds at a time.
   double resident(const Needs &needs) const;
 };

@@ -12,8 +12,9 @@ namespace {
 
 /// Builds sums of tensors of 8 floats.
 struct SumGraph {
-  Graph graph;
-  Builder builder{graph};
+  Module module;
+  Graph &graph = module.entry();
+  Builder builder{module, graph};
   Tensor input = builder.input("x", DType::F32, {8});
 
   Tensor add(const std::vector<Tensor> &terms, bool onCpu, Expr addend = 1) {

@@ -43,6 +43,7 @@ TEST_CASE("A target file of version 1 is read whole", "[target][compatibility]")
   const nlohmann::json read = nlohmann::json::parse(toJson(findTarget(path)));
   written.erase("version");
   written.erase("base");
+  written["tuning"].front() = "matrices m=16 n=32 k=256 rows=1 columns=2 split=4 slabs=1";
   for (const auto &[key, value] : written.items())
     CHECK(read.at(key) == value);
   CHECK(findTarget(path).largestBuffer() == written.at("maxMemoryAllocationSize"));

@@ -17,10 +17,9 @@ size_t bufferCopies = 0;
 
 void useClockOfWorkgroups() {
   submitted.clear();
-  REPLACE(CmdDispatchBase, [](VkCommandBuffer commands, uint32_t baseX, uint32_t baseY,
-                              uint32_t baseZ, uint32_t x, uint32_t y, uint32_t z) {
+  REPLACE(CmdDispatch, [](VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
     workgroupsSinceSubmit += uint64_t{x} * y * z;
-    ORIGINAL(CmdDispatchBase)(commands, baseX, baseY, baseZ, x, y, z);
+    ORIGINAL(CmdDispatch)(commands, x, y, z);
   });
   REPLACE(GetPhysicalDeviceProperties2,
           [](VkPhysicalDevice device, VkPhysicalDeviceProperties2 *properties) {

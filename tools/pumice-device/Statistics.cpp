@@ -31,9 +31,9 @@ nlohmann::ordered_json valueOf(const Statistic &statistic) {
 void printStatistics(const engine::Device &device, const fb::Kernel &kernel) {
   const engine::DeviceFunctions &vk = device.vk();
   engine::Layout layout(device, kernel);
-  engine::Owned<VkPipeline> pipeline = engine::compilePipeline(
-      device, engine::PipelineSource::of(kernel, VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR),
-      layout);
+  engine::PipelineSource source = engine::PipelineSource::of(kernel);
+  source.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
+  engine::Owned<VkPipeline> pipeline = engine::compilePipeline(device, source, layout);
   VkPipelineInfoKHR whole{VK_STRUCTURE_TYPE_PIPELINE_INFO_KHR, nullptr, pipeline.get()};
   uint32_t executables = 0;
   engine::checkVulkan(

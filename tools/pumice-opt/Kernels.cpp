@@ -100,8 +100,10 @@ void printShaders(Session &session) {
   const Graph &graph = session.module.entry();
   Code code =
       generateShaders(graph, fused, schedule(session, fused), {precision == Floats::Halves});
+  std::vector<Shader *> shaders;
   for (Shader &shader : code.shaders)
-    compileShaders(std::array{&shader});
+    shaders.push_back(&shader);
+  compileShaders(shaders);
   for (size_t kernel = 0; kernel < code.variants.size(); ++kernel)
     for (const Variant &variant : code.variants[kernel])
       session.findings +=

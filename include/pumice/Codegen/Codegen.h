@@ -28,10 +28,10 @@ struct Variant {
   Schedule schedule;
   /// A position in Code::shaders.
   size_t shader = 0;
-  /// For each launch. With rounds, the number of the round follows these.
+  /// For each launch. The runtime adds the number of any round, and then of the first workgroup.
   std::vector<std::vector<Expr>> pushConstants;
 
-  size_t pushedWords() const { return pushConstants[0].size() + (schedule.rounds.empty() ? 0 : 1); }
+  size_t pushedWords() const { return pushConstants[0].size() + (schedule.rounds.empty() ? 1 : 2); }
 };
 
 struct Code {

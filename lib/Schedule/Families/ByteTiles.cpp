@@ -34,7 +34,7 @@ struct ByteTiles {
                 .registers = 32 + 6 * cell,
                 .code = 2 * (cell + 2) * work.operandCode +
                         cell * kLanes * (kSlabWords + work.storeCode),
-                .longest = mostSteps(work.kernel.inner.count(), tile().k)};
+                .longest = work.innerSteps(tile().k)};
     if (packed != 0)
       needs.features.insert(format::kIntegerDotProduct);
     return needs;

@@ -76,7 +76,7 @@ struct MatrixTiles : Tile {
                          .registers = std::min<int64_t>(
                              40 + (m * n * partsK + (m + n) * k / 2) / threads(work) * 6 / 5, 255),
                          .code = fetches * work.operandCode + kLanes * work.storeCode,
-                         .longest = mostSteps(work.kernel.inner.count(), k)},
+                         .longest = work.innerSteps(k)},
                         work.target, fragmentOf(work));
   }
 

@@ -39,7 +39,7 @@ struct OuterTiles {
             .registers = 28 + rows * columns + rows + columns + 16 * fetches(),
             .code =
                 16 * fetches() * work.operandCode + rows * columns * (k / kLanes + work.storeCode),
-            .longest = mostSteps(work.kernel.inner.count(), k)};
+            .longest = work.innerSteps(k)};
   }
 
   double cost(const Work &work) const {

@@ -41,7 +41,7 @@ struct RegisterTiles {
             .registers = 40 + (4 * cell + fetchedWords() / threads()) * 6 / 5,
             .code =
                 fetches * 16 * work.operandCode / 2 + k / split * cell + kLanes * work.storeCode,
-            .longest = mostSteps(work.kernel.inner.count(), k)};
+            .longest = work.innerSteps(k)};
   }
 
   double cost(const Work &work) const {

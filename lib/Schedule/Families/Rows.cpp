@@ -173,9 +173,7 @@ Needs Rows::needs(const Work &work) const {
                     (loops.slides() ? loops.rowLanes : 0);
   needs.code = walk.restCode + walk.stepCode * loops.unrolledSteps.value_or(loops.stepsAtOnce);
   needs.longest =
-      work.step.passes *
-      (work.kernel.limit ? walk.steps
-                         : mostSteps(work.step.mostPositions.value_or(work.inner), lanes * parts));
+      work.step.passes * (work.kernel.limit ? walk.steps : work.innerSteps(lanes * parts));
   return shuffle != 0 ? withShuffles(std::move(needs), work.target) : needs;
 }
 

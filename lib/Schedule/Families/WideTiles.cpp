@@ -37,7 +37,7 @@ struct WideTiles {
          .sharedBytes = wideBandBytes(m, n),
          .registers = std::min<int64_t>(40 + (m * n + (m + n) * k / 2) / threads * 6 / 5, 255),
          .code = kLanes * work.storeCode,
-         .longest = mostSteps(work.kernel.inner.count(), k)},
+         .longest = work.innerSteps(k)},
         work.target);
   }
 

@@ -27,7 +27,7 @@
   X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants)                                  \
   X(CmdDispatch) X(CmdDispatchIndirect) X(CmdResetQueryPool) X(CmdWriteTimestamp)                  \
   X(CmdCopyBuffer) X(CmdCopyBufferToImage) X(CmdCopyImageToBuffer)                                 \
-  X(CmdFillBuffer) X(CmdClearColorImage) X(CmdDispatchBase)                                        \
+  X(CmdFillBuffer) X(CmdClearColorImage)                                        \
   X(CreateImage) X(DestroyImage) X(AllocateMemory) X(FreeMemory) X(BindImageMemory)                \
   X(CreateSampler) X(DestroySampler)
 

@@ -81,7 +81,7 @@ void Pacer::chooseSlices(const Recording &recording, size_t &position, uint32_t 
     const fb::Dispatch &dispatch = *recording.dispatches()[position];
     auto [x, y, z] = evaluateGrid(gpu_, expressions_, dispatch);
     std::array grid = {x, y, z};
-    size_t axis = z > 1 ? 2 : y > 1 ? 1 : 0;
+    size_t axis = y > 1 ? 1 : 0;
     double across = static_cast<double>(x) * y * z / grid[axis];
     double fewest = std::ceil(static_cast<double>(fewestWorkgroups(gpu_.device())) / across);
     double left = grid[axis] - begin;
@@ -92,6 +92,8 @@ void Pacer::chooseSlices(const Recording &recording, size_t &position, uint32_t 
     // A dispatch is split only if it does not fit a submission of its own.
     if (count < left && !slices_.empty())
       return;
+    if (z > 1 || !gpu_.plan().kernels()->Get(dispatch.kernel())->takes_first_workgroup())
+      count = left;
     // Equal slices, since a short last one would make the dispatch seem slow.
     count = std::ceil(left / std::ceil(left / std::max(count, fewest)));
     auto end = begin + static_cast<uint32_t>(count);
@@ -113,11 +115,11 @@ double Pacer::runSlices(const Recording &recording, Cancellation &cancellation) 
     timestamps_->recordStart(commands_, 0);
   }
   for (const Slice &slice : slices_) {
-    recording.recordSetUp(commands_, slice.position, &slice == &slices_.front(), expressions_);
-    std::array<uint32_t, 3> base{}, count = slice.grid;
-    base[slice.axis] = slice.begin;
+    recording.recordSetUp(commands_, slice.position, &slice == &slices_.front(), expressions_,
+                          slice.begin * (slice.axis == 0 ? 1 : slice.grid[0]));
+    std::array<uint32_t, 3> count = slice.grid;
     count[slice.axis] = slice.end - slice.begin;
-    device.vk().CmdDispatchBase(commands_, base[0], base[1], base[2], count[0], count[1], count[2]);
+    device.vk().CmdDispatch(commands_, count[0], count[1], count[2]);
   }
   if (timestamps_)
     timestamps_->recordEnd(commands_, 0);

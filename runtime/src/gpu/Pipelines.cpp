@@ -82,11 +82,10 @@ VkDescriptorSet Layout::allocateSet(const Device &device, VkDescriptorPool pool)
   return allocated;
 }
 
-PipelineSource PipelineSource::of(const fb::Kernel &kernel, VkPipelineCreateFlags flags) {
+PipelineSource PipelineSource::of(const fb::Kernel &kernel) {
   return {.name = text(kernel.name()),
           .spirv = {kernel.spirv()->data(), kernel.spirv()->size()},
-          .subgroupSize = kernel.subgroup_size(),
-          .flags = flags};
+          .subgroupSize = kernel.subgroup_size()};
 }
 
 Owned<VkPipeline> compilePipeline(const Device &device, const PipelineSource &source,
@@ -128,8 +127,7 @@ Owned<VkPipeline> compilePipeline(const Device &device, const PipelineSource &so
   return {device.handle(), pipeline, vk.DestroyPipeline};
 }
 
-Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath,
-                     VkPipelineCreateFlags flags) {
+Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath) {
   const auto &kernels = list(plan.kernels());
   for (const fb::Kernel *kernel : kernels)
     pipelines_.push_back({&layoutFor(device, *kernel)});
@@ -139,8 +137,8 @@ Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::stri
     cache.emplace(device, cachePath);
   forEachInParallel(kernels.size(), [&](uint32_t index) {
     Pipeline &pipeline = pipelines_[index];
-    pipeline.handle = compilePipeline(device, PipelineSource::of(*kernels[index], flags),
-                                      *pipeline.layout, cache ? cache->handle() : VK_NULL_HANDLE);
+    pipeline.handle = compilePipeline(device, PipelineSource::of(*kernels[index]), *pipeline.layout,
+                                      cache ? cache->handle() : VK_NULL_HANDLE);
   });
   if (cache)
     cache->save();

@@ -31,7 +31,7 @@ struct PipelineSource {
   std::span<const uint32_t> constants;
   VkPipelineCreateFlags flags = 0;
 
-  static PipelineSource of(const fb::Kernel &kernel, VkPipelineCreateFlags flags);
+  static PipelineSource of(const fb::Kernel &kernel);
 };
 
 Owned<VkPipeline> compilePipeline(const Device &device, const PipelineSource &source,
@@ -46,8 +46,7 @@ struct Pipeline {
 class Pipelines {
 public:
   /// `cachePath` may be empty.
-  Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath,
-            VkPipelineCreateFlags flags);
+  Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath);
 
   const Pipeline &operator[](uint32_t kernel) const { return pipelines_[kernel]; }
 

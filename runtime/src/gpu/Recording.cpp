@@ -92,7 +92,7 @@ void Recording::recordSubmission(size_t begin, size_t end, const SegmentVariable
 }
 
 void Recording::recordSetUp(VkCommandBuffer commands, size_t position, bool isFirst,
-                            const Expressions &expressions) const {
+                            const Expressions &expressions, uint32_t firstWorkgroup) const {
   const DeviceFunctions &vk = gpu_.device().vk();
   const fb::Dispatch &dispatch = *work_.dispatches[position];
   const Pipeline &pipeline = gpu_.pipelines()[dispatch.kernel()];
@@ -103,7 +103,7 @@ void Recording::recordSetUp(VkCommandBuffer commands, size_t position, bool isFi
   if (VkDescriptorSet set = descriptors_[position]; isFirst || set != descriptors_[position - 1])
     vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                              pipeline.layout->pipeline.get(), 0, 1, &set, 0, nullptr);
-  recordPushConstants(commands, position, expressions);
+  recordPushConstants(commands, position, expressions, firstWorkgroup);
 }
 
 double Recording::run(Submitter &submitter, Cancellation &cancellation) const {
@@ -117,7 +117,7 @@ double Recording::run(Submitter &submitter, Cancellation &cancellation) const {
 }
 
 void Recording::recordPushConstants(VkCommandBuffer commands, size_t position,
-                                    const Expressions &expressions) const {
+                                    const Expressions &expressions, uint32_t firstWorkgroup) const {
   const fb::Dispatch &dispatch = *work_.dispatches[position];
   std::vector<uint32_t> words;
   for (uint32_t expression : list(dispatch.push_constants())) {
@@ -129,6 +129,8 @@ void Recording::recordPushConstants(VkCommandBuffer commands, size_t position,
   }
   if (dispatch.rounds())
     words.push_back(work_.rounds[position]);
+  if (gpu_.plan().kernels()->Get(dispatch.kernel())->takes_first_workgroup())
+    words.push_back(firstWorkgroup);
   if (!words.empty())
     gpu_.device().vk().CmdPushConstants(
         commands, gpu_.pipelines()[dispatch.kernel()].layout->pipeline.get(),

@@ -21,7 +21,7 @@ public:
   double run(Submitter &submitter, Cancellation &cancellation) const;
   /// Records all that precedes a dispatch. Unless it is the first, the one before it was the last.
   void recordSetUp(VkCommandBuffer commands, size_t position, bool isFirst,
-                   const Expressions &expressions) const;
+                   const Expressions &expressions, uint32_t firstWorkgroup = 0) const;
   /// Those whose grid is not empty, once for each round.
   std::span<const fb::Dispatch *const> dispatches() const { return work_.dispatches; }
   /// For each dispatch, after a run that was recorded with `profile`.
@@ -39,7 +39,7 @@ private:
   void recordSubmission(size_t begin, size_t end, const SegmentVariables &variables,
                         VkBuffer parameters, const Expressions &expressions);
   void recordPushConstants(VkCommandBuffer commands, size_t position,
-                           const Expressions &expressions) const;
+                           const Expressions &expressions, uint32_t firstWorkgroup) const;
 
   const GpuPlan &gpu_;
   Work work_;

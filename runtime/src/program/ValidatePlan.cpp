@@ -187,7 +187,8 @@ private:
     const fb::Kernel &kernel = *entry(plan_.kernels(), dispatch.kernel(), "kernel");
     const auto &bindings = list(dispatch.bindings());
     expect(bindings.size() == list(kernel.bindings()).size() &&
-               list(dispatch.push_constants()).size() + (dispatch.rounds() ? 1 : 0) ==
+               list(dispatch.push_constants()).size() + (dispatch.rounds() ? 1 : 0) +
+                       (kernel.takes_first_workgroup() ? 1 : 0) ==
                    kernel.push_constant_words() &&
                list(dispatch.grid()).size() == 3,
            "a dispatch does not match its kernel");
