@@ -43,6 +43,8 @@ void addStridedOperand(ShaderWriter &writer, const MatrixOperand &operand) {
 }
 
 void addLoadHook(ShaderWriter &writer, const MatrixOperand &operand, OperandForm form) {
+  bool narrows = form == OperandForm::FloatsToNarrow;
+  form = narrows ? OperandForm::Floats : form;
   int64_t lanes = form == OperandForm::Halves ? 2 * kLanes : kLanes;
   bool across = operand.across && form != OperandForm::Bytes;
   int64_t lineLanes = across ? lanes : 1, stepLanes = across ? 1 : lanes;
@@ -75,7 +77,9 @@ void addLoadHook(ShaderWriter &writer, const MatrixOperand &operand, OperandForm
   std::string type = form == OperandForm::Floats   ? "vec4"
                      : form == OperandForm::Halves ? "uvec4"
                                                    : "uint";
-  block.line(concat("return ", type, "(", join(parts), ");"));
+  std::string whole = concat(type, "(", join(parts), ")");
+  block.line(
+      concat("return ", narrows && mayOverflow ? writer.watchingForOverflow(whole) : whole, ";"));
   block.finish(concat(type, " load", operand.name, "(int batch, int line, int step)"));
 }
 

@@ -40,6 +40,11 @@ bool storeOnePart(Graph &graph, ValueId id, size_t (*measure)(std::span<const Sc
     if (part.op() != ScalarOp::Constant && !contains(part, ScalarOp::Partial))
       parts.push_back(part);
   });
+  // Leaves would otherwise be all that is tried of a long chain, in which they alternate.
+  if (parts.size() > kMostTriedParts)
+    std::erase_if(parts, [](Scalar part) {
+      return part.op() == ScalarOp::Load && partCount(std::span(&part, 1)) == 1;
+    });
   std::optional<Scalar> best;
   std::pair<size_t, size_t> least(allowed + 1, 0);
   for (size_t position = 0; position < parts.size();

@@ -49,6 +49,7 @@ template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Vis
   visit("cyclesPerMicrosecond", rates.cyclesPerMicrosecond);
   visit("dispatch", rates.dispatch);
   visit("lanes", rates.lanes);
+  visit("halfLanes", rates.halfLanes);
   visit("unitInvocations", rates.unitInvocations);
   visit("unitRegisters", rates.unitRegisters);
   visit("unitSharedBytes", rates.unitSharedBytes);

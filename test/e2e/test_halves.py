@@ -13,7 +13,7 @@ FP16 = ["--precision", "fp16"]
 HALF_TOLERANCE = 4e-3
 
 
-@pytest.fixture(params=["native", "android"])
+@pytest.fixture(params=["native", "adreno"])
 def flags(request):
     return [*FP16, "--target", request.param]
 
@@ -73,6 +73,18 @@ def test_an_infinity_that_the_model_was_given_is_no_overflow(pumice, flags):
     x = torch.randn(1, 8, 40)
     x[0, 3, 7] = torch.inf
     pumice.check(model, [(x,)], flags=flags, tolerance=HALF_TOLERANCE)
+
+
+@pytest.mark.parametrize("target", ["adreno", "mali"])
+def test_a_phone_multiplies_in_halves_and_long_sums_stay_accurate(pumice, target):
+    model = nn.Conv2d(1024, 8, 3, bias=False)
+    nn.init.uniform_(model.weight)
+    x = torch.rand(1, 1024, 6, 6)
+    # In the second call, runs of terms pass the largest half.
+    report = pumice.check(
+        model, [(x,), (x * 60000,)], flags=[*FP16, "--target", target], tolerance=2e-3
+    )
+    assert any("outer-halves" in kernel["kind"] for kernel in report["kernels"])
 
 
 def test_float32_state_does_not_drift(pumice, flags):

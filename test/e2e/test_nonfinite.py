@@ -65,7 +65,9 @@ def masked(x, y):
 @pytest.mark.parametrize("function", [choices, functions, masked])
 def test_no_result_hangs_on_how_a_driver_compares_nans(pumice, function):
     call = (VALUES.repeat(len(VALUES), 1), VALUES.repeat(len(VALUES), 1).t().contiguous())
-    program = pumice.lower(pumice.export(function, call), "--require-gpu").program
+    (pumice.folder / "baseline.json").write_text('{"base": "generic"}')
+    flags = ["--require-gpu", "--target", "baseline.json"]
+    program = pumice.lower(pumice.export(function, call), *flags).program
     pumice.compare(program, function, [call])
     answer_comparisons_with_nans_wrongly(program)
     pumice.compare(program, function, [call])

@@ -108,7 +108,7 @@ def test_every_drawn_schedule_gives_the_same_answer(pumice, work):
     programs = set()
     for seed in SEEDS:
         halves = seed % 2 == 1
-        flags = ["--target", "android" if seed == 2 else "native", "--require-gpu"]
+        flags = ["--target", ("native", "native", "android", "adreno")[seed], "--require-gpu"]
         flags += ["--schedule-seed", seed, "--precision", "fp16" if halves else "fp32"]
         program = pumice.lower(archive, *flags).program
         pumice.compare(program, model, calls, 4e-3 if halves else 1e-4)
@@ -145,7 +145,7 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
         for seed in range(10):
             flags = [
                 "--target",
-                "h100",
+                "mali" if seed == 0 else "h100",
                 "--schedule-seed",
                 seed,
                 "--precision",

@@ -23,10 +23,11 @@ struct Needs {
 
 /// What the hooks that load the operands of a product or of attention give.
 enum class OperandForm : uint8_t {
-  Floats, ///< A vec4.
-  Halves, ///< A uvec4 of eight.
-  Bytes,  ///< A uint of four.
-  Strided ///< No hook, but where the operand lies in its buffer.
+  Floats,         ///< A vec4.
+  FloatsToNarrow, ///< A vec4 that the template rounds to halves.
+  Halves,         ///< A uvec4 of eight.
+  Bytes,          ///< A uint of four.
+  Strided         ///< No hook, but where the operand lies in its buffer.
 };
 
 /// The loops of a kernel that is printed whole, not from a template.

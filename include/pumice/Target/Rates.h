@@ -20,8 +20,8 @@ struct Rates {
   double cyclesPerMicrosecond;
   /// From the end of one dispatch to the start of one that waits for it.
   double dispatch;
-  /// Operations on floats.
-  double lanes;
+  /// Operations on floats, and on halves where the target has `shaderFloat16`.
+  double lanes, halfLanes;
   /// What a compute unit holds at a time.
   double unitInvocations, unitRegisters, unitSharedBytes, unitCacheBytes;
   double memoryLatency, memoryBytes, cacheBytes;

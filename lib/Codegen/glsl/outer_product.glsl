@@ -1,4 +1,4 @@
-// A large product in float32, as a sum of outer products: each step multiplies a column of the lhs by a
+// A product without matrix units, as a sum of outer products: each step multiplies a column of the lhs by a
 // row of the rhs, with one load of shared memory for up to sixteen multiplications.
 //
 // The hooks are those of product.glsl. An invocation keeps QUADS_M by QUADS_N blocks of 4x4 sums, which
@@ -11,7 +11,15 @@ const int FETCHES = (BLOCKS + THREADS - 1) / THREADS;
 const int PITCH = LHS_QUADS + RHS_QUADS, SLAB_SIZE = TILE_K * PITCH;
 
 // For each step, the quads of the lhs and then those of the rhs.
+#if IN_HALVES
+shared uvec2 tiles[SLABS_KEPT * SLAB_SIZE];
+#define toTile(x) narrowToHalves(x)
+#define fromTile(x) unpackHalves(x)
+#else
 shared vec4 tiles[SLABS_KEPT * SLAB_SIZE];
+#define toTile(x) (x)
+#define fromTile(x) (x)
+#endif
 
 // Invocations that store at once hold different steps, so each vector of steps has its own order of banks.
 int slotOf(int vector, int lane, int quad) { return (vector * 4 + lane) * PITCH + (quad ^ (vector * 8 / VECTORS_K)); }
@@ -57,9 +65,63 @@ void stash(int start) {
       steps = transpose(steps);
     if (BLOCKS % THREADS == 0 || block < BLOCKS)
       [[unroll]] for (int j = 0; j < 4; ++j)
-        tiles[start + slotOf(place.y, j, place.x) + (isLhs ? 0 : LHS_QUADS)] = steps[j];
+        tiles[start + slotOf(place.y, j, place.x) + (isLhs ? 0 : LHS_QUADS)] = toTile(steps[j]);
   }
 }
+
+vec4 sums[QUADS_M * 4][QUADS_N];
+
+#define ROWS_AT(step, i) tiles[start + slotOf((step) / 4, (step) % 4, cellM) + (i) * CELLS_M]
+#define COLUMNS_AT(step, j) tiles[start + slotOf((step) / 4, (step) % 4, cellN) + LHS_QUADS + (j) * CELLS_N]
+
+void addStep(int start, int cellM, int cellN, int step) {
+  vec4 columns[QUADS_N];
+  [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+    columns[j] = fromTile(COLUMNS_AT(step, j));
+  [[unroll]] for (int i = 0; i < QUADS_M; ++i) {
+    vec4 rows = fromTile(ROWS_AT(step, i));
+    [[unroll]] for (int lane = 0; lane < 4; ++lane)
+      [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+        sums[i * 4 + lane][j] = fma(vec4(rows[lane]), columns[j], sums[i * 4 + lane][j]);
+  }
+}
+
+#if IN_HALVES
+f16vec4 asHalves(uvec2 words) { return f16vec4(unpackFloat2x16(words.x), unpackFloat2x16(words.y)); }
+
+// A slab is a run short enough to sum in halves. One that is not finite is done again in float32.
+void multiplySlab(int start, int cellM, int cellN) {
+  f16vec4 runs[QUADS_M * 4][QUADS_N];
+  [[unroll]] for (int step = 0; step < TILE_K; ++step) {
+    [[unroll]] for (int j = 0; j < QUADS_N; ++j) {
+      f16vec4 columns = asHalves(COLUMNS_AT(step, j));
+      [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i) {
+        f16vec4 row = f16vec4(asHalves(ROWS_AT(step, i / 4))[i % 4]);
+        runs[i][j] = step == 0 ? row * columns : fma(row, columns, runs[i][j]);
+      }
+    }
+  }
+  // A full exponent carries into the place of the sign.
+  uint carried = 0u;
+  [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i)
+    [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+      carried |= ((packFloat2x16(runs[i][j].xy) & 0x7c007c00u) + 0x04000400u) |
+                 ((packFloat2x16(runs[i][j].zw) & 0x7c007c00u) + 0x04000400u);
+  if ((carried & 0x80008000u) == 0u) {
+    [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i)
+      [[unroll]] for (int j = 0; j < QUADS_N; ++j)
+        sums[i][j] += vec4(runs[i][j]);
+  } else {
+    [[dont_unroll]] for (int step = 0; step < TILE_K; ++step)
+      addStep(start, cellM, cellN, step);
+  }
+}
+#else
+void multiplySlab(int start, int cellM, int cellN) {
+  [[unroll]] for (int step = 0; step < TILE_K; ++step)
+    addStep(start, cellM, cellN, step);
+}
+#endif
 
 void main() {
   int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
@@ -72,7 +134,6 @@ void main() {
   // Neighbours form a patch eight cells wide, and so share most of what they read.
   int cellM = THREAD / 8 % CELLS_M, cellN = THREAD / (8 * CELLS_M) * 8 + THREAD % 8;
 
-  vec4 sums[QUADS_M * 4][QUADS_N];
   [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i)
     [[unroll]] for (int j = 0; j < QUADS_N; ++j)
       sums[i][j] = vec4(0.0);
@@ -87,17 +148,7 @@ void main() {
     barrier();
     if (slab + 1 < slabs)
       fetch(batch, firstRow, firstColumn, (slab + 1) * VECTORS_K);
-    [[unroll]] for (int step = 0; step < TILE_K; ++step) {
-      vec4 columns[QUADS_N];
-      [[unroll]] for (int j = 0; j < QUADS_N; ++j)
-        columns[j] = tiles[start + slotOf(step / 4, step % 4, cellN) + LHS_QUADS + j * CELLS_N];
-      [[unroll]] for (int i = 0; i < QUADS_M; ++i) {
-        vec4 rows = tiles[start + slotOf(step / 4, step % 4, cellM) + i * CELLS_M];
-        [[unroll]] for (int lane = 0; lane < 4; ++lane)
-          [[unroll]] for (int j = 0; j < QUADS_N; ++j)
-            sums[i * 4 + lane][j] = fma(vec4(rows[lane]), columns[j], sums[i * 4 + lane][j]);
-      }
-    }
+    multiplySlab(start, cellM, cellN);
     if (SLABS_KEPT == 1)
       barrier();
   }

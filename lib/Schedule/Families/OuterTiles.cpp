@@ -1,12 +1,15 @@
-// A large product in float32, whose invocations each sum up to 8x8 results in registers.
+// A product without matrix units, whose invocations each sum up to 8x8 results in registers.
 #include "Families/Tiles.h"
 
 namespace pumice::schedule {
 namespace {
 
-struct OuterTiles {
+/// Terms that are summed in halves before they are added into float32.
+constexpr int64_t kLongestRunOfHalves = 16;
+
+template <bool InHalves> struct OuterTiles {
   static constexpr KernelKind kKernel = KernelKind::Product;
-  static constexpr std::string_view kName = "outer";
+  static constexpr std::string_view kName = InHalves ? "outer-halves" : "outer";
   static constexpr std::array kParameters = {"m", "n", "k", "rows", "columns", "slabs"};
   int64_t m, n, k;
   /// The results of an invocation.
@@ -19,7 +22,7 @@ struct OuterTiles {
 
   static std::vector<OuterTiles> candidates(const Work &work) {
     std::vector<OuterTiles> all;
-    if (work.fragment || multipliesBytes(work.kernel))
+    if (work.fragment || multipliesBytes(work.kernel) || InHalves != prefersHalves(work))
       return all;
     // The template's order of banks needs a multiple of eight cells along each side.
     for (int64_t m : sidesFor(work.rows, {32, 64, 128, 256}))
@@ -28,18 +31,23 @@ struct OuterTiles {
           for (int64_t k : {16, 8, 32})
             for (int64_t slabs : {2, 1})
               if (OuterTiles each{m, n, k, rows, columns, slabs};
-                  m >= 8 * each.rows && n >= 8 * each.columns && each.fetches() <= 2)
+                  m >= 8 * each.rows && n >= 8 * each.columns && each.fetches() <= 2 &&
+                  (!InHalves || k <= kLongestRunOfHalves))
                 all.push_back(each);
     return all;
   }
 
   Needs needs(const Work &work) const {
-    return {.invocations = threads(),
-            .sharedBytes = slabs * (m + n) * k * 4,
-            .registers = 28 + rows * columns + rows + columns + 16 * fetches(),
-            .code =
-                16 * fetches() * work.operandCode + rows * columns * (k / kLanes + work.storeCode),
-            .longest = work.innerSteps(k)};
+    int64_t cell = rows * columns;
+    Needs needs{.invocations = threads(),
+                .sharedBytes = slabs * (m + n) * k * (InHalves ? 2 : 4),
+                .registers =
+                    24 + (InHalves ? cell * 3 / 2 : cell) + rows + columns + 16 * fetches(),
+                .code = 16 * fetches() * work.operandCode + cell * (k / kLanes + work.storeCode),
+                .longest = work.innerSteps(k)};
+    if (InHalves)
+      needs.features.insert(format::kShaderFloat16);
+    return needs;
   }
 
   double cost(const Work &work) const {
@@ -47,10 +55,13 @@ struct OuterTiles {
   }
 
   Recipe recipe(const Work &work) const {
-    Recipe recipe{{"outer_product.glsl"}, constantsOfTile(tile(), work)};
-    recipe.constants.insert(
-        recipe.constants.end(),
-        {{"QUADS_M", rows / kLanes}, {"QUADS_N", columns / kLanes}, {"SLABS_KEPT", slabs}});
+    Recipe recipe{{"outer_product.glsl"},
+                  constantsOfTile(tile(), work),
+                  InHalves ? OperandForm::FloatsToNarrow : OperandForm::Floats};
+    recipe.constants.insert(recipe.constants.end(), {{"QUADS_M", rows / kLanes},
+                                                     {"QUADS_N", columns / kLanes},
+                                                     {"SLABS_KEPT", slabs},
+                                                     {"IN_HALVES", InHalves ? 1 : 0}});
     return recipe;
   }
 
@@ -58,7 +69,8 @@ struct OuterTiles {
     return tilesIn(positions, m, n);
   }
 };
-const Registration<OuterTiles> kOuterTiles;
+const Registration<OuterTiles<false>> kOuterTiles;
+const Registration<OuterTiles<true>> kOuterHalfTiles;
 
 } // namespace
 } // namespace pumice::schedule

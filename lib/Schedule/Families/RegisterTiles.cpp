@@ -20,7 +20,8 @@ struct RegisterTiles {
   static std::vector<RegisterTiles> candidates(const Work &work) {
     std::vector<RegisterTiles> all;
     // Sums of bytes are exact only as integers, and matrix units are always the faster.
-    if (work.fragment || (multipliesBytes(work.kernel) && takesByteTiles(work.target)))
+    if (work.fragment || (prefersHalves(work) && !multipliesBytes(work.kernel)) ||
+        (multipliesBytes(work.kernel) && takesByteTiles(work.target)))
       return all;
     for (int64_t m : sidesFor(work.rows, {8, 16, 32, 64, 128, 256}))
       for (int64_t n : sidesFor(work.columns, {16, 32, 64, 128}))

@@ -34,6 +34,13 @@ inline Expr tilesIn(const Positions &positions, int64_t m, int64_t n) {
   return positions.batch * ceilDiv(positions.rows, m) * ceilDiv(positions.columns, n);
 }
 
+/// Whether the product should use the target's own arithmetic on halves.
+inline bool prefersHalves(const Work &work) {
+  return work.kernel.halfOperands && work.target.has(format::kShaderFloat16) &&
+         work.rates().halfLanes > work.rates().lanes && largestWorkgroup(work.target) >= 64 &&
+         work.target.maxComputeSharedMemorySize >= 4096;
+}
+
 /// Whether the one shape of workgroup that multiplies bytes fits the target.
 bool takesByteTiles(const Target &target);
 
