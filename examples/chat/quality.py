@@ -45,7 +45,7 @@ def passages(text: str, count: int) -> list[tuple[Tensor]]:
 @torch.no_grad()
 def measure(kinds: Sequence[str], text: str = topics["execmodel"]) -> Iterator[tuple[str, Quality]]:
     """By default the text is a part of Python's reference manual. Calibration reads another."""
-    scorer, calls = Loss(load_model()).eval(), passages(text, 4)
+    scorer, calls = Loss(load_model()).eval(), passages(text, 2)
     if not calls:
         raise SystemExit(f"the text must have at least {LENGTH} tokens")
     exported = torch.export.export(scorer, calls[0])
