@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -27,11 +28,29 @@ def overloads_of(operator: Any) -> list[Any]:
     raise TypeError(f"operators: {operator!r} is not an operator; give one like 'mylib.blend'")
 
 
+def require_pure(operator: Any) -> None:
+    """A graph gives only results, and an archive does not say which arguments are written."""
+    if "torch" not in sys.modules:
+        return
+    try:
+        overloads = overloads_of(operator)
+    except ValueError:
+        return  # An archive may call an operator that this process has not registered.
+    for overload in overloads:
+        # The importer knows what PyTorch's own operators write.
+        if overload.namespace != "aten" and overload._schema.is_mutable:
+            raise ValueError(
+                f"operators: {overload} writes an argument, which a graph in a file cannot do; "
+                "give it as a function"
+            )
+
+
 def operator_flags(operators: Operators) -> list[str]:
     """For those that are given as files."""
     flags = []
     for operator, path in operators.items():
         if isinstance(path, str | os.PathLike):
+            require_pure(operator)
             names = [operator] if isinstance(operator, str) else map(str, overloads_of(operator))
             flags += [f"--operator={name.replace('::', '.')}={os.fspath(path)}" for name in names]
         elif not callable(path):

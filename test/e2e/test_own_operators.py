@@ -22,6 +22,23 @@ def double_(x: Tensor) -> None:
     x.mul_(2)
 
 
+def halve_in_pytorch(x: Tensor) -> Tensor:
+    return x.mul_(0.5) + 1
+
+
+halve = torch.library.custom_op("tests::halve", halve_in_pytorch, mutates_args=("x",))
+halve_ = torch.library.custom_op("tests::halve_", halve_in_pytorch, mutates_args=("x",))
+for operator in (halve, halve_):
+    operator.register_fake(lambda x: torch.empty_like(x))
+
+HALVE = """
+model {
+  input %x: f32[3]
+  %half: f32[3] = aten.mul.Scalar(self=%x, other=0.5)
+  %result: f32[3] = aten.add.Scalar(self=%half, other=1)
+  output %result
+}
+"""
 BLEND = """
 model {
   symbol rows in [1, 9]
@@ -97,6 +114,27 @@ def test_graph_that_does_not_fit(pumice, old, new, message):
     assert (
         message in pumice("lower", archive, "--operator=tests.blend=blend.model", status=3).stderr
     )
+
+
+def test_graph_for_an_operator_that_writes_and_returns_is_refused(pumice):
+    def calling(operator):
+        def function(x):
+            y = x + 1
+            return operator(y) + y
+
+        return function
+
+    path = pumice.folder / "halve.model"
+    path.write_text(HALVE)
+    archive = pumice.export(calling(halve_), (randn(3),))
+    message = pumice("lower", archive, f"--operator=tests.halve_={path}", status=3).stderr
+    assert "tests.halve_.default" in message
+    assert "give it as a function" in message
+
+    exported = torch.export.export(Lambda(calling(halve)), (randn(3),))
+    for key in ("tests.halve", halve):
+        with pytest.raises(ValueError, match=r"tests\.halve\.default writes an argument"):
+            package.lower(exported, operators={key: path})
 
 
 def test_unused_graph_is_wrong_usage(pumice):

@@ -119,12 +119,18 @@ void attributeTo(NodeId source, std::vector<ModelNode> &nodes) {
   }
 }
 
+/// An archive holds no schema, so PyTorch's convention, as in `mylib.scale_.default`, must serve.
+bool isNamedAsWriting(std::string_view op) {
+  std::string_view name = op.substr(0, op.rfind('.'));
+  return name.ends_with('_') && !name.ends_with("__");
+}
+
 void requirePure(const Model &definition, const ModelNode &node) {
   bool writes = std::ranges::any_of(definition.weights,
                                     [](const auto &each) { return each.update.has_value(); }) ||
                 std::ranges::any_of(definition.outputs,
                                     [](const auto &each) { return each.mutatedInput.has_value(); });
-  require(!writes && !node.results.empty(),
+  require(!writes && !node.results.empty() && !isNamedAsWriting(node.op),
           "an operator that writes a tensor cannot be given as a file; give it as a function");
   require(definition.outputs.size() == node.results.size(), "it has ", definition.outputs.size(),
           " outputs for the node's ", node.results.size(), " results");
