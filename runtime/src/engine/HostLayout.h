@@ -6,6 +6,13 @@
 
 namespace pumice::engine {
 
+/// Where a temporary that passes through control flow is held.
+enum class Residence : uint8_t {
+  Host,
+  WithSource, ///< On the device whenever its value comes from there.
+  Device,
+};
+
 /// What the steps of a plan imply for its host tensors.
 struct HostLayout {
   HostLayout(const fb::EntryPoint &entryPoint, const fb::Plan &plan);
@@ -14,8 +21,15 @@ struct HostLayout {
   /// lifetimes do not meet share one.
   std::vector<uint32_t> blockOf;
   uint32_t blockCount = 0;
-  /// For each tensor, whether anything but an upload uses it.
+  bool hasControlFlow = false;
+  /// For each tensor. Without control flow, all are `Host`.
+  std::vector<Residence> residence;
+  /// Whether any download leaves its tensor on the device.
+  bool keepsDownloads = false;
+  /// For each tensor, whether anything uses it but an upload, or a copy that the device can make.
   std::vector<bool> neededOnHost;
+  /// For each tensor, whether it is the source of a copy.
+  std::vector<bool> copied;
   /// For each tensor, whether any step but a download uses it.
   std::vector<bool> usedAfterDownload;
   /// From this top-level step on, nothing writes or replaces an Output buffer, so a download can

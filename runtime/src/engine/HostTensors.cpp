@@ -8,9 +8,6 @@
 namespace pumice::engine {
 namespace {
 
-/// Past this, a copy by the device is faster than reading its memory from the host.
-constexpr size_t kLongestSlowRead = 256;
-
 double decodeHalf(uint16_t bits) {
   int exponent = (bits >> 10) & 31;
   int fraction = bits & 1023;
@@ -26,7 +23,9 @@ HostTensors::HostTensors(const Program &program, const EntryPoint &entryPoint, S
                          const Expressions &expressions, bool poison)
     : entryPoint_(entryPoint), state_(state), expressions_(expressions), poison_(poison),
       tensors_(list(entryPoint.plan().host_tensors()).size()),
-      blocks_(entryPoint.hostLayout.blockCount) {
+      blocks_(entryPoint.hostLayout.blockCount), uploads_(tensors_.size()) {
+  if (entryPoint.gpu && entryPoint.hostLayout.hasControlFlow)
+    deviceBlocks_.emplace(entryPoint.gpu->device(), state.gpu()->copier(), blocks_.size(), poison);
   for (uint32_t index = 0; index < tensors_.size(); ++index) {
     fb::HostRole role = description(index).role();
     auto store = static_cast<uint32_t>(description(index).store());
@@ -39,13 +38,41 @@ HostTensors::HostTensors(const Program &program, const EntryPoint &entryPoint, S
   }
 }
 
-Bytes HostTensors::read(uint32_t index) const {
-  if (tensors_[index].bytes.size() != expressions_.byteSize(description(index)))
+bool HostTensors::isOnDevice(uint32_t index) const {
+  const Rows &rows = tensors_[index].onDevice;
+  return rows.buffer && rows.bytes != 0 &&
+         (description(index).role() == fb::HostRole::Input || residence(index) != Residence::Host);
+}
+
+bool HostTensors::canHold(uint32_t index, uint64_t size) const {
+  return residence(index) != Residence::Host && deviceBlocks_ && deviceBlocks_->canHold(size);
+}
+
+Rows HostTensors::hold(uint32_t index, uint64_t size, bool keep) {
+  uploads_.noteChange(index);
+  tensors_[index] = {.onDevice =
+                         deviceBlocks_->take(entryPoint_.hostLayout.blockOf[index], size, keep)};
+  return tensors_[index].onDevice;
+}
+
+Bytes HostTensors::fetch(uint32_t index) {
+  Tensor &tensor = tensors_[index];
+  if (tensor.bytes.empty() && residence(index) != Residence::Host && isOnDevice(index)) {
+    MutableBytes bytes = blocks_[entryPoint_.hostLayout.blockOf[index]].take(tensor.onDevice.bytes);
+    readFromDevice(index, 0, bytes);
+    tensor.bytes = bytes;
+  }
+  return tensor.bytes;
+}
+
+Bytes HostTensors::read(uint32_t index) {
+  if (fetch(index).size() != expressions_.byteSize(description(index)))
     malformed("tensor ", text(description(index).name()), " is read before it has its size");
   return tensors_[index].bytes;
 }
 
 MutableBytes HostTensors::write(uint32_t index, bool keep) {
+  uploads_.noteChange(index);
   if (description(index).role() == fb::HostRole::State) {
     state_.beginWriting();
     return state_.onHost(static_cast<uint32_t>(description(index).store()));
@@ -58,8 +85,8 @@ MutableBytes HostTensors::write(uint32_t index, bool keep) {
   return bytes;
 }
 
-int64_t HostTensors::scalar(uint32_t index) const {
-  Bytes bytes = tensors_[index].bytes;
+int64_t HostTensors::scalar(uint32_t index) {
+  Bytes bytes = fetch(index);
   fb::DType dtype = description(index).dtype();
   if (bytes.size() != elementSize(dtype))
     malformed("tensor ", text(description(index).name()), " is read as a number and is not one");
@@ -88,67 +115,6 @@ int64_t HostTensors::scalar(uint32_t index) const {
   return readAs<int64_t>(bytes);
 }
 
-void HostTensors::upload(GpuInstance &gpu, const fb::Transfer &transfer) {
-  uint32_t index = transfer.tensor();
-  auto [buffer, rows] = gpu.locate(transfer, expressions_.byteSize(description(index)));
-  if (rows.count == 0)
-    return;
-  MutableBytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
-
-  if (const PictureView *picture = tensors_[index].picture) {
-    if (rows.count * rows.bytes != picture->tensorSize())
-      malformed("input ", text(description(index).name()), " does not match its tensor");
-    gpu.copier().copy(*picture, rows);
-    return;
-  }
-  if (const Rows &source = tensors_[index].onDevice;
-      source.buffer && description(index).role() == fb::HostRole::Input) {
-    if (rows.count * rows.bytes != source.bytes)
-      malformed("input ", text(description(index).name()), " does not match its tensor");
-    if (rows.pitch != rows.bytes && !Copier::repacks(rows)) {
-      fillBytes(site, 0);
-      buffer->flush(rows.offset, site.size());
-    }
-    gpu.copier().copy(rows.packedAt(source.buffer, source.offset), rows);
-    return;
-  }
-
-  Bytes bytes = read(index);
-  traffic_.uploaded_bytes += bytes.size();
-  state_.gpu()->hostCopier().copy(
-      {site.data(), rows.pitch, bytes.data(), rows.bytes, rows.bytes, rows.count});
-  buffer->flush(rows.offset, site.size());
-}
-
-void HostTensors::download(GpuInstance &gpu, const fb::Transfer &transfer, bool settled) {
-  uint32_t index = transfer.tensor();
-  const fb::HostTensor &tensor = description(index);
-  auto [buffer, rows] = gpu.locate(transfer, expressions_.byteSize(tensor));
-  bool staysOnDevice = settled && tensor.role() == fb::HostRole::Temporary;
-  if (staysOnDevice && tensors_[index].mayStayOnDevice) {
-    tensors_[index].onDevice = rows;
-    return;
-  }
-
-  traffic_.downloaded_bytes += rows.count * rows.bytes;
-  Bytes site = buffer->mapped().subspan(rows.offset, rows.count * rows.pitch);
-  if (gpu.outputsAreNearDevice() && !buffer->isCachedOnHost() && site.size() > kLongestSlowRead) {
-    MutableBytes fetched = fetched_.take(site.size());
-    gpu.copier().read(rows.buffer, rows.offset, fetched);
-    site = fetched;
-  } else {
-    buffer->invalidate(rows.offset, site.size());
-  }
-  if (staysOnDevice && rows.count == 1 && buffer->isCachedOnHost() &&
-      rows.offset % elementSize(tensor.dtype()) == 0) {
-    tensors_[index].bytes = site.first(rows.bytes);
-  } else {
-    state_.gpu()->hostCopier().copy(
-        {write(index).data(), rows.bytes, site.data(), rows.pitch, rows.bytes, rows.count});
-  }
-  tensors_[index].onDevice = staysOnDevice ? rows : Rows();
-}
-
 uint64_t HostTensors::scratchBytes() const {
   uint64_t bytes = fetched_.capacity();
   for (const Block &block : blocks_)
@@ -159,12 +125,15 @@ uint64_t HostTensors::scratchBytes() const {
 void HostTensors::trim() {
   blocks_ = std::vector<Block>(blocks_.size());
   fetched_ = {};
+  if (deviceBlocks_)
+    deviceBlocks_->trim();
 }
 
 void HostTensors::beginCall() {
   for (uint32_t index : temporaries_)
     tensors_[index] = {};
   traffic_ = {};
+  uploads_.forget();
 }
 
 } // namespace pumice::engine

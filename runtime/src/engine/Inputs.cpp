@@ -239,7 +239,9 @@ void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
     value.lastTensor = value.onDevice.buffer ? nullptr : value.tensor;
     bool isPicture = value.view.picture != nullptr;
     tensors[tensor].picture = isPicture ? &value.view : nullptr;
-    if ((value.onDevice.buffer || isPicture) && entryPoint_.hostLayout.neededOnHost[tensor]) {
+    const HostLayout &layout = entryPoint_.hostLayout;
+    if (((value.onDevice.buffer || isPicture) && layout.neededOnHost[tensor]) ||
+        (isPicture && layout.copied[tensor])) {
       MutableBytes copy =
           value.copy.take(isPicture ? value.view.tensorSize() : value.onDevice.bytes);
       value.copied = copy.data();

@@ -49,13 +49,15 @@ void Interpreter::run() {
     outputsSettled_ = index >= entryPoint_.hostLayout.firstSettledStep;
     runStep(*steps[index]);
   }
+  if (gpu_)
+    gpu_->copier().order();
   outputs_.collect(tensors_, expressions_, gpu());
   state_.endCall();
   deviceSeconds_ = std::chrono::duration<double>(busy() - busyBefore).count();
 }
 
 void Interpreter::countMemory(pumice_memory &held) const {
-  held.device_bytes += gpu_ ? gpu_->scratchBytes() : 0;
+  held.device_bytes += gpu_ ? gpu_->scratchBytes() + tensors_.deviceBytes() : 0;
   held.host_bytes += tensors_.scratchBytes() + inputs_.scratchBytes();
 }
 
@@ -84,7 +86,7 @@ void Interpreter::beginCall() {
   inputs_.bindTensors(tensors_, gpu());
   bool anyStaysOnDevice = outputs_.markStayingOnDevice(tensors_);
   if (gpu_)
-    gpu_->beginCall(anyStaysOnDevice);
+    gpu_->beginCall(anyStaysOnDevice || entryPoint_.hostLayout.keepsDownloads);
   if (gpu_ && options_.poison != 0)
     gpu_->poison();
 }
@@ -107,7 +109,7 @@ void Interpreter::runStep(const fb::Step &step) {
   } else if (const fb::Guard *guard = step.action_as_Guard()) {
     checkGuard(*guard, PUMICE_ERROR_EXECUTION);
   } else if (const fb::HostCopy *copy = step.action_as_HostCopy()) {
-    runCopy(*copy);
+    tensors_.copy(*copy);
   } else if (const fb::Branch *branch = step.action_as_Branch()) {
     runSteps(holds(branch->condition()) ? branch->then_steps() : branch->else_steps());
   } else if (const fb::Loop *loop = step.action_as_Loop()) {
@@ -150,7 +152,7 @@ void Interpreter::runTransfer(const fb::Transfer &transfer) {
 void Interpreter::runKernel(const fb::CpuKernel &kernel) {
   operands_.clear();
   for (uint32_t operand : *kernel.operands())
-    operands_.push_back({tensors_.description(operand).dtype(), tensors_[operand].bytes});
+    operands_.push_back({tensors_.description(operand).dtype(), tensors_.fetch(operand)});
   cpu::Result result{tensors_.description(kernel.result()).dtype(),
                      tensors_.write(kernel.result())};
   cpu::Outcome outcome =
@@ -160,28 +162,6 @@ void Interpreter::runKernel(const fb::CpuKernel &kernel) {
   if (outcome.kind == cpu::Outcome::BadShape)
     raise(PUMICE_ERROR_INPUT, "for these inputs a size of ", text(kernel.name()),
           " is negative or overflows. Call the model with other sizes.");
-}
-
-void Interpreter::runCopy(const fb::HostCopy &copy) {
-  const fb::HostTensor &destination = tensors_.description(copy.destination());
-  Bytes source = tensors_[copy.source()].bytes;
-  uint64_t size = expressions_.byteSize(destination);
-  // The place of a row of `rowSize` bytes in a tensor of `whole` bytes.
-  auto offsetOf = [&](int32_t row, uint64_t rowSize, uint64_t whole) {
-    uint64_t position = expressions_.size(row, "the row of", text(destination.name()));
-    if (rowSize != 0 && position >= whole / rowSize)
-      malformed("tensor ", text(destination.name()), " is copied through a row that is not there");
-    return position * rowSize;
-  };
-  if (copy.source_row() >= 0)
-    source = source.subspan(offsetOf(copy.source_row(), size, source.size()), size);
-  uint64_t offset =
-      copy.destination_row() < 0 ? 0 : offsetOf(copy.destination_row(), source.size(), size);
-  if (copy.destination_row() < 0 && source.size() != size)
-    malformed("tensor ", text(destination.name()), " is copied from one of another size");
-  if (copy.source() == copy.destination())
-    return;
-  copyBytes(tensors_.write(copy.destination(), /*keep=*/offset != 0).data() + offset, source);
 }
 
 void Interpreter::checkGuard(const fb::Guard &guard, pumice_status failure) const {

@@ -42,7 +42,6 @@ private:
   void runTransfer(const fb::Transfer &transfer);
   void runKernel(const fb::CpuKernel &kernel);
   void runLoop(const fb::Loop &loop);
-  void runCopy(const fb::HostCopy &copy);
   void checkGuard(const fb::Guard &guard, pumice_status failure) const;
   bool holds(uint32_t condition) const;
   [[noreturn]] void raiseFailure(uint32_t failure) const;

@@ -49,7 +49,8 @@ Submitter::Submitter(const Device &device) : device_(device) {
 
 double Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
   auto start = std::chrono::steady_clock::now();
-  device_.submit(commands, fences_[0].get());
+  std::array both = {std::exchange(ahead_, VK_NULL_HANDLE), commands};
+  device_.submit(std::span(both).last(both[0] ? 2 : 1), fences_[0].get());
   pendingSince_ = start;
   VkFence next = fences_[1].get();
   if (device_.vk().ResetFences(device_.handle(), 1, &next) != VK_SUCCESS)

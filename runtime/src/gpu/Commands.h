@@ -52,6 +52,8 @@ public:
   /// If the wait is cancelled the work goes on, and nothing that it uses may be touched or
   /// destroyed before `settle`. Gives the seconds that it took.
   double run(VkCommandBuffer commands, Cancellation *cancellation = nullptr);
+  /// Makes these commands the first of the next `run`. They must end with a barrier.
+  void putAhead(VkCommandBuffer commands) { ahead_ = commands; }
   /// Waits for the work that a cancelled `run` left.
   void settle(Cancellation *cancellation = nullptr);
   /// Time spent in `run` so far.
@@ -62,6 +64,7 @@ private:
   [[noreturn]] void giveUp();
 
   const Device &device_;
+  VkCommandBuffer ahead_ = VK_NULL_HANDLE;
   /// Two, so that one is reset while the device works towards the other.
   std::array<Owned<VkFence>, 2> fences_;
   /// When the work that signals the first fence was submitted, until it is seen to be done.

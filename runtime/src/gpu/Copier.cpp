@@ -26,14 +26,27 @@ VkCommandBuffer Copier::commands() {
   return commands_;
 }
 
-void Copier::finish() {
-  if (!recording_)
-    return;
+void Copier::order() {
+  if (recording_)
+    recordBarrier(device_, commands_, kCopies, kCopies);
+}
+
+VkCommandBuffer Copier::close() {
   discard();
   recordBarrier(device_, commands_, kCopies,
                 {kAnyWork.stages | kHostReads.stages, kAnyWork.access});
   pool_.end(commands_);
-  submitter_.run(commands_);
+  return commands_;
+}
+
+void Copier::finish() {
+  if (recording_)
+    submitter_.run(close());
+}
+
+void Copier::finishWithNextRun() {
+  if (recording_)
+    submitter_.putAhead(close());
 }
 
 void Copier::discard() {

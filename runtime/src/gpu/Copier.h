@@ -19,7 +19,8 @@ struct Rows {
 };
 
 /// Copies and fills device memory in batches, through a staging buffer of bounded size. The
-/// commands of a batch are unordered, so they must not overlap. `finish` completes them.
+/// commands of a batch are unordered, so they must not overlap without an `order` between them.
+/// `finish` completes them.
 class Copier {
 public:
   Copier(const Device &device, Submitter &submitter);
@@ -39,7 +40,11 @@ public:
   void copy(const Rows &from, const PictureView &to);
   void poison(const Buffer &buffer);
   void poison(const Image &image);
+  /// Puts all later commands after all earlier ones.
+  void order();
   void finish();
+  /// Saves a wait. The submitter's next `run` must come before any other use of the copier.
+  void finishWithNextRun();
 
   // These complete before they return.
   void read(VkBuffer buffer, uint64_t offset, MutableBytes bytes);
@@ -57,6 +62,8 @@ public:
 
 private:
   VkCommandBuffer commands();
+  /// Ends the batch, which is then ready to submit.
+  VkCommandBuffer close();
   /// Finds room in the staging buffer, finishing the batch if it is full.
   uint64_t reserve(uint64_t size);
   uint64_t stage(Bytes bytes);

@@ -162,10 +162,10 @@ template <class Use> VkResult Device::withQueue(const Use &use) const {
   return result;
 }
 
-void Device::submit(VkCommandBuffer commands, VkFence fence) const {
+void Device::submit(std::span<const VkCommandBuffer> commands, VkFence fence) const {
   VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                    .commandBufferCount = 1,
-                    .pCommandBuffers = &commands};
+                    .commandBufferCount = static_cast<uint32_t>(commands.size()),
+                    .pCommandBuffers = commands.data()};
   VkResult result =
       lost_ ? VK_ERROR_DEVICE_LOST
             : withQueue([&](VkQueue queue) { return vk_.QueueSubmit(queue, 1, &info, fence); });

@@ -76,7 +76,7 @@ public:
     return {handle(), made, destroy};
   }
 
-  void submit(VkCommandBuffer commands, VkFence fence) const;
+  void submit(std::span<const VkCommandBuffer> commands, VkFence fence) const;
   /// For when submitted work may not have finished: drains the queue and refuses all further work.
   void abandon() const;
 

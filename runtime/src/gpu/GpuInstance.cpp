@@ -159,7 +159,11 @@ const Recording &GpuInstance::prepare(const fb::Segment &segment) {
 }
 
 std::optional<uint32_t> GpuInstance::run(const Recording &recording, Cancellation &cancellation) {
-  copier_.finish();
+  // The pacer's budget has no room for copies.
+  if (pacer_ || recording.dispatches().empty())
+    copier_.finish();
+  else
+    copier_.finishWithNextRun();
   double longest =
       pacer_ ? pacer_->run(recording, cancellation) : recording.run(submitter_, cancellation);
   longestSubmission_ = std::max(longestSubmission_, longest);
