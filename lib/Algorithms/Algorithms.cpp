@@ -66,7 +66,7 @@ private:
     if ((isConstant || value.onCpu) && !value.is<prim::Fourier>())
       return expandToPlain(graph_, id);
 
-    Job job{graph_, value, chooser_.target(), mayUseHalves_};
+    Job job{graph_, value, chooser_.target(), mayUseHalves_, constant_};
     Offers offers = std::visit(
         [&](const auto &primitive) {
           if constexpr (requires { offersFor(job, primitive); })

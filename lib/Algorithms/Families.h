@@ -29,6 +29,8 @@ struct Job {
   Value value;
   const Target &target;
   bool mayUseHalves;
+  /// By id, for the values that were there before any algorithm.
+  const std::vector<bool> &constant;
   const Rates &rates = target.rates;
 
   /// Cycles for the whole device to read or write so many elements of four bytes.

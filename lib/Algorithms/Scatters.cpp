@@ -96,6 +96,29 @@ private:
   Shape extents_;
 };
 
+/// Updates that are constant are combined while lowering, which a sort would only slow.
+Tensor scatterByFolding(Builder &b, const Value &whole) {
+  const auto &scatter = whole.get<prim::Scatter>();
+  DType type = scatter.update.type();
+  prim::Scatter totals = scatter, met = scatter;
+  totals.initial = identityOf(scatter.combine, type);
+  met.combine = Combine::Replace;
+  met.initial = Scalar::boolean(false);
+  met.update = Scalar::boolean(true);
+  Tensor total = b.add(whole.shape, type, totals), isMet = b.add(whole.shape, DType::Bool, met);
+  return b.map(whole.shape, whole.dtype, [&](const Index &at) {
+    return select(isMet(at), combined(scatter.combine, scatter.initial, total(at)), scatter.initial);
+  });
+}
+
+bool hasConstantUpdates(const Job &job, prim::Scatter scatter) {
+  scatter.initial = Scalar::integer(0, scatter.update.type());
+  Graph alone{{{.dtype = job.value.dtype, .shape = job.value.shape, .primitive = scatter}}};
+  return alone.isFixed(0) && std::ranges::all_of(loadsOf(bodiesOf(scatter)), [&](Scalar load) {
+    return load->tensor < job.constant.size() && job.constant[load->tensor];
+  });
+}
+
 Tensor scatterBySegments(Builder &b, const Value &whole) {
   const auto &scatter = whole.get<prim::Scatter>();
   UpdateList updates(whole);
@@ -171,6 +194,8 @@ Offers offersFor(const Job &job, const prim::Scatter &scatter) {
   if (scatter.combine == Combine::Replace)
     offers.legal.push_back({{{"last-writer"}, moving + (inPlace ? 32 : 2) * job.rates.dispatch},
                             [&whole](Builder &b) { return scatterByLastWriter(b, whole); }});
+  else if (hasConstantUpdates(job, scatter))
+    offers.legal.push_back({{{"folded"}, moving + job.rates.dispatch}, [&whole](Builder &b) { return scatterByFolding(b, whole); }});
   else
     offers.legal.push_back({{{"segments"}, moving + kSortingDispatches * job.rates.dispatch},
                             [&whole](Builder &b) { return scatterBySegments(b, whole); }});

@@ -39,7 +39,7 @@ std::function<Scalar(Scalar term, Scalar outside)> cut(const Value &whole, Chunk
                                                        Shape &shape, Shape &inner) {
   Expr extent = inner[chunking.axis];
   shape = inserted(whole.shape, 0, ceilDiv(extent, chunking.length));
-  inner[chunking.axis] = chunking.length;
+  inner[chunking.axis] = min(extent, chunking.length);
   Index variables = variablesFor(joined(shape, inner)), values = axesFrom(variables, 1);
   Expr &position = values[whole.rank() + chunking.axis];
   position += variables[0] * chunking.length;

@@ -149,9 +149,9 @@ void ShaderWriter::defineWorkgroup() {
                        : "int(gl_LocalInvocationID.x)");
   bool isFolded =
       std::ranges::any_of(schedule_.grids, [](const auto &grid) { return grid[1] != 1; });
-  std::string workgroup =
-      isFolded ? "int(firstWorkgroup + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)"
-               : "int(firstWorkgroup + gl_WorkGroupID.x)";
+  std::string workgroup = isFolded ? "int((SLICED ? firstWorkgroup : 0u) + gl_WorkGroupID.y * "
+                                     "gl_NumWorkGroups.x + gl_WorkGroupID.x)"
+                                   : "int((SLICED ? firstWorkgroup : 0u) + gl_WorkGroupID.x)";
   // Lavapipe keeps one copy of each constant. If the first 0 is in a loop's condition, it takes the
   // level of a texel fetch after that loop to vary, and crashes. This puts a 0 before any loop.
   bool fetches = std::ranges::any_of(placed_.launches[0].bindings, &Binding::isImage);
@@ -186,7 +186,8 @@ std::string ShaderWriter::header() const {
         "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], "
         "4461, 32); // SignedZeroInfNanPreserve\n";
   }
-  return text + concat("\nlayout(local_size_x = ", schedule_.needs.invocations, ") in;\n");
+  return text + concat("\nlayout(local_size_x = ", schedule_.needs.invocations, ") in;\n",
+                       "layout(constant_id = 0) const bool SLICED = false;\n");
 }
 
 std::string ShaderWriter::bindingDeclaration(size_t binding) const {

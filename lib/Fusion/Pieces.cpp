@@ -65,6 +65,58 @@ bool storeOnePart(Graph &graph, ValueId id, size_t (*measure)(std::span<const Sc
   return best.has_value();
 }
 
+/// The scalars that give indirect indices, but for those that use such an index themselves.
+std::vector<Scalar> innermostIndices(std::span<const Scalar> bodies) {
+  std::vector<Scalar> sources;
+  auto isIndirect = [](Scalar load) { return std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; }); };
+  forEachPart(bodies, [&](Scalar part) {
+    for (Expr position : part->index)
+      forEachPart(position, [&](Expr piece) {
+        if (piece.kind() == ExprKind::Indirect && std::ranges::count(sources, indirectSource(piece)) == 0 &&
+            std::ranges::none_of(loadsOf(indirectSource(piece)), isIndirect))
+          sources.push_back(indirectSource(piece));
+      });
+  });
+  return sources;
+}
+
+/// Stores a gather's or a scatter's indices as the rows of one tensor, which takes their checks too.
+bool storeIndicesTogether(Graph &graph, ValueId id) {
+  Value whole = graph[id];
+  std::vector<Scalar> sources = innermostIndices(whole.bodies());
+  if (operandCount(sources) < 2)
+    return false;
+  Shape extents = whole.extents(), shape = {sources.size()};
+  Index variables = variablesFor(extents), renamed(extents.size()), at = {0};
+  for (unsigned number = 0; number < extents.size(); ++number) {
+    if (std::ranges::none_of(sources, [&](Scalar source) { return source.uses(number); }))
+      continue;
+    renamed[number] = Expr::variable(shape.size(), extents[number]);
+    shape.push_back(extents[number]);
+    at.push_back(variables[number]);
+  }
+  Scalar element = Scalar::integer(0, DType::I32);
+  for (size_t row = 0; row < sources.size(); ++row) {
+    Scalar position = min(max(cast(substitute(sources[row], renamed), DType::I64), 0), INT32_MAX);
+    element = select(holds(isEqual(variablesFor(shape)[0], row)), cast(position, DType::I32), element);
+  }
+  ValueId stored = graph.add(mapLike(whole, DType::I32, shape, element));
+  Rewriter fromStored([](Scalar part) { return part; }, [&](Expr piece) -> std::optional<Expr> {
+    auto source = piece.kind() == ExprKind::Indirect ? std::ranges::find(sources, indirectSource(piece)) : sources.end();
+    if (source == sources.end())
+      return std::nullopt;
+    at[0] = source - sources.begin();
+    return indirectIndex(graph.load(stored, at), piece->operands[0]);
+  });
+  rewriteBodies(whole.primitive, std::ref(fromStored));
+  if (operandCount(whole.bodies()) >= operandCount(graph[id].bodies())) {
+    graph.values.pop_back();
+    return false;
+  }
+  graph[id] = std::move(whole);
+  return true;
+}
+
 /// Reduces the two halves of the loop that walks the outermost axis of a tensor separately.
 bool halveReduction(Context &context, ValueId id, Expr position) {
   Graph &graph = context.graph;
@@ -197,7 +249,7 @@ bool splitToFit(Context &context, ValueId id, const Misfit &misfit) {
     return true;
   }
   return reaches ? narrowReach(context, id, misfit.tensor)
-                 : storeOnePart(graph, id, operandCount, operandCount(bodies) - 1);
+                 : storeOnePart(graph, id, operandCount, operandCount(bodies) - 1) || storeIndicesTogether(graph, id);
 }
 
 } // namespace pumice::fusion

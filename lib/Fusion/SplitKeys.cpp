@@ -120,6 +120,7 @@ std::vector<PlacedKernel> splitKernels(Context &context, const Kernel &whole, in
   std::vector<PlacedKernel> kernels = {{first}, {merging(whole, part, [&](AttentionPartial which) {
                                          return graph.load(scratch, placeOf(which));
                                        })}};
+  kernels[1].typicalRows = typicalValue(whole.batch.count() * whole.columns.count());
   for (PlacedKernel &placed : kernels)
     if (fit(context, placed) || placed.launches.size() > 1)
       return {};

@@ -162,8 +162,9 @@ private:
   bool halveOne(Lengths &lengths) const {
     ValueId tensor = stuck_;
     Lengths shortest{};
+    int64_t widestLoad = kernel_.kind == KernelKind::Rows ? kLanes : kChunk;
     for (size_t group = 0; group < groups_.size(); ++group)
-      shortest[group] = std::min(totals_[group], groups_[group]->vectorized ? kChunk : 1);
+      shortest[group] = std::min(totals_[group], groups_[group]->vectorized ? widestLoad : 1);
     // A step of a recurrence needs all of the step before it.
     if (kernel_.kind == KernelKind::Recurrence)
       shortest[1] = totals_[1];

@@ -46,6 +46,9 @@ struct StepProfile {
   /// Loads that differ from row to row, and all of them.
   int64_t rowLoads = 0;
   int64_t loads = 0;
+  /// The same, of those that several passes use.
+  int64_t reusedRowLoads = 0;
+  int64_t reusedLoads = 0;
   /// The bytes of an element of each, summed, and the fewest of any.
   int64_t bytes = 0;
   int64_t narrowest = 4;

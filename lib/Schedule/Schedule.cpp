@@ -62,7 +62,7 @@ public:
         placed_.skipped == 1 || (innerIsWork && kernel.inner.count() == 0))
       return {};
     if (kernel.kind != KernelKind::Product && kernel.kind != KernelKind::Attention)
-      return {choose(kernel, typicalValue(kernel.rows.count()), 1)};
+      return {choose(kernel, placed_.typicalRows.value_or(typicalValue(kernel.rows.count())), 1)};
 
     int64_t fewest = rows_.range().lower;
     bool isSplit = isPartial(kernel);

@@ -69,6 +69,12 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
       continue;
     ++step.loads;
     step.rowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;
+    if (std::ranges::count_if(repeated, [&](Scalar body) {
+          return std::ranges::count(loadsOf(body), load) > 0;
+        }) > 1) {
+      ++step.reusedLoads;
+      step.reusedRowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;
+    }
     step.bytes += bytes;
     step.gathers +=
         std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; }) ? 1

@@ -134,7 +134,7 @@ def test_float8_inputs_outputs_and_packed_weights():
     weight = torch.randn(512, 512).to(FLOAT8[0])
     module = Holder(lambda m, x: F.linear(x.float(), m.w.float()).to(FLOAT8[1]), w=weight)
     x = torch.eye(512)[:3].to(FLOAT8[0])
-    program = package.lower(export(module, (x,)))
+    program = package.lower(export(module, (x,)), target="native")
     assert program(x).dtype == FLOAT8[1]
     assert_close(program(x).float(), module(x).float())
     assert program.report["program_bytes"] < 1.5 * weight.numel()

@@ -12,18 +12,22 @@ SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|pthread|stdc\+\+|gcc_s)|ld-linux.*)\.s
 # Applications link against these, so the list only grows.
 SYMBOLS = """
     devices_count devices_create devices_destroy devices_get devices_select dtype_name dtype_size
-    instance_create instance_destroy instance_device_seconds instance_get_output
-    instance_reset_state instance_restore_state instance_run instance_save_state instance_set_input
-    instance_set_input_buffer instance_set_output_buffer instance_set_seed instance_state_size
-    instance_timing instance_timing_count last_error program_destroy program_device program_input
-    program_input_count program_input_structure program_load_file program_load_memory
-    program_output program_output_count program_output_structure version
-    instance_cancel instance_get_output_tensor instance_is_done instance_keep_output instance_select
-    instance_set_input_tensor instance_start instance_traffic instance_wait program_chosen_plan
-    program_entry_point program_entry_point_count program_entry_point_name program_load_descriptor
-    program_plan program_plan_count tensor_destroy tensor_read tensor_value
-    instance_longest_submission_seconds instance_set_input_hardware_buffer instance_set_input_image
-    instance_set_output_hardware_buffer instance_set_output_image
+    instance_adopt_state instance_cancel instance_create instance_destroy instance_device_seconds
+    instance_get_output instance_get_output_tensor instance_is_done instance_keep_output
+    instance_longest_submission_seconds instance_memory instance_read_state_tensor
+    instance_reset_state instance_reset_state_tensor instance_restore_state instance_run
+    instance_save_state instance_select instance_set_input instance_set_input_buffer
+    instance_set_input_hardware_buffer instance_set_input_image instance_set_input_tensor
+    instance_set_output_buffer instance_set_output_hardware_buffer instance_set_output_image
+    instance_set_seed instance_start instance_state_size instance_timing instance_timing_count
+    instance_traffic instance_trim instance_wait instance_write_state_tensor last_error
+    program_chosen_plan program_compiler_version program_destroy program_device program_entry_point
+    program_entry_point_count program_entry_point_name program_find_output program_input
+    program_input_count program_input_structure program_load_descriptor program_load_file
+    program_load_memory program_memory program_metadata program_metadata_key program_option
+    program_output program_output_count program_output_structure program_plan program_plan_count
+    program_replaceable program_set_weights program_state set_log_callback tensor_destroy
+    tensor_read tensor_value version
 """
 
 

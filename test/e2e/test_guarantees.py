@@ -154,7 +154,7 @@ def test_empty_results(pumice, storage):
 def test_fp16_storage_needs_no_optional_feature(pumice, target):
     flags = [*target, "--precision", "fp16"]
     pumice.check(two_convolutions(), [(randn(2, 3, 21),)], flags=flags, tolerance=5e-3)
-    description = pumice("inspect", "model.pumice").stdout
+    description = pumice("inspect", "model.pumice", "--plan", "baseline").stdout
     assert "shaderFloat16" not in description
     assert "storageBuffer16BitAccess" not in description
 
@@ -194,14 +194,44 @@ def test_a_window_is_defined_where_part_of_a_split_sum_is_empty(pumice):
     pumice.check(lambda x, w: F.conv1d(x.tanh(), w), calls, sizes, flags=["--target", tiny])
 
 
-def test_a_node_that_needs_too_many_windows_runs_on_the_cpu(pumice):
-    tiny = write_target(pumice, maxStorageBufferRange=4096)
+def test_too_many_windows_send_a_node_to_the_cpu_unless_its_size_can_be_guarded(pumice):
+    def model(x):
+        return x.permute(0, 4, 2, 1, 3)
+
+    flags = ["--target", write_target(pumice, maxStorageBufferRange=4096)]
+    sizes = [dict.fromkeys((2, 3), Dim.AUTO(min=7, max=130))]
     calls = [(randn(4, 4, *sizes, 3),) for sizes in ((7, 11), (130, 65))]
-    sizes = [dict.fromkeys((2, 3), Dim.AUTO(max=130))]
-    report = pumice.check(
-        lambda x: x.permute(0, 4, 2, 1, 3), calls, sizes, flags=["--target", tiny], all_on_gpu=False
-    )
+    report = pumice.check(model, calls, sizes, flags=flags, all_on_gpu=False)
     assert "too many windows" in report.node("permute")["reason"]
+
+    # As with no bound, the node stays where small calls fit.
+    pumice.check(
+        model, [(randn(4, 4, 3, 2, 3),)], [dict.fromkeys((2, 3), Dim.AUTO(max=130))], flags=flags
+    )
+    assert "tighter --bound" in pumice.refusal("model.pumice", calls[1])
+
+
+def test_many_indices_of_unbounded_length_stay_on_the_gpu(pumice):
+    def model(table, i, j, k):
+        return table[i, j, k], table.index_put((i, j, k), table[k, j, i], accumulate=True)
+
+    calls = [(randn(n, n, n), *torch.randint(-n, n, (3, m))) for n, m in ((5, 9), (3, 40))]
+    calls = [tuple(x.clone() for x in call) for call in calls]
+    pumice.check(
+        model,
+        calls,
+        [dict.fromkeys(range(3), Dim("n")), *[{0: Dim("m")}] * 3],
+        flags=["--require-gpu"],
+    )
+
+
+def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
+    pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
+
+
+def test_a_long_sum_over_short_unbounded_axes(pumice):
+    calls = [(randn(*sizes),) for sizes in ((2, 480, 7), (3, 480, 1200))]
+    pumice.check(lambda x: x.sum(), calls, [{0: Dim("a"), 2: Dim("b")}])
 
 
 def test_a_generous_bound_does_not_stop_a_small_call(pumice):

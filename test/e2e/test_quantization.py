@@ -91,7 +91,7 @@ def test_products_of_bytes_are_exact(pumice, target):
     calls = [(torch.randint(100, 128, (n, 3001), dtype=torch.int8), image) for n in (5, 1, 40)]
     archive = pumice.export(model, calls[0], (*ROWS, None))
     program = pumice.lower(archive, "--target", target).program
-    assert pumice("inspect", program).stdout.count("int8 product") == 2
+    assert pumice("inspect", program, "--plan", "baseline").stdout.count(": bytes cell=") == 2
     for (rows, _), results in zip(calls, pumice.run(program, calls), strict=True):
         assert_matches(
             results["output_0"], (rows.long() @ model.matrix.long().T).float().numpy(), 0

@@ -61,10 +61,12 @@ def orders():
 def scatters():
     def run(m, rows, at):
         counts = torch.zeros(40, dtype=torch.long).index_add(0, at, at - 7)
-        return torch.zeros(40, 8).index_add(0, at, rows), counts
+        sums = torch.zeros(40, 8).index_add(0, at, rows)
+        return sums, sums[:, 0].scatter_add(0, m.places, m.amounts), counts
 
     calls = lengths(lambda n: (randn(n, 8), randint(40, (n,))), 1500, 3)
-    return Holder(run), calls, (({0: LENGTH}, {0: LENGTH}),)
+    model = Holder(run, places=randint(30, (200,)), amounts=randn(200))
+    return model, calls, (({0: LENGTH}, {0: LENGTH}),)
 
 
 def transforms():
@@ -126,6 +128,7 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
         )
 
     extras = [
+        (nn.Sequential(*(nn.Linear(256, 256) for _ in range(6))), [(randn(256, 256),)], None),
         (quantized_product(), [(randn(40, 64),)], None),
         (
             Holder(lambda m, x, at: x.index_copy(0, at, x)),

@@ -70,9 +70,5 @@ def write_through_a_real_view(x):
     return spectrum.abs()
 
 
-@pytest.mark.parametrize(
-    ("function", "remedy"),
-    [(torch.fft.fft, "view_as_real"), (write_through_a_real_view, "clone the view")],
-)
-def test_complex_values_that_cannot_be_split_are_refused(pumice, function, remedy):
-    assert remedy in pumice("lower", pumice.export(function, (randn(8),)), status=3).stderr
+def test_a_write_through_a_real_view_of_a_spectrum(pumice):
+    pumice.check(write_through_a_real_view, [(randn(8),)])

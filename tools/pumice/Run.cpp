@@ -8,6 +8,7 @@
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
 
+#include <algorithm>
 #include <filesystem>
 
 namespace pumice::cli {

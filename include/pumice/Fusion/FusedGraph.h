@@ -115,6 +115,8 @@ struct PlacedKernel {
   std::optional<Kernel> fewRows;
   /// The condition under which other kernels do the work of this one.
   Expr skipped;
+  /// A better guess than its sizes give, for one that runs only at some of them.
+  std::optional<int64_t> typicalRows;
   std::vector<Operand> operands;
   std::vector<Launch> launches;
   /// What the call fails with if a half overflows here. Empty if none can.

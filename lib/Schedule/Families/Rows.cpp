@@ -165,10 +165,15 @@ Needs Rows::needs(const Work &work) const {
     if (parts > loops.shuffledParts)
       needs.sharedBytes += loops.rowLanes * threads * (reduction.term.type() == DType::I64 ? 8 : 4);
   // What several passes read stays in registers between them.
-  int64_t perStep =
-      lanes * (work.step.rowLoads * loops.rowLanes / run + work.step.loads - work.step.rowLoads);
-  bool holdsRow = unroll == kWholeLoadedFirst || (unroll == kWhole && work.step.passes > 1);
-  int64_t held = holdsRow ? walk.steps * perStep : std::min(perStep, 4 * loops.rowLanes);
+  auto wordsOf = [&](int64_t loads, int64_t rowLoads) {
+    return lanes * (rowLoads * loops.rowLanes / run + loads - rowLoads);
+  };
+  int64_t perStep = wordsOf(work.step.loads, work.step.rowLoads);
+  int64_t held = std::min(perStep, 4 * loops.rowLanes);
+  if (unroll == kWholeLoadedFirst)
+    held = walk.steps * perStep;
+  else if (unroll == kWhole)
+    held = std::max(held, walk.steps * wordsOf(work.step.reusedLoads, work.step.reusedRowLoads));
   needs.registers = 20 + std::ssize(work.kernel.reductions) * loops.rowLanes + held +
                     (loops.slides() ? loops.rowLanes : 0);
   needs.code = walk.restCode + walk.stepCode * loops.unrolledSteps.value_or(loops.stepsAtOnce);

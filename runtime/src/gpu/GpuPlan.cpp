@@ -15,8 +15,8 @@ GpuPlan::GpuPlan(const Device &device, const fb::Plan &plan, Resources weights,
       budgetMicroseconds_(budgetMicroseconds == 0 && plan.requirements()
                               ? plan.requirements()->submission_microseconds()
                               : budgetMicroseconds),
-      pipelines_(device, plan, cachePath), weights_(std::move(weights)),
-      parametersSize_(uniformsSize(plan)) {
+      pipelines_(device, plan, cachePath, /*areSliced=*/budgetMicroseconds_ != 0),
+      weights_(std::move(weights)), parametersSize_(uniformsSize(plan)) {
   Expressions constants(plan);
   forEachSegment(plan, [&](const fb::Segment &segment) { findVariables(segment, constants); });
 }

@@ -127,7 +127,8 @@ Owned<VkPipeline> compilePipeline(const Device &device, const PipelineSource &so
   return {device.handle(), pipeline, vk.DestroyPipeline};
 }
 
-Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath) {
+Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath,
+                     bool areSliced) {
   const auto &kernels = list(plan.kernels());
   for (const fb::Kernel *kernel : kernels)
     pipelines_.push_back({&layoutFor(device, *kernel)});
@@ -137,8 +138,12 @@ Pipelines::Pipelines(const Device &device, const fb::Plan &plan, const std::stri
     cache.emplace(device, cachePath);
   forEachInParallel(kernels.size(), [&](uint32_t index) {
     Pipeline &pipeline = pipelines_[index];
-    pipeline.handle = compilePipeline(device, PipelineSource::of(*kernels[index]), *pipeline.layout,
-                                      cache ? cache->handle() : VK_NULL_HANDLE);
+    PipelineSource source = PipelineSource::of(*kernels[index]);
+    const uint32_t isSliced = VK_TRUE;
+    if (areSliced && kernels[index]->takes_first_workgroup())
+      source.constants = {&isSliced, 1};
+    pipeline.handle =
+        compilePipeline(device, source, *pipeline.layout, cache ? cache->handle() : VK_NULL_HANDLE);
   });
   if (cache)
     cache->save();

@@ -46,7 +46,8 @@ struct Pipeline {
 class Pipelines {
 public:
   /// `cachePath` may be empty.
-  Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath);
+  Pipelines(const Device &device, const fb::Plan &plan, const std::string &cachePath,
+            bool areSliced);
 
   const Pipeline &operator[](uint32_t kernel) const { return pipelines_[kernel]; }
 
