@@ -48,7 +48,7 @@ class Unit:
     def compiles_apart(self) -> bool:
         """A batch lends each file the headers and names of those before it."""
         apart = self.sources() - {self.file}
-        return all([passes("c++", *self.flags, "-fsyntax-only", "-w", file) for file in apart])
+        return not apart or passes("c++", *self.flags, "-fsyntax-only", "-w", *apart)
 
     def stamp(self) -> Path:
         """Exists if a unit with the same text and settings has passed before."""

@@ -107,7 +107,8 @@ Tensor scatterByFolding(Builder &b, const Value &whole) {
   met.update = Scalar::boolean(true);
   Tensor total = b.add(whole.shape, type, totals), isMet = b.add(whole.shape, DType::Bool, met);
   return b.map(whole.shape, whole.dtype, [&](const Index &at) {
-    return select(isMet(at), combined(scatter.combine, scatter.initial, total(at)), scatter.initial);
+    return select(isMet(at), combined(scatter.combine, scatter.initial, total(at)),
+                  scatter.initial);
   });
 }
 
@@ -115,8 +116,8 @@ bool hasConstantUpdates(const Job &job, prim::Scatter scatter) {
   scatter.initial = Scalar::integer(0, scatter.update.type());
   Graph alone{{{.dtype = job.value.dtype, .shape = job.value.shape, .primitive = scatter}}};
   return alone.isFixed(0) && std::ranges::all_of(loadsOf(bodiesOf(scatter)), [&](Scalar load) {
-    return load->tensor < job.constant.size() && job.constant[load->tensor];
-  });
+           return load->tensor < job.constant.size() && job.constant[load->tensor];
+         });
 }
 
 Tensor scatterBySegments(Builder &b, const Value &whole) {
@@ -195,7 +196,8 @@ Offers offersFor(const Job &job, const prim::Scatter &scatter) {
     offers.legal.push_back({{{"last-writer"}, moving + (inPlace ? 32 : 2) * job.rates.dispatch},
                             [&whole](Builder &b) { return scatterByLastWriter(b, whole); }});
   else if (hasConstantUpdates(job, scatter))
-    offers.legal.push_back({{{"folded"}, moving + job.rates.dispatch}, [&whole](Builder &b) { return scatterByFolding(b, whole); }});
+    offers.legal.push_back({{{"folded"}, moving + job.rates.dispatch},
+                            [&whole](Builder &b) { return scatterByFolding(b, whole); }});
   else
     offers.legal.push_back({{{"segments"}, moving + kSortingDispatches * job.rates.dispatch},
                             [&whole](Builder &b) { return scatterBySegments(b, whole); }});

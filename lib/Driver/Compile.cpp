@@ -16,7 +16,7 @@ Compilation compileEntryPoint(std::string name, const Model &model, const Compil
   markFoldedNodes(module);
 
   options.onStage("Planning");
-  result.entryPoint = {std::move(name), &module, compilePlans(module, options)};
+  result.entryPoint = {std::move(name), &module, compilePlans(result, options)};
   const std::vector<CompiledGraph> &baseline = result.entryPoint.plans.back().graphs;
   for (const CompiledGraph &compiled : baseline)
     result.device.append(describeDeviceWork(*compiled.graph, compiled.fused, compiled.code));

@@ -85,16 +85,16 @@ bool hasHalves(const Module &module, const CompileOptions &options) {
 
 } // namespace
 
-std::vector<CompiledPlan> compilePlans(Module &module, const CompileOptions &options) {
+std::vector<CompiledPlan> compilePlans(Compilation &compilation, const CompileOptions &options) {
+  Module &module = *compilation.module;
   std::vector<CompiledPlan> plans;
   if (!options.lowering.cpuOnly && !hasUnsupportedNodes(module)) {
     for (const std::string &name : options.target.plans) {
       Target target = targetOfPlan(options.target, name);
       if (target.has(format::kCooperativeMatrix) && !hasHalves(module, options))
         continue;
-      auto copy = std::make_shared<Module>(module);
-      plans.push_back(compilePlan(name, *copy, target, options));
-      plans.back().owner = std::move(copy);
+      Module &copy = *compilation.copies.emplace_back(std::make_unique<Module>(module));
+      plans.push_back(compilePlan(name, copy, target, options));
     }
   }
   CompiledPlan baseline = compilePlan(format::kBaselinePlan, module, options.target, options);

@@ -5,7 +5,7 @@
 namespace pumice {
 
 /// Runs the stages from patterns to SPIR-V, for the target and for each of its faster plans. The
-/// last plan is the baseline, which rewrites `module` itself.
-std::vector<CompiledPlan> compilePlans(Module &module, const CompileOptions &options);
+/// last plan is the baseline, which rewrites the compilation's own module.
+std::vector<CompiledPlan> compilePlans(Compilation &compilation, const CompileOptions &options);
 
 } // namespace pumice

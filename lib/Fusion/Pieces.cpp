@@ -68,11 +68,14 @@ bool storeOnePart(Graph &graph, ValueId id, size_t (*measure)(std::span<const Sc
 /// The scalars that give indirect indices, but for those that use such an index themselves.
 std::vector<Scalar> innermostIndices(std::span<const Scalar> bodies) {
   std::vector<Scalar> sources;
-  auto isIndirect = [](Scalar load) { return std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; }); };
+  auto isIndirect = [](Scalar load) {
+    return std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; });
+  };
   forEachPart(bodies, [&](Scalar part) {
     for (Expr position : part->index)
       forEachPart(position, [&](Expr piece) {
-        if (piece.kind() == ExprKind::Indirect && std::ranges::count(sources, indirectSource(piece)) == 0 &&
+        if (piece.kind() == ExprKind::Indirect &&
+            std::ranges::count(sources, indirectSource(piece)) == 0 &&
             std::ranges::none_of(loadsOf(indirectSource(piece)), isIndirect))
           sources.push_back(indirectSource(piece));
       });
@@ -80,7 +83,8 @@ std::vector<Scalar> innermostIndices(std::span<const Scalar> bodies) {
   return sources;
 }
 
-/// Stores a gather's or a scatter's indices as the rows of one tensor, which takes their checks too.
+/// Stores a gather's or a scatter's indices as the rows of one tensor, which takes their checks
+/// too.
 bool storeIndicesTogether(Graph &graph, ValueId id) {
   Value whole = graph[id];
   std::vector<Scalar> sources = innermostIndices(whole.bodies());
@@ -98,16 +102,20 @@ bool storeIndicesTogether(Graph &graph, ValueId id) {
   Scalar element = Scalar::integer(0, DType::I32);
   for (size_t row = 0; row < sources.size(); ++row) {
     Scalar position = min(max(cast(substitute(sources[row], renamed), DType::I64), 0), INT32_MAX);
-    element = select(holds(isEqual(variablesFor(shape)[0], row)), cast(position, DType::I32), element);
+    element =
+        select(holds(isEqual(variablesFor(shape)[0], row)), cast(position, DType::I32), element);
   }
   ValueId stored = graph.add(mapLike(whole, DType::I32, shape, element));
-  Rewriter fromStored([](Scalar part) { return part; }, [&](Expr piece) -> std::optional<Expr> {
-    auto source = piece.kind() == ExprKind::Indirect ? std::ranges::find(sources, indirectSource(piece)) : sources.end();
-    if (source == sources.end())
-      return std::nullopt;
-    at[0] = source - sources.begin();
-    return indirectIndex(graph.load(stored, at), piece->operands[0]);
-  });
+  Rewriter fromStored([](Scalar part) { return part; },
+                      [&](Expr piece) -> std::optional<Expr> {
+                        auto source = piece.kind() == ExprKind::Indirect
+                                          ? std::ranges::find(sources, indirectSource(piece))
+                                          : sources.end();
+                        if (source == sources.end())
+                          return std::nullopt;
+                        at[0] = source - sources.begin();
+                        return indirectIndex(graph.load(stored, at), piece->operands[0]);
+                      });
   rewriteBodies(whole.primitive, std::ref(fromStored));
   if (operandCount(whole.bodies()) >= operandCount(graph[id].bodies())) {
     graph.values.pop_back();
@@ -249,7 +257,8 @@ bool splitToFit(Context &context, ValueId id, const Misfit &misfit) {
     return true;
   }
   return reaches ? narrowReach(context, id, misfit.tensor)
-                 : storeOnePart(graph, id, operandCount, operandCount(bodies) - 1) || storeIndicesTogether(graph, id);
+                 : storeOnePart(graph, id, operandCount, operandCount(bodies) - 1) ||
+                       storeIndicesTogether(graph, id);
 }
 
 } // namespace pumice::fusion

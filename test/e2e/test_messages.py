@@ -105,5 +105,10 @@ def test_a_wrong_target_is_explained(pumice, archive):
 
 def test_the_file_that_describes_a_device_is_its_native_target(pumice, archive):
     (pumice.folder / "device.json").write_text(pumice("devices", "--json").stdout)
-    native = pumice.lower(archive, "--target", "native").program.read_bytes()
-    assert pumice.lower(archive, "--target", "device.json").program.read_bytes() == native
+
+    def listing(target):
+        """Past the lines that give the file's size and its flags."""
+        program = pumice.lower(archive, "--target", target).program
+        return pumice("inspect", program).stdout.splitlines()[2:]
+
+    assert listing("device.json") == listing("native")

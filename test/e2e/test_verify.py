@@ -230,5 +230,5 @@ def test_python_compares_changed_inputs_and_shares_the_commands_tolerance(pumice
 
 
 def test_decomposing_is_advised_only_where_it_helps(pumice):
-    archive = pumice.export(lambda x: torch.linalg.svdvals(x), (torch.randn(3, 3),))
+    archive = pumice.export(lambda x: torch.linalg.ldl_factor(x)[0], (torch.randn(3, 3),))
     assert "run_decompositions" not in pumice("lower", archive, status=3).stderr

@@ -34,6 +34,8 @@ struct CompileOptions {
 struct Compilation {
   /// The program computes its weights from this while it is written.
   std::unique_ptr<Module> module;
+  /// The same for each faster plan.
+  std::vector<std::unique_ptr<Module>> copies;
   CompiledEntryPoint entryPoint;
   std::vector<Region> regions;
   DeviceWork device;

@@ -14,8 +14,6 @@ struct CompiledPlan {
   const Module *module;
   /// The outermost graph comes first.
   std::vector<CompiledGraph> graphs;
-  /// Set if the module is a copy.
-  std::shared_ptr<Module> owner;
 };
 
 struct CompiledEntryPoint {

@@ -86,12 +86,15 @@ VkResult Submitter::wait(Cancellation *cancellation) const {
   if (device_.physical().info().type == PUMICE_DEVICE_DISCRETE)
     while (result == VK_NOT_READY && std::chrono::steady_clock::now() - kSpinTime < pendingSince_)
       result = device_.vk().GetFenceStatus(device_.handle(), fence);
-  while (result == VK_NOT_READY || result == VK_TIMEOUT) {
-    if (cancellation && result == VK_TIMEOUT)
-      cancellation->check();
-    result = device_.vk().WaitForFences(device_.handle(), 1, &fence, VK_TRUE,
-                                        cancellation ? kSlice : UINT64_MAX);
-  }
+  if (result != VK_NOT_READY)
+    return result;
+  auto waitFor = [&](uint64_t time) {
+    return device_.vk().WaitForFences(device_.handle(), 1, &fence, VK_TRUE, time);
+  };
+  if (cancellation == nullptr)
+    return waitFor(UINT64_MAX);
+  for (result = waitFor(kSlice); result == VK_TIMEOUT; result = waitFor(kSlice))
+    cancellation->check();
   return result;
 }
 
