@@ -76,6 +76,19 @@ bool earnsItsPlace(const CompiledPlan &plan) {
   return !all.empty();
 }
 
+/// A plan's estimates suit the devices with its size of subgroup, so it asks for that in any case.
+void requireSubgroupSize(CompiledPlan &plan) {
+  int64_t size = plan.target.subgroupSize;
+  for (CompiledGraph &compiled : plan.graphs) {
+    for (Shader &shader : compiled.code.shaders) {
+      if (size != 0 && shader.needs.invocations % size == 0) {
+        shader.needs.subgroupSize = size;
+        return;
+      }
+    }
+  }
+}
+
 bool hasHalves(const Module &module, const CompileOptions &options) {
   return options.precision == Precision::Fp16 ||
          std::ranges::any_of(module.functions, [](const Graph &graph) {
@@ -95,6 +108,7 @@ std::vector<CompiledPlan> compilePlans(Compilation &compilation, const CompileOp
         continue;
       Module &copy = *compilation.copies.emplace_back(std::make_unique<Module>(module));
       plans.push_back(compilePlan(name, copy, target, options));
+      requireSubgroupSize(plans.back());
     }
   }
   CompiledPlan baseline = compilePlan(format::kBaselinePlan, module, options.target, options);

@@ -32,7 +32,7 @@ int64_t chooseParts(Context &context, const Kernel &kernel) {
   auto timeWith = [&](int64_t parts) {
     double rounds = std::ceil(static_cast<double>(heads * parts) /
                               static_cast<double>(4 * target.computeUnits));
-    return rounds * (2 + static_cast<double>(count / parts) / kKeysPerWait) *
+    return rounds * (2 + static_cast<double>(count) / static_cast<double>(parts) / kKeysPerWait) *
                target.rates.memoryLatency +
            (parts > 1 ? 2 * target.rates.dispatch : 0);
   };

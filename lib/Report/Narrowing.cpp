@@ -8,6 +8,11 @@
 namespace pumice {
 namespace {
 
+/// Nearly every export admits a size of 0 that a reshape then refuses, as PyTorch's does.
+Interval ordinaryRange(Interval range) {
+  return range.lower == 0 && range.upper > 1 ? Interval{1, range.upper} : range;
+}
+
 constexpr size_t kExamples = 2;
 constexpr int kSamples = 4000;
 /// Pumice's own guards turn down huge tensors too, which says nothing about a size with no bound.
@@ -30,7 +35,7 @@ std::vector<SizeChoice> drawSamples(const SizeSpace &space) {
   std::vector<SizeChoice> samples(kSamples);
   for (SizeChoice &sizes : samples) {
     for (size_t symbol = 0; symbol < space.symbols().size(); ++symbol) {
-      Interval range = space.searchRange(symbol);
+      Interval range = ordinaryRange(space.searchRange(symbol));
       uint64_t count = static_cast<uint64_t>(range.upper) - range.lower + 1;
       sizes.push_back(static_cast<int64_t>(range.lower + random() % count));
     }
@@ -62,7 +67,7 @@ private:
   void scan(SizeChoice sizes, std::span<const size_t> symbols) {
     auto isExample = [&](int64_t value) {
       for (size_t symbol : symbols) {
-        Interval range = space_.searchRange(symbol, horizon_);
+        Interval range = ordinaryRange(space_.searchRange(symbol, horizon_));
         sizes[symbol] = std::clamp(value, range.lower, range.upper);
       }
       return consider(sizes);
@@ -77,7 +82,9 @@ private:
   }
 
   bool consider(const SizeChoice &sizes) {
-    auto isWithin = [&](size_t i) { return space_.searchRange(i, horizon_).contains(sizes[i]); };
+    auto isWithin = [&](size_t i) {
+      return ordinaryRange(space_.searchRange(i, horizon_)).contains(sizes[i]);
+    };
     if (condition_.holds(sizes) || !std::ranges::all_of(condition_.symbols, isWithin))
       return false;
     bool isAlone = true;

@@ -72,3 +72,9 @@ def test_training_mode_draws_advice(pumice, form, layer, trains):
     torch.export.save(exported.run_decompositions() if form == "core" else exported, archive)
     assert ("model.eval()" in pumice("lower", archive, status=(0, 3)).stderr) == trains
     assert ("model.eval()" in pumice("explain", archive, "--summary").stdout) == trains
+
+
+def test_a_reshape_that_refuses_only_an_empty_tensor_is_no_caution(pumice):
+    sizes = ({0: Dim("rows", max=64)},)
+    archive = pumice.export(lambda x: x.view(x.shape[0], -1, 2), (torch.randn(3, 6),), sizes)
+    assert pumice.lower(archive).report["guards"] == []

@@ -17,7 +17,11 @@ def large_gpu(pumice):
     def write(tuning=None):
         target = json.loads(pumice("devices", "--json").stdout)
         path = pumice.folder / "large.json"
-        path.write_text(json.dumps(target | {"computeUnits": 132, "registerBudget": 255, "tuning": tuning or {}}))
+        path.write_text(
+            json.dumps(
+                target | {"computeUnits": 132, "registerBudget": 255, "tuning": tuning or {}}
+            )
+        )
         return path
 
     return write

@@ -43,3 +43,8 @@ def test_plans_share_the_weights_and_must_be_of_use(pumice, model, precision, ha
     assert "subgroups32" in listing
     assert ("cooperativeMatrix" in listing) == has_matrices
     assert program.stat().st_size < 1.15 * size
+
+
+def test_a_plan_for_other_devices_asks_for_their_subgroups_though_no_kernel_shuffles(pumice):
+    program = pumice.lower(pumice.export(torch.relu, (torch.randn(9000),))).program
+    assert "subgroupSizeControl" in pumice("inspect", program, "--plan", "subgroups32").stdout

@@ -4,6 +4,7 @@
 #include "Models.h"
 #include "android/NativeWindow.h"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace pumice;

@@ -8,6 +8,7 @@
 #include "pumice/Report/Wording.h"
 #include "pumice/Support/Error.h"
 #include "pumice/Support/OutputFile.h"
+#include "pumice/pumice.hpp"
 
 #include <llvm/Support/FileSystem.h>
 

@@ -4,6 +4,8 @@
 
 #include "pumice/Symbolic/Analysis.h"
 
+#include <cmath>
+
 namespace pumice::onnx {
 namespace {
 

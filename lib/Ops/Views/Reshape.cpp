@@ -1,6 +1,8 @@
 // Operators that keep the elements in row-major order, or broadcast them.
 #include "Common/Lowering.h"
 
+#include <algorithm>
+
 namespace pumice::ops {
 namespace {
 
