@@ -290,6 +290,8 @@ void bindInstance(nb::module_ &module) {
 NB_MODULE(_native, module) {
   nb::exception<pumice::runtime::Error>(module, "Error", PyExc_RuntimeError).attr("__module__") =
       "pumice";
+  // PyTorch's tracer keeps a script's globals, and so its programs, until after the interpreter.
+  nb::set_leak_warnings(false);
   module.attr("version") = pumice_version();
   pumice_set_log_callback(keepMessage, nullptr);
   module.def("take_messages", takeMessages);

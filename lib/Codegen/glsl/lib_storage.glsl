@@ -59,6 +59,14 @@ uint packBytes(uvec4 lanes) {
   return placed.x | placed.y | placed.z | placed.w;
 }
 
+// The batch, the first row and the first column of this workgroup's tile of a product.
+ivec3 originOfTile() {
+  int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
+  int tilesN = (COLUMNS_END - COLUMNS_BEGIN + TILE_N - 1) / TILE_N;
+  return ivec3(BATCH_BEGIN + WORKGROUP / (tilesM * tilesN), ROWS_BEGIN + WORKGROUP / tilesN % tilesM * TILE_M,
+               COLUMNS_BEGIN + WORKGROUP % tilesN * TILE_N);
+}
+
 // The line, and the position on it, of an invocation's item in its `turn`, when the workgroup deals
 // out lines of `width` items. Spelled so that drivers see what the turns have in common.
 ivec2 placeOf(int turn, int width) {

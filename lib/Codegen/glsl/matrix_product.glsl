@@ -79,13 +79,10 @@ void loadBand(int batch, int firstRow, int firstColumn) {
 }
 
 void main() {
-  int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
-  int tilesN = (COLUMNS_END - COLUMNS_BEGIN + TILE_N - 1) / TILE_N;
-  int batch = BATCH_BEGIN + WORKGROUP / (tilesM * tilesN);
+  ivec3 origin = originOfTile();
+  int batch = origin.x, firstRow = origin.y, firstColumn = origin.z;
   if (batch >= BATCH_END)
     return; // The whole workgroup leaves, so no barrier is left waiting.
-  int firstRow = ROWS_BEGIN + WORKGROUP / tilesN % tilesM * TILE_M;
-  int firstColumn = COLUMNS_BEGIN + WORKGROUP % tilesN * TILE_N;
   int groupN = int(gl_SubgroupID % GROUPS_N), groupM = int(gl_SubgroupID / GROUPS_N % GROUPS_M);
   int turn = int(gl_SubgroupID / (GROUPS_N * GROUPS_M));
 

@@ -124,13 +124,10 @@ void multiplySlab(int start, int cellM, int cellN) {
 #endif
 
 void main() {
-  int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
-  int tilesN = (COLUMNS_END - COLUMNS_BEGIN + TILE_N - 1) / TILE_N;
-  int batch = BATCH_BEGIN + WORKGROUP / (tilesM * tilesN);
+  ivec3 origin = originOfTile();
+  int batch = origin.x, firstRow = origin.y, firstColumn = origin.z;
   if (batch >= BATCH_END)
     return; // The whole workgroup leaves, so no barrier is left waiting.
-  int firstRow = ROWS_BEGIN + WORKGROUP / tilesN % tilesM * TILE_M;
-  int firstColumn = COLUMNS_BEGIN + WORKGROUP % tilesN * TILE_N;
   // Neighbours form a patch eight cells wide, and so share most of what they read.
   int cellM = THREAD / 8 % CELLS_M, cellN = THREAD / (8 * CELLS_M) * 8 + THREAD % 8;
 

@@ -44,13 +44,10 @@ mat4 fetchBlock(int block, int batch, int firstRow, int firstColumn, int firstVe
 }
 
 void main() {
-  int tilesM = (ROWS_END - ROWS_BEGIN + TILE_M - 1) / TILE_M;
-  int tilesN = (COLUMNS_END - COLUMNS_BEGIN + TILE_N - 1) / TILE_N;
-  int batch = BATCH_BEGIN + WORKGROUP / (tilesM * tilesN);
+  ivec3 origin = originOfTile();
+  int batch = origin.x, firstRow = origin.y, firstColumn = origin.z;
   if (batch >= BATCH_END)
     return; // The whole workgroup leaves, so no barrier is left waiting.
-  int firstRow = ROWS_BEGIN + WORKGROUP / tilesN % tilesM * TILE_M;
-  int firstColumn = COLUMNS_BEGIN + WORKGROUP % tilesN * TILE_N;
   int thread = THREAD, cellN = thread % CELLS_N, cellM = thread / CELLS_N % CELLS_M, turn = thread / CELLS;
 
   vec4 sums[CELL_M];
