@@ -9,6 +9,17 @@
 
 namespace pumice {
 
+/// Debug names are a tenth of a module, and no driver needs them.
+static std::vector<uint32_t> withoutNames(std::span<const uint32_t> spirv) {
+  constexpr size_t kHeaderWords = 5;
+  constexpr uint32_t kOpSource = 3, kOpMemberName = 6;
+  std::vector<uint32_t> kept(spirv.begin(), spirv.begin() + kHeaderWords);
+  for (spirv = spirv.subspan(kHeaderWords); !spirv.empty(); spirv = spirv.subspan(spirv[0] >> 16))
+    if (uint32_t opcode = spirv[0] & 0xffff; opcode < kOpSource || opcode > kOpMemberName)
+      std::ranges::copy(spirv.first(spirv[0] >> 16), std::back_inserter(kept));
+  return kept;
+}
+
 fb::Blob StoreTable::constantBlob(const Graph &graph,
                                   const std::shared_ptr<ConstantEvaluator> &evaluator, ValueId id) {
   auto size = static_cast<uint64_t>(constantByteSize(graph[id]));
@@ -122,7 +133,7 @@ flatbuffers::Offset<flatbuffers::Vector<uint32_t>>
 StoreTable::sharedSpirv(flatbuffers::FlatBufferBuilder &flat, const std::vector<uint32_t> &words) {
   auto [entry, isNew] = spirv_.try_emplace(words);
   if (isNew)
-    entry->second = flat.CreateVector(words);
+    entry->second = flat.CreateVector(withoutNames(words));
   return entry->second;
 }
 

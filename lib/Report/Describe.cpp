@@ -42,10 +42,11 @@ public:
 
   void trace(std::span<const ModelNode> block) {
     for (const ModelNode &node : block) {
+      size_t blocks = 0;
       for (const NamedArgument &argument : node.arguments) {
         forEachValue(argument.value, [&](ValueRef operand) { use(node.source, operand); });
         if (const auto *subgraph = argument.value.as<Subgraph>())
-          trace((*subgraph)->nodes);
+          enter(node, blocks++, **subgraph);
       }
       // Of the several nodes that stand for a mutation, the first is the one the user wrote.
       bool isFirst = nodes_[node.source].results.empty();
@@ -60,6 +61,21 @@ public:
   }
 
 private:
+  void enter(const ModelNode &holder, size_t number, const ModelBlock &block) {
+    std::string name = "body";
+    if (holder.op == "higher_order.cond")
+      name = number == 0 ? "if true" : "if false";
+    else if (holder.op == "higher_order.while_loop" && number == 0)
+      name = "test";
+    for (const ModelNode &node : block.nodes) {
+      if (node.source == holder.source)
+        continue;
+      nodes_[node.source].within = holder.source;
+      nodes_[node.source].block = name;
+    }
+    trace(block.nodes);
+  }
+
   void use(NodeId user, ValueRef operand) {
     auto producer = producers_.find(operand);
     if (producer != producers_.end() && producer->second == user)

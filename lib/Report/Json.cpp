@@ -125,6 +125,8 @@ private:
     json["operands"] = node.operands;
     json["results"] = listOf(node.results);
     json["producers"] = node.producers;
+    json["within"] = orNull(node.within);
+    json["block"] = node.block;
     json["partition"] = orNull(node.partition);
     json["kernels"] = node.kernels;
     return json;

@@ -164,6 +164,26 @@ def test_each_entry_point_has_a_tab(browser, pumice):
     assert page.texts("#entry-points [aria-pressed=true]") == ["grow"]
 
 
+def test_a_branch_lists_its_blocks_and_their_nodes_lead_back(browser, pumice):
+    def choose(x):
+        return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.exp(), (x,))
+
+    pumice(
+        "explain", pumice.export(choose, (torch.ones(3),)), "--format", "html", "-o", "page.html"
+    )
+    page = Page(browser, pumice.folder / "page.html")
+    page.click_row("nodes", "higher_order.cond")
+    details = page["#details"].text
+    assert (
+        details.index("if true")
+        < details.index("sin")
+        < details.index("if false")
+        < details.index("exp")
+    )
+    page.click_row("nodes", "false_graph_0.exp")
+    assert "cond, if false" in page["#details"].text
+
+
 def test_the_summary_totals_a_profile(page):
     summary = page["#details"].text
     assert "stem.0" in summary[summary.index("Time by module") :]

@@ -23,6 +23,9 @@ struct ReportNode {
   /// The names of the values that it takes, and the nodes that give some of them.
   std::vector<std::string> operands;
   std::vector<NodeId> producers;
+  /// For a node in a block: the branch or loop that holds it, and which of its blocks that is.
+  std::optional<NodeId> within;
+  std::string block;
   /// Positions in Report::partitions and DeviceWork::kernels.
   std::optional<size_t> partition;
   std::vector<size_t> kernels;

@@ -67,6 +67,13 @@ function slowestFirst(rows, name) {
   return lines(timed.slice(0, MOST_TIMES).map((row) => [`${timeText(row.microseconds)} `, name(row)]));
 }
 
+// The nodes in each block of a branch or a loop.
+function blocksOf(holder) {
+  const blocks = {};
+  report.nodes.forEach((node, index) => node.within === holder && (blocks[node.block] ??= []).push(index));
+  return Object.fromEntries(Object.entries(blocks).map(([name, nodes]) => [`Block: ${name}`, links("node", nodes)]));
+}
+
 const describers = {
   model() {
     const range = ({ name, min, max }) =>
@@ -96,6 +103,8 @@ const describers = {
       Verdict: [badge(node.placement), node.reason && ` because ${node.reason}`],
       Operator: code(`${node.op}(${node.operands.join(", ")})`),
       Results: valuesText(node.results),
+      Within: node.within === null ? "" : [link("node", node.within), `, ${node.block}`],
+      ...blocksOf(index),
       Module: node.module,
       Source: node.location && [code(node.code), " ", note(node.location)],
       Kernels: links("kernel", node.kernels),
