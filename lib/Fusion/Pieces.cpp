@@ -26,6 +26,12 @@ size_t operandCount(std::span<const Scalar> bodies) {
   return tensors.size() + (checks ? 1 : 0);
 }
 
+size_t operationCount(std::span<const Scalar> bodies) {
+  size_t count = 0;
+  forEachPart(bodies, [&](Scalar part) { count += part.op() == ScalarOp::Constant ? 0 : 1; });
+  return count;
+}
+
 void replacePart(Value &value, Scalar part, Scalar replacement) {
   Rewriter replace([&](Scalar other) { return other == part ? replacement : other; });
   rewriteBodies(value.primitive, std::ref(replace));
@@ -256,9 +262,13 @@ bool splitToFit(Context &context, ValueId id, const Misfit &misfit) {
     expandToPlain(graph, id);
     return true;
   }
-  return reaches ? narrowReach(context, id, misfit.tensor)
-                 : storeOnePart(graph, id, operandCount, operandCount(bodies) - 1) ||
-                       storeIndicesTogether(graph, id);
+  if (reaches)
+    return narrowReach(context, id, misfit.tensor);
+  // Where each tensor is read in several places, no one part takes a tensor with it. Smaller pieces
+  // then do in the end.
+  return storeOnePart(graph, id, operandCount, operandCount(bodies) - 1) ||
+         storeIndicesTogether(graph, id) ||
+         storeOnePart(graph, id, operationCount, operationCount(bodies) - 1);
 }
 
 } // namespace pumice::fusion
