@@ -28,8 +28,8 @@ llvm::StringRef identifierEnding(llvm::StringRef text) {
 /// Each function is one paragraph, with its comment.
 std::vector<LibraryFunction> readLibrary() {
   std::vector<LibraryFunction> functions;
-  for (std::string_view file :
-       {"lib_storage.glsl", "lib_integer.glsl", "lib_nonfinite.glsl", "lib_float.glsl"}) {
+  for (std::string_view file : {"lib_ordered.glsl", "lib_storage.glsl", "lib_integer.glsl",
+                                "lib_nonfinite.glsl", "lib_float.glsl"}) {
     for (llvm::StringRef paragraph : llvm::split(glslFile(file), "\n\n")) {
       llvm::StringRef code = paragraph;
       while (code.starts_with("//"))

@@ -91,7 +91,7 @@ std::string_view narrowing(DType stored) {
 }
 
 /// Float operations that a driver would get wrong, or that can be cheaper, for these operands.
-std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
+std::string_view specialSpelling(Scalar scalar, const ShaderWriter &writer) {
   Scalar a = scalar->operands.front(), b = scalar->operands.back();
   int exponent = 0;
   if (scalar.op() == ScalarOp::Equal && a == b)
@@ -102,13 +102,20 @@ std::string_view specialSpelling(Scalar scalar, bool dividesExactly) {
     return b.constant() == 0 ? "zeroOrNan(A)" : "zeroOrNan(B)";
   if (scalar.op() == ScalarOp::Div && a == b)
     return "isFinite(A) && A != 0.0 ? 1.0 : notANumber()";
-  if (scalar.op() == ScalarOp::Div && (!dividesExactly || a.constant() == 0 || b.constant() == 0 ||
-                                       std::frexp(b.constant().value_or(0), &exponent) == 0.5))
+  if (scalar.op() == ScalarOp::Div &&
+      (!writer.dividesExactly() || a.constant() == 0 || b.constant() == 0 ||
+       std::frexp(b.constant().value_or(0), &exponent) == 0.5))
     return "A / B";
+  if (scalar.op() == ScalarOp::Add && writer.avoidsPrecise())
+    return "plus(A, B)";
+  if (scalar.op() == ScalarOp::Sub && writer.avoidsPrecise())
+    return "minus(A, B)";
+  if (scalar.op() == ScalarOp::Mul && writer.avoidsPrecise())
+    return "times(A, B)";
   return {};
 }
 
-std::string_view spellingOf(Scalar scalar, bool dividesExactly) {
+std::string_view spellingOf(Scalar scalar, const ShaderWriter &writer) {
   DType type = scalar->operands.back().type();
   if (scalar.op() == ScalarOp::Convert)
     return spell(kConversions[columnOf(type)], scalar.type());
@@ -116,7 +123,7 @@ std::string_view spellingOf(Scalar scalar, bool dividesExactly) {
     return narrowing(scalar->stored);
   if (scalar.op() == ScalarOp::Bitcast)
     return columnOf(type) == 0 ? "floatBitsToInt(A)" : "intBitsToFloat(A)";
-  if (std::string_view special = type == DType::F32 ? specialSpelling(scalar, dividesExactly) : "";
+  if (std::string_view special = type == DType::F32 ? specialSpelling(scalar, writer) : "";
       !special.empty())
     return special;
   const Spelling &spelling =
@@ -191,7 +198,7 @@ std::string Block::operation(Scalar scalar) {
     return operands[0];
   }
   std::string text;
-  std::string_view spelling = spellingOf(scalar, writer_.dividesExactly());
+  std::string_view spelling = spellingOf(scalar, writer_);
   for (size_t at = 0; at < spelling.size(); ++at) {
     bool standsAlone = at + 1 == spelling.size() || std::isalpha(spelling[at + 1]) == 0;
     if (spelling[at] >= 'A' && spelling[at] <= 'C' && standsAlone)

@@ -49,7 +49,8 @@ template <class T> size_t positionIn(std::vector<T> &table, const T &entry) {
 ShaderWriter::ShaderWriter(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
                            Schedule schedule, const CodeOptions &options, Code &code)
     : graph_(graph), fused_(fused), placed_(placed), schedule_(std::move(schedule)), code_(code),
-      ranges_(sizesOf(graph, placed)), dividesExactly_(!options.halves || roundsToWhole(placed)) {
+      ranges_(sizesOf(graph, placed)), dividesExactly_(!options.halves || roundsToWhole(placed)),
+      avoidsPrecise_(options.avoidsPrecise) {
   defineRanges();
   for (const Constant &constant : recipe().constants)
     define(constant.name, !constant.isFlag      ? size(constant.value)
@@ -136,6 +137,9 @@ void ShaderWriter::defineWorkgroup() {
   const Needs &needed = schedule_.needs;
   define("KEEPS_INFINITIES", keepsInfinities() ? 1 : 0);
   define("ROUNDS_HALVES", needs(format::kRoundingModeRte) ? 1 : 0);
+  define("AVOIDS_PRECISE", avoidsPrecise_ ? 1 : 0);
+  if (avoidsPrecise_)
+    define("precise", "");
   if (needed.matrixShape) {
     define("FRAGMENT_M", needed.matrixShape->m);
     define("FRAGMENT_N", needed.matrixShape->n);

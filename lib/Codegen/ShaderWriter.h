@@ -23,6 +23,7 @@ public:
   const Recipe &recipe() const { return schedule_.recipe; }
   const Storage &storageOf(ValueId tensor) const { return fused_.tensors.at(tensor); }
   bool dividesExactly() const { return dividesExactly_; }
+  bool avoidsPrecise() const { return avoidsPrecise_; }
   /// Whether the shader tells the driver that infinities and NaNs matter.
   bool keepsInfinities() const;
 
@@ -75,6 +76,7 @@ private:
   Code &code_;
   WordRanges ranges_;
   bool dividesExactly_ = true;
+  bool avoidsPrecise_ = false;
   bool watchesOverflow_ = false;
   size_t uniformWords_ = 0;
   /// The word widths through which each binding is used, and the bindings that are used as ints.

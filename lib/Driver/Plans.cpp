@@ -30,8 +30,9 @@ CompiledPlan compilePlan(std::string name, Module &module, const Target &target,
         exact.insert(callee);
     FusedGraph fused = fuseGraph(graph, {module.nodes, target, options.storage,
                                          std::move(precisions), algorithms, std::move(chosen)});
-    Code code = generateShaders(graph, fused, chooseSchedules(graph, fused, schedules),
-                                {halves, plan.graphs.empty() ? nullptr : &plan.graphs.back().code});
+    Code code = generateShaders(
+        graph, fused, chooseSchedules(graph, fused, schedules),
+        {halves, target.preciseIsSlow, plan.graphs.empty() ? nullptr : &plan.graphs.back().code});
 
     markMovedNodes(module, fused.algorithms.movedToCpu);
     plan.graphs.push_back({&graph, std::move(fused), std::move(code)});

@@ -58,6 +58,7 @@ Target targetOfDevice(const pumice_device_info &info) {
 
   const Target kin = findTarget(profileOfVendor(info.vendor_id));
   target.prefersTextures = kin.prefersTextures;
+  target.preciseIsSlow = kin.preciseIsSlow;
   target.submissionMicroseconds = kin.submissionMicroseconds;
   target.registerBudget = kin.registerBudget;
   target.codeBudget = kin.codeBudget;

@@ -27,6 +27,7 @@ template <class SomeTarget, class Visitor> void forEachField(SomeTarget &target,
   visit("subgroupSize", target.subgroupSize, FieldRange{0, 128});
   visit("matrixShapes", target.matrixShapes);
   visit("prefersTextures", target.prefersTextures);
+  visit("preciseIsSlow", target.preciseIsSlow);
   visit("computeUnits", target.computeUnits, FieldRange{1, 1 << 16});
   visit("plannedMemoryLimit", target.plannedMemoryLimit, FieldRange{0, INT64_MAX});
   visit("submissionMicroseconds", target.submissionMicroseconds, FieldRange{0, UINT32_MAX});

@@ -249,4 +249,17 @@ def test_apple_kernels_translate_to_metal(pumice, precision):
     kernels = list((pumice.folder / "kernels").rglob("*.spv"))
     assert kernels
     for kernel in kernels:
-        assert "kernel void main0" in run("spirv-cross", "--msl", "--msl-version", "20300", kernel)
+        metal = run("spirv-cross", "--msl", "--msl-version", "20300", kernel)
+        assert "kernel void main0" in metal
+        assert not re.search(r"\bspvF(Add|Sub|Mul)\b", metal), "these are not optimised"
+
+
+def test_apple_kernels_keep_the_order_of_operations(pumice):
+    def ordered(x, y):
+        return (x + 1e9) - 1e9, (x * 1e30) * 1e30 * 1e-35, (x * y / y).floor(), x * 0.1 - y
+
+    x, y = torch.arange(-500.0, 500), torch.arange(1.0, 1001)
+    program = pumice.lower(pumice.export(ordered, (x, y)), "--target", "apple").program
+    (result,) = pumice.run(program, [(x, y)])
+    for index, expected in enumerate(ordered(x, y)):
+        np.testing.assert_array_equal(result[f"output_{index}"], expected)

@@ -98,8 +98,8 @@ void printSchedules(Session &session) {
 void printShaders(Session &session) {
   FusedGraph fused = fuse(session);
   const Graph &graph = session.module.entry();
-  Code code =
-      generateShaders(graph, fused, schedule(session, fused), {precision == Floats::Halves});
+  Code code = generateShaders(graph, fused, schedule(session, fused),
+                              {precision == Floats::Halves, session.target.preciseIsSlow});
   std::vector<Shader *> shaders;
   for (Shader &shader : code.shaders)
     shaders.push_back(&shader);

@@ -47,6 +47,8 @@ struct Code {
 struct CodeOptions {
   /// Allows a device's own, slightly less exact, division where no rounding depends on it.
   bool halves = false;
+  /// Keeps the order of operations by other means than `precise`.
+  bool avoidsPrecise = false;
   /// That of the program's previous graph, whose uniforms and failures this one continues.
   const Code *previous = nullptr;
 };

@@ -53,6 +53,8 @@ struct Target {
 
   // Hints. They change speed and memory, never results.
   bool prefersTextures = false;
+  /// Metal's language gets a function that is not optimised for each `precise` operation.
+  bool preciseIsSlow = false;
   /// Multiprocessors or shader cores.
   int64_t computeUnits = 8;
   /// Scratch memory whose bound exceeds this is sized at the call instead.

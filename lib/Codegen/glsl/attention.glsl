@@ -102,12 +102,12 @@ void main() {
     }
     newLargest = acrossParts(newLargest, true);
     // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
-    precise float rise = largest - newLargest;
+    precise float rise = minus(largest, newLargest);
     float rescale = exponential(rise);
     largest = newLargest;
     total *= rescale;
     [[unroll]] for (int i = 0; i < SCORE_VECTORS; ++i) {
-      precise vec4 shifted = scores[i] - largest;
+      precise vec4 shifted = minus(scores[i], vec4(largest));
       vec4 weights = exponential(shifted);
       total += (weights.x + weights.y) + (weights.z + weights.w);
       if (part + i * PARTS < TILE_KEYS / 4)

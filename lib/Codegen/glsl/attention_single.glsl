@@ -11,7 +11,7 @@ shared vec4 groupSums[SUBGROUPS * FEATURE_VECTORS];
 
 float weightOf(float score, float largest) {
   // Precise, or a driver may scale before it subtracts, which overflows at finfo.min.
-  precise float shifted = score - largest;
+  precise float shifted = minus(score, largest);
   return exponential(shifted);
 }
 

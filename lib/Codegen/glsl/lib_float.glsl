@@ -4,16 +4,16 @@
 float residual(float target, float a, float b) {
   float aHigh = uintBitsToFloat(floatBitsToUint(a) & 0xfffff000u);
   float bHigh = uintBitsToFloat(floatBitsToUint(b) & 0xfffff000u);
-  precise float aLow = a - aHigh, bLow = b - bHigh;
-  precise float rest = (((target - aHigh * bHigh) - aHigh * bLow) - aLow * bHigh) - aLow * bLow;
+  precise float aLow = minus(a, aHigh), bLow = minus(b, bHigh);
+  precise float rest = minus(minus(minus(minus(target, aHigh * bHigh), aHigh * bLow), aLow * bHigh), aLow * bLow);
   return rest;
 }
 
 // A device's quotient may be 2.5 ulp off, which a floor after it would turn into a whole unit.
 float divideExactly(float a, float b) {
-  precise float scale = abs(b) > 1e37 ? 0.0625 : 1.0, top = a * scale, bottom = b * scale;
+  precise float scale = abs(b) > 1e37 ? 0.0625 : 1.0, top = times(a, scale), bottom = times(b, scale);
   precise float quotient = top / bottom;
-  precise float corrected = quotient + residual(top, quotient, bottom) / bottom;
+  precise float corrected = plus(quotient, residual(top, quotient, bottom) / bottom);
   return isFinite(corrected) && quotient != 0.0 ? corrected : quotient;
 }
 
@@ -21,7 +21,7 @@ float squareRoot(float x) {
   if (!isFinite(x) || x <= 0.0)
     return isLess(x, 0.0) ? notANumber() : x;
   precise float root = sqrt(x);
-  precise float corrected = root + residual(x, root, root) / (root + root);
+  precise float corrected = plus(root, residual(x, root, root) / (root + root));
   return isFinite(corrected) ? corrected : root;
 }
 
@@ -43,7 +43,7 @@ float floatRemainder(float a, float b) {
   uint rest = (top - (uint(exponent + steps - 1) << 23)) % divisor;
   for (; steps > 0; steps -= 8)
     rest = (rest << min(steps, 8)) % divisor;
-  precise float value = (float(rest) * 1.1920928955078125e-7) * uintBitsToFloat(uint(exponent) << 23);
+  precise float value = times(times(float(rest), 1.1920928955078125e-7), uintBitsToFloat(uint(exponent) << 23));
   return copySign(value, a);
 }
 
@@ -51,8 +51,8 @@ float floatRemainder(float a, float b) {
 float logOfParts(float exponent, float f) {
   precise float s = f / (2.0 + f), z = s * s, halfSquare = 0.5 * f * f;
   precise float tail = z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * (2.0 / 11.0)))));
-  precise float result =
-      exponent * 0.693145751953125 + (f - (halfSquare - (s * (halfSquare + tail) + exponent * 1.42860682e-6)));
+  precise float rest = s * (halfSquare + tail) + exponent * 1.42860682e-6;
+  precise float result = plus(exponent * 0.693145751953125, minus(f, minus(halfSquare, rest)));
   return result;
 }
 
@@ -62,7 +62,7 @@ float logarithm(float x) {
   bool subnormal = x < 1.17549435e-38;
   // Offset so that the significand comes out in [sqrt(1/2), sqrt(2)).
   int bits = floatBitsToInt(subnormal ? x * 16777216.0 : x) - 0x3f3504f3;
-  precise float f = intBitsToFloat((bits & 0x7fffff) + 0x3f3504f3) - 1.0;
+  precise float f = minus(intBitsToFloat((bits & 0x7fffff) + 0x3f3504f3), 1.0);
   return logOfParts(float((bits >> 23) - (subnormal ? 24 : 0)), f);
 }
 

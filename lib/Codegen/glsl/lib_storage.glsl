@@ -29,7 +29,7 @@ uvec2 packHalves(vec4 lanes) { return uvec2(packHalf2x16(lanes.xy), packHalf2x16
 vec4 nearestHalves(vec4 x) {
   uvec4 bits = floatBitsToUint(x);
   vec4 shift = uintBitsToFloat(clamp(bits & 0x7f800000u, 0x38800000u, 0x47000000u) + 0x06c00000u);
-  precise vec4 rounded = (x + shift) - shift;
+  precise vec4 rounded = minus(plus(x, shift), shift);
   return uintBitsToFloat(floatBitsToUint(rounded) | (bits & 0x80000000u));
 }
 
