@@ -107,9 +107,9 @@ void arrangeReduction(const Context &context, const Value &value, Reduction redu
     kernel.rows.variables = inMemoryOrder(context, *load, kernel.rows.variables);
     kernel.inner.variables = inMemoryOrder(context, *load, kernel.inner.variables);
     Expr position = packedIndex(context, *load), last = kernel.inner.variables.back();
-    kernel.inner.vectorized |=
-        position == last || (position.uses(last->number) && !position->hasIndirect &&
-                             typicalValue(extentOf(last)) >= kShortLoop);
+    kernel.inner.vectorized |= contiguousVariable(context, load, {last}) ||
+                               (position.uses(last->number) && !position->hasIndirect &&
+                                typicalValue(extentOf(last)) >= kShortLoop);
   } else if (!loads.empty() && !kernel.limit) {
     // Only weights vary along the sum, as rows of an embedding do, and they take any layout.
     kernel.inner.vectorized |= typicalValue(extentOf(kernel.inner.variables.back())) >= kShortLoop;

@@ -8,28 +8,43 @@ namespace {
 
 /// An address, its bounds, the load and its unpacking.
 constexpr int64_t kCodeOfLoad = 5;
+/// Choosing one lane of a vector by a number that is not constant.
+constexpr int64_t kCodeOfPick = 4;
+
+/// Whether the lanes reach different vectors: along an axis that is not packed, by a division or
+/// through another load.
+bool isScattered(Scalar load, const Storage &storage, uint64_t laneVariables) {
+  for (unsigned axis = 0; axis < load->index.size(); ++axis) {
+    Scalar position = Scalar::of(load->index[axis], DType::I32);
+    if ((position->variables & laneVariables) != 0 &&
+        (storage.order.empty() || axis != storage.order.back() ||
+         indexDepth(std::span(&position, 1)) > 0))
+      return true;
+  }
+  return false;
+}
 
 /// The operations of `bodies` for each lane, and for each vector of lanes.
-std::pair<int64_t, int64_t> codeOf(std::span<const Scalar> bodies, uint64_t laneVariables) {
+std::pair<int64_t, int64_t> codeOf(std::span<const Scalar> bodies, const FusedGraph &fused,
+                                   uint64_t laneVariables) {
   int64_t perLane = 0, perVector = 0;
   forEachPart(bodies, [&](Scalar part) {
     if (part.op() == ScalarOp::Constant || part.op() == ScalarOp::Partial)
       return;
-    // Lanes share an address unless they reach it by a division or through another load.
-    bool isScattered =
-        (part->variables & laneVariables) != 0 &&
-        std::ranges::any_of(part->index, [&](Expr position) {
-          Scalar alone = Scalar::of(position, DType::I32);
-          return (position->variables & laneVariables) != 0 && indexDepth(std::span(&alone, 1)) > 0;
-        });
     int64_t indexing = 0;
     for (Expr position : part->index)
       indexing += position.kind() == ExprKind::Variable || position.isUniform() ? 0 : 1;
-    if (part.op() == ScalarOp::Load)
-      (isScattered ? perLane : perVector) += kCodeOfLoad + indexing;
-    else
+    if (part.op() != ScalarOp::Load) {
       ((part->variables & laneVariables) != 0 || part->variables == 0 ? perLane : perVector) +=
           1 + indexing;
+      return;
+    }
+    const Storage &storage = fused.tensors.at(part->tensor);
+    if (!isScattered(part, storage, laneVariables))
+      perVector += kCodeOfLoad + indexing;
+    else
+      perLane += kCodeOfLoad + indexing +
+                 (storage.texture || byteSize(storage.element) < 4 ? kCodeOfPick : 0);
   });
   return {perLane, perVector};
 }
@@ -55,10 +70,10 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
     if (group->vectorized && !group->variables.empty())
       laneVariables |= group->variables.back()->variables;
   }
-  std::tie(step.laneCode, step.vectorCode) = codeOf(repeated, laneVariables);
+  std::tie(step.laneCode, step.vectorCode) = codeOf(repeated, fused, laneVariables);
   step.laneCode += step.passes;
   for (Scalar body : repeated) {
-    auto [perLane, perVector] = codeOf(std::span(&body, 1), laneVariables);
+    auto [perLane, perVector] = codeOf(std::span(&body, 1), fused, laneVariables);
     step.loopedLaneCode += perLane + 1;
     step.loopedVectorCode += perVector;
   }

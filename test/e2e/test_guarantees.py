@@ -225,6 +225,17 @@ def test_many_indices_of_unbounded_length_stay_on_the_gpu(pumice):
     )
 
 
+def test_tensors_that_are_each_read_in_several_places_stay_on_the_gpu(pumice):
+    def spline(bins, *tables):
+        lows, highs = ([table.gather(1, bins + step) for table in tables] for step in (0, 1))
+        rises = [high - low for low, high in zip(lows, highs, strict=True)]
+        return (rises[0] * rises[1] + lows[2] * lows[0]) * (rises[2] * lows[1] - highs[0])
+
+    calls = [(torch.randint(10, (rows, 1)), *torch.randn(3, rows, 11)) for rows in (5, 70)]
+    calls = [tuple(tensor.clone() for tensor in call) for call in calls]
+    pumice.check(spline, calls, [{0: Dim.DYNAMIC}] * 4, flags=["--require-gpu"])
+
+
 def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
     pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
 
