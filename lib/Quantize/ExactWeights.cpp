@@ -79,7 +79,10 @@ const WeightLibrary::Survey &survey(const Value &weight, size_t axis, WeightLibr
   WeightLibrary::Survey &found = entry->second;
   if (!data.isLearned)
     found.objection = "it is a buffer or a constant, not a parameter";
-  if (!isNew || found.objection)
+  // Zeros that stand in for different weights must not pass for one.
+  if (data.isAbsent)
+    found.digest = weight.name;
+  if (!isNew || found.objection || data.isAbsent)
     return found;
 
   WeightMatrix matrix(weight, axis);

@@ -26,6 +26,8 @@ struct TensorData {
   bool isMapped = false;
   /// False for a buffer or a constant, whose exact values may matter.
   bool isLearned = true;
+  /// The model's file holds no values, so these are zeros. Such a model can only be explained.
+  bool isAbsent = false;
 
   friend bool operator==(const TensorData &a, const TensorData &b) {
     return a.bytes.data() == b.bytes.data() && a.strides == b.strides;

@@ -121,8 +121,6 @@ struct ModelWeight {
   TensorData data;
   /// Makes it state: this is what it holds after each call, and `data` is its first value.
   std::optional<ValueRef> update;
-  /// The archive holds no values for it, so `data` is zeros. Such a model can only be explained.
-  bool isAbsent = false;
 };
 
 struct Model {

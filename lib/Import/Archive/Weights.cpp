@@ -175,7 +175,7 @@ void WeightReader::load() {
       SharedBytes zeros = standInBytes(size, weight.path);
       weight.data.owner = zeros.owner;
       weight.data.bytes = zeros.bytes;
-      weight.isAbsent = !reader_.whyUnusable(weight.value);
+      weight.data.isAbsent = !reader_.whyUnusable(weight.value);
       continue;
     }
     SharedBytes storage = package_.storageOf(payload);

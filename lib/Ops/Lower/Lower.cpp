@@ -112,7 +112,8 @@ ValueId newValueOf(const ModelArgument &target, const ModelArgument &value,
 } // namespace
 
 Module lowerToPrimitives(const Model &model, const LoweringOptions &options) {
-  if (auto absent = std::ranges::find(model.weights, true, &ModelWeight::isAbsent);
+  if (auto absent = std::ranges::find_if(
+          model.weights, [](const ModelWeight &weight) { return weight.data.isAbsent; });
       absent != model.weights.end() && !options.keepGoing)
     fail(ErrorKind::BadInput, absent->path, " has no values, so the model can only be explained; ",
          "export it again, with real weights and not fake or meta tensors");
