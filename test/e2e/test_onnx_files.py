@@ -36,6 +36,14 @@ def test_external_weights(pumice):
     np.testing.assert_allclose(result["output_0"], CALLS[0][0] @ floats(16, 8), atol=1e-5)
 
 
+@pytest.mark.parametrize("flag", ["-o", "--report"])
+def test_no_output_replaces_external_weights(pumice, flag):
+    path = with_external_weights(pumice.folder)
+    before = (pumice.folder / "weights.bin").read_bytes()
+    assert "would replace" in pumice("lower", path, flag, "weights.bin", status=2).stderr
+    assert (pumice.folder / "weights.bin").read_bytes() == before
+
+
 def test_a_hub_cache_may_link_both_files(pumice):
     with_external_weights(pumice.folder / "blobs")
     (pumice.folder / "snapshot").mkdir()

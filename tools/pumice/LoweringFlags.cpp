@@ -139,13 +139,19 @@ std::string LoweringFlags::modelName() const {
   return std::filesystem::path(modelPath()).filename();
 }
 
+static Model importAndClaim(const std::string &path, const ImportOptions &options = {}) {
+  Model model = onnx::importAnyModel(path, options);
+  std::ranges::for_each(model.weightFiles, claimInput);
+  return model;
+}
+
 Model LoweringFlags::import() const {
   ImportOptions options;
   for (const std::string &bound : bounds_)
     options.bounds.push_back(parseInputBound(bound));
   if (!areRecorded_)
-    return onnx::importAnyModel(modelPath(), options);
-  Model model = onnx::importAnyModel(modelPath());
+    return importAndClaim(modelPath(), options);
+  Model model = importAndClaim(modelPath());
   for (const InputBound &bound : options.bounds) {
     try {
       applyBound(model, bound);
@@ -161,7 +167,7 @@ std::vector<NamedModel> LoweringFlags::importAll() const {
   for (const auto &[name, path] : arguments)
     models.push_back({name.value_or(format::kSoleEntryPoint),
                       std::filesystem::path(path).filename(),
-                      arguments.size() == 1 ? import() : onnx::importAnyModel(path)});
+                      arguments.size() == 1 ? import() : importAndClaim(path)});
   if (models.size() == 1)
     return models;
 

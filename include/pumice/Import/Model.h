@@ -139,6 +139,8 @@ struct Model {
   std::string outputStructure;
   /// The user's own text.
   std::map<std::string, std::string> metadata;
+  /// The paths of the files besides its own that its weights lie in.
+  std::vector<std::string> weightFiles;
 
   ModelValue &operator[](ValueRef ref) { return values[static_cast<size_t>(ref)]; }
   const ModelValue &operator[](ValueRef ref) const { return values[static_cast<size_t>(ref)]; }

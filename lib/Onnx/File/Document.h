@@ -108,6 +108,8 @@ public:
 
   const GraphDef &graph() const { return graph_; }
   StoredTensor read(const proto::TensorProto &tensor);
+  /// The paths of the files that were read for tensors so far.
+  std::vector<std::string> externalFiles() const;
 
   /// Whether the file defines the node's operator as a function.
   bool definesLocally(const NodeDef &call) const { return localFunction(call) != nullptr; }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <ranges>
 
 namespace pumice::onnx {
 namespace {
@@ -167,6 +168,11 @@ Document::Mapping Document::externalData(const proto::TensorProto &tensor, uint6
     fail(ErrorKind::BadInput, "its external data '", location, "' ends after ", file.bytes.size(),
          " bytes, before the tensor '", tensor.name(), "' does", kIsDamaged);
   return {file.owner, file.bytes.subspan(offset, size), file.isMapped};
+}
+
+std::vector<std::string> Document::externalFiles() const {
+  auto paths = std::views::keys(externalFiles_);
+  return {paths.begin(), paths.end()};
 }
 
 } // namespace pumice::onnx

@@ -119,7 +119,9 @@ Model importBytes(std::string_view bytes, const std::string &path) {
            bytes.empty() ? "empty" : "a Git LFS pointer, whose contents were not fetched",
            "; fetch the model again");
     Document document(bytes, path);
-    return readModel(document);
+    Model model = readModel(document);
+    model.weightFiles = document.externalFiles();
+    return model;
   } catch (const Error &error) {
     fail(error.kind(), path, ": ", error.what());
   }
