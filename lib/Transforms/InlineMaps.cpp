@@ -14,6 +14,8 @@ namespace {
 
 /// Repeated work for each element that still costs less than storing and loading it.
 constexpr double kRepeatedWorkAllowance = 48;
+/// Work in all that costs less than a dispatch.
+constexpr double kWorkOfDispatch = 65536;
 /// Keeps shaders small enough for every driver's compiler.
 constexpr size_t kLargestInlinedCode = 224;
 
@@ -159,7 +161,10 @@ private:
     double repeats = evaluated / sizeOf(map.shape) - 1;
     if (repeats < 0.01)
       return true;
-    return !hosted_[id] && repeats * costOf(map) <= kRepeatedWorkAllowance;
+    double cost = costOf(map);
+    bool isHardlyMoreThanALoad = cost <= costOf(ScalarOp::Load) + 1;
+    return !hosted_[id] && (isHardlyMoreThanALoad || repeats * cost <= kRepeatedWorkAllowance ||
+                            evaluated * cost <= kWorkOfDispatch);
   }
 
   Graph &graph_;

@@ -236,6 +236,20 @@ def test_tensors_that_are_each_read_in_several_places_stay_on_the_gpu(pumice):
     pumice.check(spline, calls, [{0: Dim.DYNAMIC}] * 4, flags=["--require-gpu"])
 
 
+@pytest.mark.parametrize("width", [8, 4096])
+def test_rows_assigned_in_a_loop_share_kernels(pumice, width):
+    def assigned(x):
+        y = torch.zeros_like(x)
+        for row in range(60):
+            y[row] = x[row] * row
+        return y
+
+    call = (torch.randn(60, width),)
+    lowered = pumice.lower(pumice.export(assigned, call))
+    pumice.compare(lowered.program, assigned, [call])
+    assert lowered.report["dispatches"] <= 6
+
+
 def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
     pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
 
