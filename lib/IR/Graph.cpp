@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
 namespace pumice {
@@ -14,6 +15,48 @@ void addOnce(std::vector<ValueId> &ids, ValueId id) {
   if (std::ranges::find(ids, id) == ids.end())
     ids.push_back(id);
 }
+
+/// Searches the graph for the values that read symbols from data once, and only if one is asked
+/// for.
+class ReadFinder {
+public:
+  explicit ReadFinder(const Graph &graph) : graph_(graph) {}
+
+  std::vector<ValueId> readsOf(Expr expr) {
+    std::vector<ValueId> reads;
+    if (!expr->hasDataSymbol)
+      return reads;
+    if (!std::exchange(hasSearched_, true))
+      for (ValueId id = 0; id < graph_.values.size(); ++id)
+        if (const auto *read = graph_[id].as<prim::Read>())
+          bySymbol_[read->symbol].push_back(id);
+    for (Expr symbol : symbolsOf(expr))
+      std::ranges::copy(bySymbol_[symbol], std::back_inserter(reads));
+    std::ranges::sort(reads);
+    return reads;
+  }
+
+  std::vector<ValueId> operandsOf(const Value &value) {
+    std::vector<ValueId> operands;
+    if (const prim::ControlFlow *control = value.controlFlow())
+      for (ValueId operand : control->operands)
+        addOnce(operands, operand);
+    if (const auto *result = value.as<prim::Result>())
+      operands.push_back(result->control);
+    for (Scalar load : loadsOf(value.bodies()))
+      addOnce(operands, load->tensor);
+    value.forEachExpr([&](Expr expr) {
+      for (ValueId read : readsOf(expr))
+        addOnce(operands, read);
+    });
+    return operands;
+  }
+
+private:
+  const Graph &graph_;
+  bool hasSearched_ = false;
+  std::unordered_map<Expr, std::vector<ValueId>> bySymbol_;
+};
 
 } // namespace
 
@@ -99,38 +142,17 @@ Scalar Graph::load(ValueId id, Index index) const {
   return Scalar::load(id, values[id].dtype, std::move(index));
 }
 
-std::vector<ValueId> Graph::readsOf(Expr expr) const {
-  std::vector<ValueId> reads;
-  if (!expr->hasDataSymbol)
-    return reads;
-  std::vector<Expr> symbols = symbolsOf(expr);
-  for (ValueId id = 0; id < values.size(); ++id)
-    if (const auto *read = values[id].as<prim::Read>();
-        read && std::ranges::count(symbols, read->symbol) != 0)
-      reads.push_back(id);
-  return reads;
-}
+std::vector<ValueId> Graph::readsOf(Expr expr) const { return ReadFinder(*this).readsOf(expr); }
 
 std::vector<ValueId> Graph::operandsOf(ValueId id) const {
-  std::vector<ValueId> operands;
-  if (const prim::ControlFlow *control = values[id].controlFlow())
-    for (ValueId operand : control->operands)
-      addOnce(operands, operand);
-  if (const auto *result = values[id].as<prim::Result>())
-    operands.push_back(result->control);
-  for (Scalar load : loadsOf(values[id].bodies()))
-    addOnce(operands, load->tensor);
-  values[id].forEachExpr([&](Expr expr) {
-    for (ValueId read : readsOf(expr))
-      addOnce(operands, read);
-  });
-  return operands;
+  return ReadFinder(*this).operandsOf(values[id]);
 }
 
 std::vector<ValueId> Graph::liveValues() const {
   std::vector<ValueId> pending;
+  ReadFinder finder(*this);
   auto needReads = [&](Expr expr) {
-    std::ranges::copy(readsOf(expr), std::back_inserter(pending));
+    std::ranges::copy(finder.readsOf(expr), std::back_inserter(pending));
   };
   for (const Port &output : outputs) {
     if (output.kind == PortKind::Tensor)
@@ -150,7 +172,7 @@ std::vector<ValueId> Graph::liveValues() const {
     if (live[id])
       continue;
     live[id] = true;
-    operands[id] = operandsOf(id);
+    operands[id] = finder.operandsOf(values[id]);
     std::ranges::sort(operands[id], std::greater());
     pending.insert(pending.end(), operands[id].begin(), operands[id].end());
   }

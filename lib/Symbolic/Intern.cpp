@@ -117,8 +117,12 @@ const ExprNode *Expr::constantNode(int64_t value) {
   auto make = [](int64_t number) {
     return unique({.kind = ExprKind::Constant, .number = number, .range = {number, number}});
   };
-  static const std::array<const ExprNode *, 3> common = {make(-1), make(0), make(1)};
-  return value >= -1 && value <= 1 ? common[value + 1] : make(value);
+  // Most constants recur, and finding one in the shared table takes a lock.
+  thread_local std::array<const ExprNode *, 1021> recent{};
+  const ExprNode *&node = recent[static_cast<uint64_t>(value) % recent.size()];
+  if (!node || node->number != value)
+    node = make(value);
+  return node;
 }
 
 Expr symbolic::intern(ExprNode node) {
