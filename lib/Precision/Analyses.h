@@ -27,6 +27,8 @@ struct Findings {
 /// recurrence.
 std::vector<Scalar> matrixOperandsOf(const Value &value);
 
+void widenBfloatOperands(Graph &graph);
+
 /// For each axis of a constant, the largest finite magnitude at each position.
 using SliceMagnitudes = std::vector<std::vector<float>>;
 /// Measures the constants of float32 that kernels read, and the first values of state.

@@ -88,12 +88,15 @@ void findRequests(Findings &findings, std::span<const SourceNode> nodes) {
           if (load->tensor == id)
             findings.exact.emplace(user, reason);
   }
-  for (ValueId id : findings.order)
-    if (const Value &value = findings.graph[id]; !matrixOperandsOf(value).empty())
-      for (Scalar load : loadsOf(matrixOperandsOf(value)))
-        if (const Value &operand = findings.graph[load->tensor];
-            operand.isGiven() && operand.keepsPrecision)
-          findings.exact.emplace(id, "its operand must stay in float32");
+  for (ValueId id : findings.order) {
+    for (Scalar load : loadsOf(matrixOperandsOf(findings.graph[id]))) {
+      const Value &operand = findings.graph[load->tensor];
+      if (operand.isGiven() && operand.keepsPrecision)
+        findings.exact.emplace(id, "its operand must stay in float32");
+      else if (operand.isReplaceable() && operand.dtype == DType::BF16)
+        findings.exact.emplace(id, "its weight may be replaced by one that no half holds");
+    }
+  }
 }
 
 void decide(Findings &findings, ValueId id, const std::vector<bool> &exported,
@@ -102,8 +105,7 @@ void decide(Findings &findings, ValueId id, const std::vector<bool> &exported,
   const Value &value = graph[id];
   Precisions &result = findings.result;
   auto exact = findings.exact.find(id);
-  if (value.is<prim::Contraction, prim::Attention>() && !findings.constant[id] && !value.onCpu &&
-      value.dtype != DType::BF16) {
+  if (value.is<prim::Contraction, prim::Attention>() && !findings.constant[id] && !value.onCpu) {
     if (exact == findings.exact.end())
       result.narrowsOperands.insert(id);
     else
@@ -150,6 +152,7 @@ std::vector<Scalar> matrixOperandsOf(const Value &value) {
 
 Precisions choosePrecision(Graph &graph, std::span<const SourceNode> nodes) {
   using namespace precision;
+  widenBfloatOperands(graph);
   Findings findings{graph};
   std::map<ValueId, SliceMagnitudes> measured = measureConstants(findings);
   findRequests(findings, nodes);

@@ -65,7 +65,7 @@ void calibratePrecision(Model &model, const CompileOptions &options,
     std::vector<std::vector<ValueId>> users = usersOf(graph);
     std::vector<ValueId> probes;
     for (ValueId id : graph.liveValues()) {
-      if (constant[id] || graph[id].dtype != DType::F32 ||
+      if (constant[id] || (graph[id].dtype != DType::F32 && graph[id].dtype != DType::BF16) ||
           graph[id].is<prim::Read, prim::Branch, prim::Loop>())
         continue;
       if (std::vector<NodeId> nodes = nodesThatNarrow(graph, id, users[id]); !nodes.empty()) {

@@ -11,6 +11,7 @@ import pumice as package
 
 FP16 = ["--precision", "fp16"]
 HALF_TOLERANCE = 4e-3
+BFLOAT_TOLERANCE = 2e-2
 
 
 @pytest.fixture(params=["native", "adreno"])
@@ -53,6 +54,25 @@ def test_an_overflow_fails_the_call_and_calibration_cures_it(pumice, flags, fini
     pumice.compare(lowered.program, model, [loud, quiet], HALF_TOLERANCE)
     assert any("in calibration" in kept["reason"] for kept in lowered.report["kept_in_fp32"])
     assert "f16" in {tensor["dtype"] for tensor in lowered.report["tensors"]}
+
+
+def test_bfloat16_products_take_halves_under_the_same_rules(pumice, flags):
+    model, quiet = Residual(torch.tanh).eval().bfloat16(), (torch.randn(20, 32).bfloat16(),)
+    loud = (quiet[0] * 2000,)
+    archive = pumice.export(model, quiet)
+    lowered = pumice.lower(archive, *flags)
+    pumice.compare(lowered.program, model, [quiet], BFLOAT_TOLERANCE)
+    assert "f16" in {tensor["dtype"] for tensor in lowered.report["tensors"]}
+    assert "65504" in pumice.refusal(lowered.program, loud)
+    lowered = pumice.lower(archive, *flags, "--calibration", *pumice.save_calls([loud]))
+    pumice.compare(lowered.program, model, [loud, quiet], BFLOAT_TOLERANCE)
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_bfloat16_weights_that_no_half_holds(pumice, flags, factor):
+    layers = scaled(nn.Linear(32, 32), factor), scaled(nn.Linear(32, 32, bias=False), 1 / factor)
+    calls = [(torch.randn(20, 32).bfloat16(),)]
+    pumice.check(nn.Sequential(*layers).bfloat16(), calls, flags=flags, tolerance=BFLOAT_TOLERANCE)
 
 
 def test_python_calibrates_from_tuples_and_finds_faint_values():

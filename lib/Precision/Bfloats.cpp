@@ -1,0 +1,77 @@
+// Matrix units take halves. So an operand of bfloat16 becomes one of float32 that holds the same
+// numbers, which is then stored as halves by the rules for any other.
+#include "Analyses.h"
+
+#include "pumice/IR/Roles.h"
+
+#include <algorithm>
+
+namespace pumice::precision {
+namespace {
+
+/// Those beside a constant of integers are the scales of a quantized weight.
+void addOperands(const Graph &graph, const std::vector<bool> &constant, Scalar operand,
+                 std::set<ValueId> &found) {
+  std::vector<Scalar> loads = loadsOf(operand);
+  bool isQuantized = std::ranges::any_of(
+      loads, [&](Scalar load) { return constant[load->tensor] && isInteger(load->stored); });
+  for (Scalar load : loads)
+    if (graph[load->tensor].dtype == DType::BF16 &&
+        (load == operand || (constant[load->tensor] && !isQuantized)))
+      found.insert(load->tensor);
+}
+
+/// Nothing if it must stay as it is.
+std::optional<ValueId> widen(Graph &graph, ValueId id, bool isConstant) {
+  Value value = graph[id];
+  Index at = value.outerVariables();
+  if (isConstant)
+    return graph.add(mapLike(value, DType::F32, value.shape, graph.load(id, at)));
+  if (value.onCpu || !value.is<prim::Map, prim::Contraction, prim::Attention>())
+    return std::nullopt;
+  Scalar exact = value.is<prim::Map>() ? elementOf(value) : Scalar::real(0, DType::F32);
+  if (!value.is<prim::Map>()) {
+    value.dtype = DType::F32;
+    exact = graph.load(graph.add(value), at);
+  }
+  graph[id].dtype = DType::F32;
+  graph[id].primitive = prim::Map{cast(exact, DType::BF16)};
+  return id;
+}
+
+} // namespace
+
+void widenBfloatOperands(Graph &graph) {
+  std::vector<bool> constant = graph.constantValues(), results = resultValues(graph);
+  std::vector<bool> exported = valuesForHost(graph);
+  std::vector<ValueId> readers = graph.liveValues();
+  std::erase_if(readers, [&](ValueId id) { return constant[id] || runsOnHost(graph[id]); });
+  std::set<ValueId> operands;
+  for (ValueId id : readers)
+    if (graph[id].is<prim::Contraction, prim::Attention>())
+      for (Scalar operand : matrixOperandsOf(graph[id]))
+        addOperands(graph, constant, operand, operands);
+  std::erase_if(operands,
+                [&](ValueId id) { return !constant[id] && (results[id] || exported[id]); });
+  if (operands.empty())
+    return;
+
+  auto firstNew = static_cast<ValueId>(graph.values.size());
+  std::map<ValueId, ValueId> widened;
+  for (ValueId id : operands)
+    if (std::optional<ValueId> wide = widen(graph, id, constant[id]))
+      widened[id] = *wide;
+  for (ValueId id = firstNew; id < graph.values.size(); ++id)
+    if (!graph[id].is<prim::Map>())
+      readers.push_back(id);
+  Rewriter fromWidened([&](Scalar part) {
+    auto found = part.op() == ScalarOp::Load ? widened.find(part->tensor) : widened.end();
+    return found == widened.end()
+               ? part
+               : Scalar::load(found->second, DType::F32, part->index, part->zeroOutside);
+  });
+  for (ValueId id : readers)
+    rewriteBodies(graph[id].primitive, std::ref(fromWidened));
+}
+
+} // namespace pumice::precision
