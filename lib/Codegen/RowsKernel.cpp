@@ -1,4 +1,5 @@
 // The loops of maps, pooling, depthwise convolution, softmax or a norm, and of a recurrence's step.
+#include "Accumulate.h"
 #include "Kernels.h"
 
 #include "pumice/IR/Rewrite.h"
@@ -136,27 +137,6 @@ private:
         load(store.value, rows_[row]);
   }
 
-  void accumulate(const Reduction &reduction, const std::string &total, const Point &point,
-                  int64_t rowLane) {
-    Scalar term = point.evaluate(renumberPartials(reduction.term, rowLanes_, rowLane));
-    std::string next;
-    if (reduction.combine == Combine::Sum && term.op() == ScalarOp::Mul &&
-        isFloating(term.type())) {
-      std::string a = block_.factor(term.operand(0)), b = block_.factor(term.operand(1));
-      next = concat("fma(", a, ", ", b, ", ", total, ")");
-    } else {
-      next = concat(
-          "combine", &reduction - kernel_.reductions.data(), "(", total, ", ",
-          reduction.combine == Combine::Product ? block_.factor(term) : block_.value(term), ")");
-    }
-    if (provably(point.valid))
-      block_.line(concat(total, " = ", next, ";"));
-    else
-      block_.line(concat(total, " = mix(", total, ", ", next, ", ",
-                         term.type() == DType::I64 ? "bvec2(" : "(", block_.condition(point.valid),
-                         "));"));
-  }
-
   void reduce(size_t number) {
     const Reduction &reduction = kernel_.reductions[number];
     DType type = reduction.term.type();
@@ -166,10 +146,15 @@ private:
     block_.line(
         concat(glslType(type), " ", totals, "[] = ", glslType(type), "[](", join(starts), ");"));
     forEachStep([&](Expr position) {
-      for (int64_t row = 0; row < rowLanes_; ++row)
-        for (int64_t lane = 0; lane < innerLanes_; ++lane)
-          accumulate(reduction, concat(totals, "[", row, "]"),
-                     rows_[row].moved(kernel_.inner, position + lane), row);
+      for (int64_t row = 0; row < rowLanes_; ++row) {
+        std::vector<Term> terms;
+        for (int64_t lane = 0; lane < innerLanes_; ++lane) {
+          Point point = rows_[row].moved(kernel_.inner, position + lane);
+          terms.push_back(
+              {point.evaluate(renumberPartials(reduction.term, rowLanes_, row)), point.valid});
+        }
+        accumulate(block_, reduction.combine, combine, concat(totals, "[", row, "]"), terms);
+      }
     });
     if (parts_ > 1) {
       std::string name = concat("combineParts", number);

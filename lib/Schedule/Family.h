@@ -42,7 +42,11 @@ struct StepProfile {
   /// The same, where each pass over the row computes its values anew.
   int64_t loopedLaneCode = 0;
   int64_t loopedVectorCode = 0;
+  /// Operations for each row, however many lanes there are.
+  int64_t rowCode = 0;
   int64_t passes = 0;
+  /// The levels of a quantized weight that fill a 16-byte load, or 0 without any.
+  int64_t levelsInLoad = 0;
   /// Loads that differ from row to row, and all of them.
   int64_t rowLoads = 0;
   int64_t loads = 0;
@@ -50,14 +54,14 @@ struct StepProfile {
   int64_t reusedRowLoads = 0;
   int64_t reusedLoads = 0;
   /// The bytes of an element of each, summed, and the fewest of any.
-  int64_t bytes = 0;
+  double bytes = 0;
   int64_t narrowest = 4;
   /// Loads whose addresses wait for other loads.
   int64_t gathers = 0;
   /// The bound on the positions of `inner`.
   std::optional<int64_t> mostPositions;
 };
-StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused);
+StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Graph &graph);
 
 /// A kernel at one guess of its sizes, on one target.
 struct Work {

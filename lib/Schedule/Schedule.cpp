@@ -157,7 +157,7 @@ private:
             narrows ? fragmentFor(target_) : std::nullopt,
             static_cast<int64_t>(codeSize(bodiesOf(kernel.anchor))),
             static_cast<int64_t>(codeSize(stored)),
-            profileStep(kernel, fused_)};
+            profileStep(kernel, fused_, graph_)};
   }
 
   /// Where no candidate keeps every budget, those that come nearest are legal.

@@ -1,6 +1,7 @@
 #include "Family.h"
 
 #include "pumice/IR/Edit.h"
+#include "pumice/IR/Levels.h"
 #include "pumice/IR/Rewrite.h"
 
 namespace pumice::schedule {
@@ -49,9 +50,41 @@ std::pair<int64_t, int64_t> codeOf(std::span<const Scalar> bodies, const FusedGr
   return {perLane, perVector};
 }
 
+/// Adds what quantized weights take, and leaves in `bodies` the factors beside them. Returns the
+/// operations for each lane.
+int64_t takeLevels(const Kernel &kernel, const FusedGraph &fused, const Graph &graph,
+                   std::vector<Scalar> &bodies, StepProfile &step) {
+  int64_t laneCode = 0;
+  for (size_t number = 0; number < kernel.reductions.size(); ++number) {
+    std::optional<ScaledLevel> term = asScaledLevel(bodies[number]);
+    if (!term || kernel.reductions[number].combine != Combine::Sum)
+      continue;
+    Expr along = kernel.inner.variables.back();
+    double widest = 0;
+    for (Scalar load : loadsOf(bodies[number])) {
+      const Storage &storage = fused.tensors.at(load->tensor);
+      if (std::ranges::count(loadsOf(term->factor), load) > 0 || storage.order.empty() ||
+          !load->index[storage.order.back()].uses(along->number))
+        continue;
+      // Several positions share a byte, or a scale.
+      double bytes = real(byteSize(storage.element) *
+                          typicalValue(graph[load->tensor].shape[storage.order.back()])) /
+                     real(std::max<int64_t>(typicalValue(along->operands[0]), 1));
+      step.bytes += bytes;
+      widest = std::max(widest, bytes);
+    }
+    laneCode += 1 + 2 * std::ssize(loadsOf(term->level));
+    step.rowCode += (term->offset ? 2 : 1) * (kCodeOfLoad + kCodeOfPick + 1);
+    step.levelsInLoad = widest > 0.75 ? 16 : 32;
+    step.narrowest = 1;
+    bodies[number] = term->factor;
+  }
+  return laneCode;
+}
+
 } // namespace
 
-StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
+StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Graph &graph) {
   std::vector<Scalar> repeated;
   for (const Reduction &reduction : kernel.reductions)
     repeated.push_back(reduction.term);
@@ -70,6 +103,8 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
     if (group->vectorized && !group->variables.empty())
       laneVariables |= group->variables.back()->variables;
   }
+  bool isVectorized = kernel.inner.vectorized && !kernel.inner.variables.empty();
+  int64_t levelCode = isVectorized ? takeLevels(kernel, fused, graph, repeated, step) : 0;
   std::tie(step.laneCode, step.vectorCode) = codeOf(repeated, fused, laneVariables);
   step.laneCode += step.passes;
   for (Scalar body : repeated) {
@@ -77,6 +112,12 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
     step.loopedLaneCode += perLane + 1;
     step.loopedVectorCode += perVector;
   }
+  // All the rows of an invocation multiply their levels by the same factors.
+  int64_t sharers = levelCode > 0 && kernel.rows.vectorized ? kLanes : 1;
+  for (int64_t *code : {&step.laneCode, &step.loopedLaneCode})
+    *code = groupsOf(*code, sharers) + levelCode;
+  for (int64_t *code : {&step.vectorCode, &step.loopedVectorCode})
+    *code = groupsOf(*code, sharers);
   for (Scalar load : loadsOf(repeated)) {
     int64_t bytes = byteSize(fused.tensors.at(load->tensor).element);
     step.narrowest = std::min(step.narrowest, bytes);
@@ -90,7 +131,7 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused) {
       ++step.reusedLoads;
       step.reusedRowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;
     }
-    step.bytes += bytes;
+    step.bytes += real(bytes) / real(sharers);
     step.gathers +=
         std::ranges::any_of(load->index, [](Expr position) { return position->hasIndirect; }) ? 1
                                                                                               : 0;

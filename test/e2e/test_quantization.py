@@ -170,6 +170,18 @@ def test_weights_on_the_grid_lose_nothing(pumice, storage):
     pumice.check(layer, rows(77), ROWS, flags=flags)
 
 
+@pytest.mark.parametrize("seed", [None, 1, 2, 3])
+def test_a_row_times_levels_takes_each_scale_once(pumice, seed):
+    levels = torch.randint(16, (37, 48, 32))
+    levels[..., 3], levels[..., 6] = 0, 15
+    layer = nn.Linear(1536, 37)
+    layer.weight.data = ((levels - 5) * 2.0 ** torch.randint(-9, 3, (37, 48, 1))).flatten(1)
+    flags = ["--quantize", "int4", "--target", "native"]
+    flags += [] if seed is None else ["--schedule-seed", seed]
+    calls = [(randn(count, 1536),) for count in (2, 1)]
+    pumice.check(layer, calls, ({0: Dim("rows", min=1, max=2)},), flags=flags, tolerance=1e-5)
+
+
 def test_a_module_can_have_8_bits_among_4(pumice):
     archive = pumice.export(nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)), (randn(2, 64),))
     report = pumice.lower(archive, "--quantize", "int4", "--int8-module", "1").report

@@ -39,14 +39,17 @@ bool windowsOverlap(const Work &work) {
          });
 }
 
-/// Two vectors at a time can make one 16-byte load of halves.
+/// Several vectors at a time can make one 16-byte load of halves, or of levels.
 std::vector<int64_t> lanesOf(const Work &work) {
   const LoopGroup &inner = work.kernel.inner;
   if (!inner.vectorized || inner.variables.empty())
     return {1};
-  if (work.step.narrowest < 4 && provablyDivisible(inner.variables.back()->operands[0], 2 * kLanes))
-    return {2 * kLanes, kLanes};
-  return {kLanes};
+  std::vector<int64_t> all;
+  for (int64_t lanes : {work.step.levelsInLoad, work.step.narrowest < 4 ? 2 * kLanes : 0})
+    if (lanes != 0 && provablyDivisible(inner.variables.back()->operands[0], lanes))
+      all.push_back(lanes);
+  all.push_back(kLanes);
+  return all;
 }
 
 int64_t tapsOf(const Kernel &kernel) {
@@ -87,7 +90,8 @@ struct Walk {
     int64_t finding = rows.parts > 1 || rows.unroll == Rows::kLoop
                           ? 3 * (std::ssize(kernel.inner.variables) - 1)
                           : 0;
-    stepCode = lanes * (isUnrolled ? step.laneCode : step.loopedLaneCode) +
+    stepCode = loops.rowLanes * step.rowCode +
+               lanes * (isUnrolled ? step.laneCode : step.loopedLaneCode) +
                loaded * (isUnrolled ? step.vectorCode : step.loopedVectorCode) +
                (isUnrolled ? 1 : step.passes) * std::max<int64_t>(finding, 0);
     for (int64_t left = rows.parts / loops.shuffledParts; left > 1; left = left > 8 ? left / 2 : 1)
@@ -175,7 +179,8 @@ Needs Rows::needs(const Work &work) const {
   else if (unroll == kWhole)
     held = std::max(held, walk.steps * wordsOf(work.step.reusedLoads, work.step.reusedRowLoads));
   needs.registers = 20 + std::ssize(work.kernel.reductions) * loops.rowLanes + held +
-                    (loops.slides() ? loops.rowLanes : 0);
+                    (loops.slides() ? loops.rowLanes : 0) +
+                    (work.step.levelsInLoad != 0 ? lanes + loops.rowLanes * lanes / 8 : 0);
   needs.code = walk.restCode + walk.stepCode * loops.unrolledSteps.value_or(loops.stepsAtOnce);
   needs.longest =
       work.step.passes * (work.kernel.limit ? walk.steps : work.innerSteps(lanes * parts));
@@ -203,8 +208,8 @@ double Rows::cost(const Work &work) const {
   waste *= step.narrowest * std::max(lanes, kLanes) < 16 && work.kernel.inner.vectorized ? 1.25 : 1;
   double shared = loops.slides() && unroll != kLoop ? real(run) : 1;
   double likelySteps = real(likelyPositions(work)) / real(lanes * parts);
-  double bytes = std::max(likelySteps, std::min(steps, 1.0)) *
-                 real(step.bytes * lanes * loops.rowLanes) / shared;
+  double bytes = std::max(likelySteps, std::min(steps, 1.0)) * step.bytes *
+                 real(lanes * loops.rowLanes) / shared;
   double fetching =
       invocations * bytes * waste * (isUnrolled ? 1 : std::sqrt(passes)) / rates.cacheBytes;
 
