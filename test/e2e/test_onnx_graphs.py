@@ -221,6 +221,31 @@ def test_pieces_reach_the_kernels_of_an_archive(pumice):
     assert "attention" in pumice("inspect", lowered.program).stdout
 
 
+ZEROED_NANS = "p = Softmax(s) bad = IsNaN(p) w = Where(bad, zero, p)"
+
+
+def test_a_softmax_whose_nans_are_replaced_has_none(pumice):
+    model = parse(f"g (float[4, 3] s) => (float[4, 3] w) {{ {ZEROED_NANS} }}", zero=np.float32(0))
+    scores = np.float32([[1, 2, 3], [1, np.nan, 3], [np.inf, 2, 3], [-np.inf] * 3])
+    check(pumice, model, [(scores,)], "--require-gpu")
+
+
+def test_attention_that_zeroes_a_wholly_masked_query_is_recognised(pumice):
+    model = parse(
+        f"""g (float[2, 9, 16] q, float[2, 16, 9] k, float[2, 9, 16] v, bool[9, 9] mask)
+            => (float[2, 9, 16] y) {{
+          product = MatMul(q, k) bias = Where(mask, zero, lowest) s = Add(product, bias)
+          {ZEROED_NANS}
+          y = MatMul(w, v)
+        }}""",
+        zero=np.float32(0),
+        lowest=np.float32(-np.inf),
+    )
+    call = floats(2, 9, 16), floats(2, 16, 9), floats(2, 9, 16), np.tri(9, k=-1, dtype=bool)
+    lowered = check(pumice, model, [call], "--require-gpu")
+    assert any("attention" in kernel["kind"] for kernel in lowered.report["kernels"])
+
+
 def test_dynamically_quantized_product_is_one_kernel(pumice):
     model = parse(
         """g (float[n, 64] x) => (float[n, 8] y) {

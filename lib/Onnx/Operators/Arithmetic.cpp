@@ -96,7 +96,7 @@ const Op kVariadic({{"Max", "maximum"}, {"Min", "minimum"}, {"Sum", "add.Tensor"
 const Op kMean("Mean",
                [](Node &node) { return combineInputs(node, "add.Tensor") / node.inputCount(); });
 
-const Op kWhere("Where", [](Node &node) { return recognized(where(node[0], node[1], node[2])); });
+const Op kWhere("Where", [](Node &node) { return where(node[0], node[1], node[2]); });
 
 /// A bound that is left out is the largest finite number.
 Value clip(Node &node) {

@@ -182,21 +182,21 @@ MaybeValue asMaskedSoftmax(const Value &last) {
               {where(*mask, (*scores)->arguments[0], lowestOf(last.dtype())), last->arguments[1]});
 }
 
-/// It gives zeros to a row that is wholly masked by replacing its NaNs.
-MaybeValue asSafeSoftmax(const Value &last) {
-  MaybeValue weights = operandOf(last, "where.self", 2);
-  if (!operandOf(weights, "softmax.int") || last->arguments[1].constant() != 0 ||
-      operandOf(last->arguments[0].tensor, "isnan") != weights)
-    return std::nullopt;
+} // namespace
+
+Value asAttentionWeights(const Value &factor) {
+  MaybeValue weights = operandOf(factor, "where.self", 2);
+  if (!operandOf(weights, "softmax.int") || factor->arguments[1].constant() != 0 ||
+      operandOf(factor->arguments[0].tensor, "isnan") != weights ||
+      weights->shape() != factor.shape())
+    return factor;
   return call("_safe_softmax", (*weights)->arguments);
 }
-
-} // namespace
 
 Value recognized(const Value &last) {
   if (!isFloating(last.dtype()))
     return last;
-  for (auto *match : {asLinear, asNorm, asGelu, asQuantizedProduct, asMaskedSoftmax, asSafeSoftmax})
+  for (auto *match : {asLinear, asNorm, asGelu, asQuantizedProduct, asMaskedSoftmax})
     if (MaybeValue whole = match(last);
         whole && whole->shape() == last.shape() && whole->dtype() == last.dtype())
       return *whole;

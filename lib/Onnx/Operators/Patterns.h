@@ -9,4 +9,8 @@ namespace pumice::onnx {
 /// one operator. Otherwise `last`. Pieces that nothing else reads are left dead.
 Value recognized(const Value &last);
 
+/// PyTorch's exporter gives zeros to a wholly masked query by replacing the NaNs of a softmax. If
+/// the left `factor` of a product is that, gives the form that attention is recognised in.
+Value asAttentionWeights(const Value &factor);
+
 } // namespace pumice::onnx

@@ -2,6 +2,7 @@
 #include "Operators/Products.h"
 
 #include "Operators/Activations.h"
+#include "Operators/Patterns.h"
 #include "Operators/Windows.h"
 
 namespace pumice::onnx {
@@ -72,7 +73,7 @@ Value convolveTransposed(Node &node) {
 }
 const Op kConvTranspose("ConvTranspose", convolveTransposed, "1 to 3 spatial axes");
 
-const Op kMatMul("MatMul", [](Node &node) { return matmul(node[0], node[1]); });
+const Op kMatMul("MatMul", [](Node &node) { return matmul(asAttentionWeights(node[0]), node[1]); });
 
 Value gemm(Node &node) {
   Value a = node.flag("transA") ? transpose(node[0], 0, 1) : node[0];
