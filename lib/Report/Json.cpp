@@ -1,13 +1,10 @@
-// The report as JSON. `docs/explain.md` lists the fields, and none may ever be removed.
+// The report as JSON. `docs/explain.md` lists the fields.
 #include "Json.h"
-#include "Profile.h"
 
 #include "pumice/Report/Formats.h"
-#include "pumice/Support/Error.h"
 #include "pumice/Symbolic/Analysis.h"
 
 #include <algorithm>
-#include <llvm/Support/MemoryBuffer.h>
 #include <nlohmann/json.hpp>
 
 namespace pumice {
@@ -240,36 +237,6 @@ std::string toJson(std::span<const NamedReport> reports, std::span<const ShaderL
     entryPoints.push_back({{"name", name}, {"report", std::move(json)}});
   }
   return jsonText(entryPoints, -1);
-}
-
-void addProfile(std::span<NamedReport> reports, const std::string &path, uint64_t programChecksum) {
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    fail(ErrorKind::BadInput, "cannot read '", path, "': ", file.getError().message());
-  std::vector<KernelTime> times;
-  std::string checksum;
-  TimeTotals totals;
-  auto timed = reports.begin();
-  try {
-    ReportJson json = ReportJson::parse((*file)->getBufferStart(), (*file)->getBufferEnd());
-    checksum = json.value("checksum", "");
-    if (reports.size() > 1)
-      timed = std::ranges::find(reports, json.value("entry_point", ""), &NamedReport::name);
-    for (const ReportJson &entry : json.at("profile")) {
-      times.push_back({entry.at("nodes").get<std::vector<std::string>>(),
-                       entry.at("microseconds").get<double>()});
-      totals.add(entry.value("op", ""), entry.value("module", ""), times.back().microseconds);
-    }
-  } catch (const ReportJson::exception &) {
-    fail(ErrorKind::BadInput, "'", path,
-         "' is not a profile. Write one with `pumice bench PROGRAM --profile --json`.");
-  }
-  if (checksum != toString(programChecksum) || timed == reports.end() ||
-      !assignTimes(timed->report, times))
-    fail(ErrorKind::BadInput, "'", path,
-         "' is a profile of another program. Give `explain` the model and all the flags that the "
-         "profiled program was lowered with.");
-  timed->report.timeTotals = std::move(totals);
 }
 
 std::string toJson(const Comparison &comparison) {

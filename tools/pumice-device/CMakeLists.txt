@@ -3,8 +3,8 @@
 find_path(PUMICE_CLI11_INCLUDE CLI/CLI.hpp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_path(PUMICE_JSON_INCLUDE nlohmann/json.hpp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-set(commands Bench Call Command Devices FileClaims NamedArrays Npy Npz Progress Run RuntimeFlags
-  SampleInputs Tool)
+set(commands Bench BenchText Call Command Devices FileClaims NamedArrays Npy Npz Progress Run
+  RuntimeFlags SampleInputs Tool)
 list(TRANSFORM commands REPLACE ".+" "../pumice/\\0.cpp")
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ${lib}/Target/*.cpp)
