@@ -1,19 +1,5 @@
-// A family of schedules is one file of Families/, which registers itself:
-//
-//   struct Mine {
-//     static constexpr KernelKind kKernel = KernelKind::Product;
-//     static constexpr std::string_view kName = "mine";
-//     static constexpr std::array kParameters = {"m", "n"};
-//     int64_t m, n;
-//     static std::vector<Mine> candidates(const Work &);
-//     Needs needs(const Work &) const;
-//     double cost(const Work &) const;
-//     Recipe recipe(const Work &) const;
-//     Expr workgroups(const Work &, const Positions &) const;
-//   };
-//   const Registration<Mine> kMine;
-//
-// Candidates whose needs pass the target's limits or budgets are dropped for it.
+// A family of schedules is one file of Families/, which registers itself. See
+// docs/adding-a-schedule.md.
 #pragma once
 
 #include "pumice/Schedule/Schedule.h"
@@ -128,6 +114,9 @@ struct Family {
 std::vector<Family> &families();
 bool isWithinLimits(const Needs &needs, const Target &target);
 
+template <class Kind>
+concept DispatchedInRounds = requires { Kind::kTakesRounds; };
+
 template <class Kind> struct Registration {
   Registration() noexcept { families().push_back({Kind::kName, Kind::kKernel, offer}); }
 
@@ -140,19 +129,17 @@ template <class Kind> struct Registration {
       auto values = std::bit_cast<std::array<int64_t, Kind::kParameters.size()>>(candidate);
       for (size_t position = 0; position < values.size(); ++position)
         setting.parameters.emplace_back(Kind::kParameters[position], values[position]);
+      auto recipe = [&work, candidate] { return candidate.recipe(work); };
+      auto workgroups = [&work, candidate](const Positions &positions) {
+        return candidate.workgroups(work, positions);
+      };
       offers.push_back({{std::move(setting), candidate.cost(work)},
                         std::move(needs),
-                        [&work, candidate] {
-        return candidate.recipe(work); },
-                        [&work, candidate](const Positions &positions) {
-        return candidate.workgroups(work, positions);
-                        },
-                        requires { Kind::kTakesRounds;
+                        recipe,
+                        workgroups,
+                        DispatchedInRounds<Kind>});
     }
-  });
-}
-} // namespace pumice::schedule
-}
-;
+  }
+};
 
 } // namespace pumice::schedule

@@ -148,7 +148,7 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
         for seed in range(10):
             flags = [
                 "--target",
-                "mali" if seed == 0 else "h100",
+                "adreno" if seed == 0 else "h100",
                 "--schedule-seed",
                 seed,
                 "--precision",
