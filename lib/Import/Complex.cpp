@@ -2,7 +2,6 @@
 
 #include "Mutation/NodeWriter.h"
 #include "Mutation/Schemas.h"
-#include "PartRules.h"
 
 #include <algorithm>
 #include <array>
@@ -95,7 +94,7 @@ private:
     if ((name == "to" || name == "type_as") && node.op != "aten.to.dtype" &&
         isFloating(model_[node.results.at(0)].dtype))
       return PartRule::Linear;
-    return partRuleOf(node.op);
+    return traitsOf(node.op).parts;
   }
 
   ValueRef imaginary(ValueRef value) {
@@ -195,7 +194,7 @@ private:
     out_.nodes().push_back(real);
     if (!hasOther)
       return;
-    bool conjugates = partRuleOf(node.op) == PartRule::Conjugates;
+    bool conjugates = traitsOf(node.op).parts == PartRule::Conjugates;
     for (ValueRef &result : other.results)
       result = conjugates ? out_.valueLike(model_[result]) : imaginary(result);
     out_.nodes().push_back(other);
@@ -248,7 +247,7 @@ private:
     if (atenName(node.op).empty())
       node.obstacle = "it has a complex operand or result; use torch.view_as_real";
     else
-      node.op.replace(0, node.op.find('.'), "complex");
+      node.op = complexFormOf(node.op);
     for (NamedArgument &argument : node.arguments)
       argument.value = replaceValues(argument.value, [&](ValueRef value) -> ModelArgument {
         if (isComplex(value))

@@ -1,7 +1,7 @@
 #include "Encodings.h"
 
 #include "Mutation/NodeWriter.h"
-#include "PartRules.h"
+#include "Mutation/Schemas.h"
 
 #include <algorithm>
 #include <set>
@@ -41,7 +41,7 @@ bool needsValues(const ModelNode &node, const Model &model) {
   std::ranges::for_each(node.results, look);
   bool viewsBits = node.op == "aten.view.dtype" || node.op == "aten.view_copy.dtype";
   return std::ranges::any_of(encodings, holdsBits) && !isControlFlow && !viewsBits &&
-         (encodings.size() > 1 || partRuleOf(node.op) != PartRule::Moves);
+         (encodings.size() > 1 || traitsOf(node.op).parts != PartRule::Moves);
 }
 
 void appendDecoding(ModelNode node, NodeWriter &out) {

@@ -5,19 +5,7 @@
 #include "pumice/Import/TextForm.h"
 #include "pumice/Support/Error.h"
 
-#include "llvm/Support/MemoryBuffer.h"
-
 namespace pumice {
-
-static SharedBytes mapFile(const std::string &path) {
-  auto opened =
-      llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!opened)
-    fail(ErrorKind::BadInput, path, ": it cannot be read: ", opened.getError().message());
-  std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*opened);
-  return {buffer, std::as_bytes(std::span(buffer->getBufferStart(), buffer->getBufferSize())),
-          buffer->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap};
-}
 
 /// What a file that is not a zip seems to be.
 static std::string_view otherFormat(std::string_view bytes) {
@@ -60,7 +48,7 @@ static Model readArchive(const SharedBytes &file, const std::string &path) {
 }
 
 Model importModel(const std::string &path, const ImportOptions &options) {
-  SharedBytes file = mapFile(path);
+  SharedBytes file = mapFile(path, path + ": it");
   Model model = isModelText(file.text()) ? parseModel(file.text(), path) : readArchive(file, path);
   for (const InputBound &bound : options.bounds)
     applyBound(model, bound);

@@ -1,6 +1,7 @@
 """Results that depend on which tensors share memory: each is right, or refused by name."""
 
 import copy
+import json
 
 import pytest
 import torch
@@ -229,3 +230,18 @@ def test_a_branch_may_write_a_buffer(pumice):
 
     calls = [(sign * torch.rand(5),) for sign in (1, -1, 1, -1)]
     pumice.check(Holder(function, cache=torch.zeros(2, 5)), calls, all_on_gpu=False)
+
+
+def test_each_view_in_pytorchs_schemas_is_declared_as_one(pumice):
+    def is_view(name):
+        namespace, op, overload = name.split(".")
+        # The importer decides from its arguments whether a conversion copies.
+        if namespace != "aten" or op == "to":
+            return False
+        overload = getattr(getattr(torch.ops.aten, op, None), overload, None)
+        return overload is not None and overload.is_view
+
+    listed = json.loads(pumice("ops", "--format", "json").stdout)
+    views = {entry["name"]: entry["view"] for entry in listed if is_view(entry["name"])}
+    assert "aten.select.int" in views
+    assert [name for name, is_declared in views.items() if not is_declared] == []

@@ -1,6 +1,7 @@
 // How an operator is defined. See docs/adding-an-operator.md.
 #pragma once
 
+#include "pumice/Import/OperatorTraits.h"
 #include "pumice/Ops/Constraint.h"
 #include "pumice/Ops/Operand.h"
 #include "pumice/Support/Error.h"
@@ -118,6 +119,28 @@ private:
   unsigned staticBits_ = 0;
 };
 
+/// One schema or several.
+struct Schemas {
+  Schemas(const std::convertible_to<std::string_view> auto &schema)
+      : texts(1, std::string(schema)) {}
+  Schemas(std::initializer_list<std::string_view> schemas)
+      : texts(schemas.begin(), schemas.end()) {}
+  Schemas(std::vector<std::string> schemas) : texts(std::move(schemas)) {}
+
+  std::vector<std::string> texts;
+};
+
+inline constexpr OperatorTraits kMovesElements{.parts = PartRule::Moves};
+inline constexpr OperatorTraits kIsLinear{.parts = PartRule::Linear};
+inline constexpr OperatorTraits kIsProduct{.parts = PartRule::Product};
+inline constexpr OperatorTraits kCopiesIfItMust{.copiesIfItMust = true, .parts = PartRule::Moves};
+/// A schema whose name ends in `_copy` is no view, and only moves elements.
+constexpr OperatorTraits viewing(ViewKind kind) { return {.view = kind, .parts = PartRule::Moves}; }
+constexpr OperatorTraits readingAnywhere(OperatorTraits traits = {}) {
+  traits.readsAnywhere = true;
+  return traits;
+}
+
 /// A constant of this type at namespace scope registers an operator, or a family of them.
 ///
 /// Schemas are PyTorch's own text, defaults included; "aten::" may be left out. The lowering's
@@ -126,10 +149,8 @@ private:
 /// default, or None. An in-place operator needs no definition: it shares that of its namesake.
 class Op {
 public:
-  Op(std::string_view schema, std::initializer_list<Constraint> constraints, Lowering lowering);
-  Op(std::initializer_list<std::string_view> schemas, std::initializer_list<Constraint> constraints,
-     Lowering lowering);
-  Op(const std::vector<std::string> &schemas, std::initializer_list<Constraint> constraints,
+  Op(Schemas schemas, std::initializer_list<Constraint> constraints, Lowering lowering);
+  Op(Schemas schemas, const OperatorTraits &traits, std::initializer_list<Constraint> constraints,
      Lowering lowering);
 };
 

@@ -23,6 +23,8 @@ struct Schema {
   std::vector<SchemaArgument> arguments;
 };
 Schema parseSchema(std::string_view text);
+/// The name that `parseSchema` would give.
+std::string operatorNameOf(std::string_view schema);
 
 /// What the operators of a family share.
 struct Definition {

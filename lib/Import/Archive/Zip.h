@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pumice/IR/Graph.h"
+#include "pumice/Support/MappedFile.h"
 
 #include <map>
 
@@ -8,17 +9,6 @@ struct zip;
 struct zip_source;
 
 namespace pumice {
-
-/// Bytes that stay valid for as long as `owner` lives.
-struct SharedBytes {
-  std::shared_ptr<const void> owner;
-  std::span<const std::byte> bytes;
-  bool isMapped = false;
-
-  std::string_view text() const {
-    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
-  }
-};
 
 /// A zip file in memory. Nothing is extracted to disk.
 class Zip {

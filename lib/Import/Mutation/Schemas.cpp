@@ -47,75 +47,6 @@ std::optional<ValueRef> takeOutArgument(ModelNode &node, std::string_view name,
   return destination;
 }
 
-std::optional<ViewKind> certainView(std::string_view name) {
-  using enum ViewKind;
-  static const std::map<std::string_view, ViewKind> views = {
-      {"alias", Identity},
-      {"detach", Identity},
-      {"lift_fresh", Identity},
-      {"positive", Identity},
-      {"real", Identity},
-      {"conj", Identity},
-      {"resolve_conj", Identity},
-      {"resolve_neg", Identity},
-      {"view", Reshape},
-      {"view_as", Reshape},
-      {"_unsafe_view", Reshape},
-      {"squeeze", Reshape},
-      {"unsqueeze", Reshape},
-      {"unflatten", Reshape},
-      {"atleast_1d", Reshape},
-      {"atleast_2d", Reshape},
-      {"atleast_3d", Reshape},
-      {"t", SwapsAxes},
-      {"transpose", SwapsAxes},
-      {"swapaxes", SwapsAxes},
-      {"swapdims", SwapsAxes},
-      {"mT", SwapsAxes},
-      {"mH", SwapsAxes},
-      {"adjoint", SwapsAxes},
-      {"numpy_T", SwapsAxes},
-      {"matrix_H", SwapsAxes},
-      {"permute", Permute},
-      {"slice", Slice},
-      {"select", Select},
-      {"diagonal", Diagonal},
-      {"unbind", Unbind},
-      {"split", Split},
-      {"split_with_sizes", Split},
-      {"chunk", Split},
-      {"unsafe_split", Split},
-      {"unsafe_split_with_sizes", Split},
-      {"unsafe_chunk", Split},
-      {"as_strided", Repeating},
-      {"broadcast_tensors", Repeating},
-      {"broadcast_to", Repeating},
-      {"dsplit", Other},
-      {"expand", Repeating},
-      {"expand_as", Repeating},
-      {"hsplit", Other},
-      {"linalg_diagonal", Other},
-      {"meshgrid", Repeating},
-      {"moveaxis", Other},
-      {"movedim", Other},
-      {"narrow", Other},
-      {"tensor_split", Other},
-      {"unfold", Repeating},
-      {"vsplit", Other},
-      {"data", Identity},
-      {"_reshape_alias", Reshape},
-      {"_conj", Identity},
-      {"_neg_view", Negated},
-      {"_add_batch_dim", Other},
-      {"_remove_batch_dim", Other},
-      {"imag", Part},
-      {"view_as_real", Pairs},
-      {"view_as_complex", Pairs},
-  };
-  auto found = views.find(name);
-  return found == views.end() ? std::nullopt : std::optional(found->second);
-}
-
 bool dropsNothing(const ModelNode &dropout) {
   const ModelArgument *share = dropout.find("p");
   const ModelNumber *number = share ? share->as<ModelNumber>() : nullptr;
@@ -142,11 +73,15 @@ bool convertsNothing(const ModelNode &conversion, const ModelValue &base,
          layoutOf(base).device == layoutOf(result).device;
 }
 
-/// For the views that mean more for a complex tensor than for a real one.
-std::optional<ViewKind> complexView(std::string_view name) {
-  if (name == "conj" || name == "_conj" || name == "mH" || name == "adjoint" || name == "matrix_H")
+/// Some views mean more for a complex tensor than for a real one.
+std::optional<ViewKind> certainView(std::string_view op, bool isComplex) {
+  OperatorTraits traits = traitsOf(op);
+  if (!isComplex)
+    return traits.view;
+  if (traits.parts == PartRule::Conjugates)
     return ViewKind::Conjugate;
-  return name == "real" ? std::optional(ViewKind::Part) : std::nullopt;
+  std::optional<ViewKind> onParts = traitsOf(complexFormOf(op)).view;
+  return onParts ? onParts : traits.view;
 }
 
 /// For the operators that copy only if they must.
@@ -212,9 +147,16 @@ std::string_view atenName(std::string_view op) {
   return op.substr(0, op.find('.'));
 }
 
+std::string complexFormOf(std::string_view op) {
+  return concat("complex", op.substr(op.find('.')));
+}
+
+bool holdsData(std::string_view argument) {
+  return argument != "index" && argument != "indices" && argument != "mask" &&
+         argument != "repeats" && argument != "tensor_indices_or_sections" && argument != "start";
+}
+
 std::optional<ValueRef> takeDestination(ModelNode &node) {
-  static const std::set<std::string_view> stridesOnly = {
-      "as_strided", "detach", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unsqueeze"};
   static const std::set<std::string_view> augmented = {"__iand__", "__ior__", "__ixor__",
                                                        "__ilshift__", "__irshift__"};
   std::string name(atenName(node.op));
@@ -236,20 +178,15 @@ std::optional<ValueRef> takeDestination(ModelNode &node) {
   node.op = irregularForm(concat(name, ".", overload));
   if (name.ends_with("dropout"))
     self.name = "input";
-  if (stridesOnly.contains(name) || (name.ends_with("dropout") && dropsNothing(node)))
+  if (traitsOf(node.op).view || (name.ends_with("dropout") && dropsNothing(node)))
     return std::nullopt;
   return *self.value.as<ValueRef>();
 }
 
 ReadTime readTimeOf(std::string_view op, std::string_view argument) {
-  static const std::set<std::string_view> readsElsewhere = {
-      "addbmm",    "addmm",      "addmv",       "addr",          "baddbmm",
-      "index_add", "index_copy", "index_put",   "index_reduce",  "masked_scatter",
-      "put",       "scatter",    "scatter_add", "scatter_reduce"};
-  std::string_view name = atenName(op);
-  if (name.ends_with("fill") && argument == "value")
+  if (atenName(op).ends_with("fill") && argument == "value")
     return ReadTime::BeforeWriting;
-  return readsElsewhere.contains(name) && argument != "self" && argument != "mask"
+  return traitsOf(op).readsAnywhere && argument != "self" && argument != "mask"
              ? ReadTime::Any
              : ReadTime::AtSamePosition;
 }
@@ -274,9 +211,7 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
   if (!base || model[*base].kind != PortKind::Tensor || result.kind != PortKind::Tensor)
     return std::nullopt;
   std::optional<ViewKind> kind =
-      node.op == "aten.view.dtype" ? ViewKind::Bitcast : certainView(name);
-  if (model[*base].isComplex() && complexView(name))
-    kind = complexView(name);
+      certainView(node.op, model[*base].isComplex() || result.isComplex());
   if (!kind)
     kind = possibleView(node, name, model[*base], result);
   if (kind)
@@ -288,10 +223,9 @@ std::optional<ViewOf> findViewed(const Model &model, const ModelNode &node, size
 }
 
 bool copiesIfItMust(const ModelNode &node) {
-  std::string_view name = atenName(node.op);
   const ModelArgument *format = node.find("memory_format");
-  return name == "reshape" || name == "reshape_as" || name == "flatten" || name == "ravel" ||
-         name == "contiguous" || (name == "to" && format && !format->isNone());
+  return traitsOf(node.op).copiesIfItMust ||
+         (atenName(node.op) == "to" && format && !format->isNone());
 }
 
 std::optional<ValueRef> formerDestination(const ModelNode &node) {

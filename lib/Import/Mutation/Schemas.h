@@ -1,7 +1,8 @@
-// What ATen's schemas say about mutation and aliasing. The archive does not hold them.
+// What a node writes, and what its results share memory with.
 #pragma once
 
 #include "pumice/Import/Model.h"
+#include "pumice/Import/OperatorTraits.h"
 
 namespace pumice {
 
@@ -10,6 +11,12 @@ bool isTrue(const ModelArgument *flag);
 
 /// "add" for "aten.add.Tensor". Empty for an operator from outside ATen.
 std::string_view atenName(std::string_view op);
+
+/// The operator that computes the ATen operator `op` on the parts of complex tensors.
+std::string complexFormOf(std::string_view op);
+
+/// False for an argument that only says which elements to take.
+bool holdsData(std::string_view argument);
 
 /// Rewrites an in-place or `out=` node as its functional form, and returns the tensor that it
 /// writes. One that only changes strides, such as `t_`, becomes a view and writes nothing.
@@ -23,27 +30,6 @@ enum class ReadTime : uint8_t {
 };
 ReadTime readTimeOf(std::string_view op, std::string_view argument);
 
-/// How a view is undone.
-enum class ViewKind : uint8_t {
-  Identity,
-  Reshape,
-  SwapsAxes, ///< It is its own inverse.
-  Permute,
-  Slice,
-  Select,
-  Diagonal,
-  Unbind,
-  Split,
-  // These have no inverse of their own.
-  Other,
-  Repeating, ///< It may show one element twice.
-  // These do more than move elements.
-  Bitcast,
-  Pairs, ///< Between complex numbers and pairs of real ones.
-  Part,  ///< The real or the imaginary one.
-  Conjugate,
-  Negated,
-};
 constexpr bool hasInverse(ViewKind kind) {
   return kind != ViewKind::Other && kind != ViewKind::Repeating;
 }

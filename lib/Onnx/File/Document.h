@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pumice/IR/DType.h"
+#include "pumice/Support/MappedFile.h"
 
 #include <deque>
 #include <map>
@@ -121,17 +122,12 @@ public:
 
 private:
   using Opsets = std::map<std::string, int64_t>;
-  struct Mapping {
-    std::shared_ptr<const void> owner;
-    std::span<const std::byte> bytes;
-    bool isMapped = false;
-  };
 
   GraphDef describe(const proto::GraphProto &graph, const Opsets &opsets, unsigned depth);
   NodeDef describe(const proto::NodeProto &node, const Opsets &opsets, unsigned depth);
   const proto::FunctionProto *localFunction(const NodeDef &call) const;
   const GraphDef &instantiate(const proto::FunctionProto &function, const proto::NodeProto &call);
-  Mapping externalData(const proto::TensorProto &tensor, uint64_t size);
+  SharedBytes externalData(const proto::TensorProto &tensor, uint64_t size);
 
   std::string path_;
   /// Weights point into it. The bodies of calls are added to it, as functions.
@@ -141,7 +137,7 @@ private:
   GraphDef graph_;
   std::deque<GraphDef> bodies_;
   std::map<const NodeDef *, const GraphDef *> localBodies_;
-  std::map<std::string, Mapping> externalFiles_;
+  std::map<std::string, SharedBytes> externalFiles_;
   uint64_t nodeCount_ = 0;
   uint64_t instantiatedBytes_ = 0;
 };

@@ -4,7 +4,6 @@
 
 #include <filesystem>
 #include <llvm/ADT/StringRef.h>
-#include <llvm/Support/MemoryBuffer.h>
 #include <ranges>
 
 namespace pumice::onnx {
@@ -122,7 +121,7 @@ StoredTensor Document::read(const proto::TensorProto &tensor) {
                       {tensor.dims().begin(), tensor.dims().end()}};
   uint64_t size = byteCount(tensor, stored.type);
   if (tensor.data_location() == Type::EXTERNAL) {
-    Mapping data = externalData(tensor, size);
+    SharedBytes data = externalData(tensor, size);
     stored.owner = data.owner;
     stored.bytes = data.bytes;
     stored.isMapped = data.isMapped;
@@ -140,7 +139,7 @@ StoredTensor Document::read(const proto::TensorProto &tensor) {
   return stored;
 }
 
-Document::Mapping Document::externalData(const proto::TensorProto &tensor, uint64_t size) {
+SharedBytes Document::externalData(const proto::TensorProto &tensor, uint64_t size) {
   std::string location;
   uint64_t offset = 0;
   for (const proto::StringStringEntryProto &entry : tensor.external_data()) {
@@ -153,17 +152,9 @@ Document::Mapping Document::externalData(const proto::TensorProto &tensor, uint6
            entry.value(), "'", kIsDamaged);
   }
   fs::path path = locateExternalFile(path_, location);
-  Mapping &file = externalFiles_[path];
-  if (!file.owner) {
-    auto opened = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
-                                              /*RequiresNullTerminator=*/false);
-    if (!opened)
-      fail(ErrorKind::BadInput, "its external data '", location,
-           "' cannot be read: ", opened.getError().message());
-    std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*opened);
-    file = {buffer, std::as_bytes(std::span(buffer->getBufferStart(), buffer->getBufferSize())),
-            buffer->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap};
-  }
+  SharedBytes &file = externalFiles_[path];
+  if (!file.owner)
+    file = mapFile(path, concat("its external data '", location, "'"));
   if (offset > file.bytes.size() || size > file.bytes.size() - offset)
     fail(ErrorKind::BadInput, "its external data '", location, "' ends after ", file.bytes.size(),
          " bytes, before the tensor '", tensor.name(), "' does", kIsDamaged);

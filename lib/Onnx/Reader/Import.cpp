@@ -4,7 +4,6 @@
 
 #include <fstream>
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 namespace pumice::onnx {
 namespace {
@@ -130,10 +129,7 @@ Model importBytes(std::string_view bytes, const std::string &path) {
 Model importAnyModel(const std::string &path, const ImportOptions &options) {
   if (!isOnnxFile(path))
     return importModel(path, options);
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    fail(ErrorKind::BadInput, path, ": it cannot be read: ", file.getError().message());
-  Model model = importBytes((*file)->getBuffer(), path);
+  Model model = importBytes(mapFile(path, path + ": it").text(), path);
   for (const InputBound &bound : options.bounds)
     applyBound(model, bound);
   return model;

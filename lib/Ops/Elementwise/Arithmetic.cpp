@@ -164,7 +164,7 @@ const Op kLerp({"lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor",
 
 const Op
     kAddr("addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-          {ranks("self", 0, 2), ranks("vec1", 1, 1), ranks("vec2", 1, 1)},
+          readingAnywhere(), {ranks("self", 0, 2), ranks("vec1", 1, 1), ranks("vec2", 1, 1)},
           [](Builder &b, const Tensor &self, const Tensor &column, const Tensor &row, Number beta,
              Number alpha) {
             DType dtype = resultType({self, column, row});
@@ -180,29 +180,30 @@ Tensor multiply(Builder &b, const Tensor &self, const Tensor &other, DType dtype
   return pointwise(b, {self, other}, dtype, dtype,
                    [](const Scalars &x) { return times(x[0], x[1]); });
 }
-const Op kOuter(spell({"outer", "ger"}, {"(Tensor self, Tensor vec2) -> Tensor"}),
+const Op kOuter(spell({"outer", "ger"}, {"(Tensor self, Tensor vec2) -> Tensor"}), kIsProduct,
                 {ranks("self", 1, 1), ranks("vec2", 1, 1)},
                 [](Builder &b, const Tensor &self, const Tensor &row) {
                   return multiply(b, unsqueeze(b, self, 1), row, resultType({self, row}));
                 });
 
-const Op
-    kKron(binarySchemas({"kron"}), {}, [](Builder &b, const Tensor &self, const Tensor &other) {
-      size_t rank = std::max(self.rank(), other.rank());
-      Shape blocks = joined(Shape(rank - self.rank(), 1), self.shape());
-      Shape cells = joined(Shape(rank - other.rank(), 1), other.shape());
-      Shape left;
-      Shape right;
-      Shape shape;
-      for (size_t axis = 0; axis < rank; ++axis) {
-        left = joined(left, {blocks[axis], 1});
-        right = joined(right, {1, cells[axis]});
-        shape.push_back(blocks[axis] * cells[axis]);
-      }
-      DType dtype = promoteTypes(self.dtype(), other.dtype());
-      return reshape(b, multiply(b, reshape(b, self, left), reshape(b, other, right), dtype),
+const Op kKron(binarySchemas({"kron"}), kIsProduct, {},
+               [](Builder &b, const Tensor &self, const Tensor &other) {
+                 size_t rank = std::max(self.rank(), other.rank());
+                 Shape blocks = joined(Shape(rank - self.rank(), 1), self.shape());
+                 Shape cells = joined(Shape(rank - other.rank(), 1), other.shape());
+                 Shape left;
+                 Shape right;
+                 Shape shape;
+                 for (size_t axis = 0; axis < rank; ++axis) {
+                   left = joined(left, {blocks[axis], 1});
+                   right = joined(right, {1, cells[axis]});
+                   shape.push_back(blocks[axis] * cells[axis]);
+                 }
+                 DType dtype = promoteTypes(self.dtype(), other.dtype());
+                 return reshape(
+                     b, multiply(b, reshape(b, self, left), reshape(b, other, right), dtype),
                      shape);
-    });
+               });
 
 } // namespace
 } // namespace pumice::ops

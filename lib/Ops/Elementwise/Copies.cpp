@@ -6,21 +6,27 @@
 namespace pumice::ops {
 namespace {
 
-const Op kIdentity(
-    withCopies(
-        {"alias(Tensor self) -> Tensor", "detach(Tensor self) -> Tensor",
-         "lift_fresh(Tensor self) -> Tensor"},
-        {"clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
-         "contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> Tensor",
-         "positive(Tensor self) -> Tensor", "data(Tensor self) -> Tensor",
-         "real(Tensor self) -> Tensor", "conj(Tensor self) -> Tensor",
-         "conj_physical(Tensor self) -> Tensor", "resolve_conj(Tensor self) -> Tensor",
-         "resolve_neg(Tensor self) -> Tensor",
-         "prims::copy_strided(Tensor a, SymInt[] stride) -> Tensor"}),
-    {}, [](Builder &, const Tensor &self) { return self; });
+Tensor itself(Builder &, const Tensor &self) { return self; }
+const Op kAlias(withCopies({"alias(Tensor self) -> Tensor", "detach(Tensor self) -> Tensor",
+                            "lift_fresh(Tensor self) -> Tensor"},
+                           {"positive(Tensor self) -> Tensor", "data(Tensor self) -> Tensor",
+                            "resolve_conj(Tensor self) -> Tensor",
+                            "resolve_neg(Tensor self) -> Tensor"}),
+                viewing(ViewKind::Identity), {}, itself);
+const Op kClone({"clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
+                 "prims::copy_strided(Tensor a, SymInt[] stride) -> Tensor"},
+                kMovesElements, {}, itself);
+const Op kContiguous(
+    "contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> Tensor",
+    kCopiesIfItMust, {}, itself);
 
-const Op kNegatedView("_neg_view(Tensor self) -> Tensor", {dtypes("self", kNumbers)},
-                      [](Builder &b, const Tensor &self) {
+// Complex tensors have their own definitions of these.
+const Op kViewOfReals(unarySchemas({"real", "conj"}), {.view = ViewKind::Identity}, {}, itself);
+const Op kConjugateOfReals("conj_physical(Tensor self) -> Tensor", {}, itself);
+
+const Op kNegatedView("_neg_view(Tensor self) -> Tensor",
+                      {.view = ViewKind::Negated, .parts = PartRule::Linear},
+                      {dtypes("self", kNumbers)}, [](Builder &b, const Tensor &self) {
                         return mapElements(b, self, self.dtype(), [](Scalar x) { return -x; });
                       });
 
@@ -45,12 +51,14 @@ const Op kTypeAs({"type_as(Tensor self, Tensor other) -> Tensor",
                    return convert(b, self, other.dtype());
                  });
 
-const Op kCopy({"copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor",
-                "fill.Tensor(Tensor self, Tensor value) -> Tensor",
+Tensor overwriteAll(Builder &b, const Tensor &self, const Operand &source) {
+  return expand(b, toTensor(b, source, self.dtype()), self.shape());
+}
+const Op kCopy("copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor", kMovesElements,
+               {}, overwriteAll);
+const Op kFill({"fill.Tensor(Tensor self, Tensor value) -> Tensor",
                 "fill.Scalar(Tensor self, Scalar value) -> Tensor"},
-               {}, [](Builder &b, const Tensor &self, const Operand &source) {
-                 return expand(b, toTensor(b, source, self.dtype()), self.shape());
-               });
+               kIsLinear, {}, overwriteAll);
 
 /// The bits of an element, in the low end of an integer.
 Scalar bitsOf(Scalar element, DType dtype) {
@@ -100,8 +108,8 @@ Tensor reinterpret(Builder &b, const Tensor &self, DType dtype) {
     return elementFrom(word, dtype);
   });
 }
-const Op kViewAsDType(withCopies({"view.dtype(Tensor self, ScalarType dtype) -> Tensor"}), {},
-                      reinterpret);
+const Op kViewAsDType(withCopies({"view.dtype(Tensor self, ScalarType dtype) -> Tensor"}),
+                      {.view = ViewKind::Bitcast}, {}, reinterpret);
 
 } // namespace
 } // namespace pumice::ops

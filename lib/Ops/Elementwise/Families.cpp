@@ -35,10 +35,12 @@ Op realBinary(const std::vector<std::string> &schemas, BinaryFunction function) 
           }};
 }
 
-Op closedUnary(Names names, DTypeSet allowed, UnaryFunction function) {
-  return {unarySchemas(names), {dtypes("self", allowed)}, [=](Builder &b, const Tensor &self) {
-            return mapElements(b, self, self.dtype(), function);
-          }};
+Op closedUnary(Names names, DTypeSet allowed, UnaryFunction function,
+               const OperatorTraits &traits) {
+  return {
+      unarySchemas(names), traits, {dtypes("self", allowed)}, [=](Builder &b, const Tensor &self) {
+        return mapElements(b, self, self.dtype(), function);
+      }};
 }
 
 Op closedBinary(const std::vector<std::string> &schemas, DTypeSet allowed,

@@ -18,7 +18,8 @@ std::vector<std::string> overloadedSchemas(Names names, Names others = {});
 Op realUnary(Names names, UnaryFunction function);
 Op realBinary(const std::vector<std::string> &schemas, BinaryFunction function);
 /// A function that keeps its operands' promoted dtype, which must be one of `allowed`.
-Op closedUnary(Names names, DTypeSet allowed, UnaryFunction function);
+Op closedUnary(Names names, DTypeSet allowed, UnaryFunction function,
+               const OperatorTraits &traits = {});
 Op closedBinary(const std::vector<std::string> &schemas, DTypeSet allowed, BinaryFunction function);
 
 /// Arithmetic does not round a Python number to half precision first.

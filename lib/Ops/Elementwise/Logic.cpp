@@ -129,7 +129,7 @@ const Op kWhere({"where.self(Tensor condition, Tensor self, Tensor other) -> Ten
                 });
 const Op kMaskedFill({"masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
                       "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor"},
-                     {dtypes("mask", kBool), ranks("value", 0, 0)},
+                     kIsLinear, {dtypes("mask", kBool), ranks("value", 0, 0)},
                      [](Builder &b, const Tensor &self, const Tensor &mask, const Operand &value) {
                        return choose(b, mask, value, self, self.dtype());
                      });

@@ -8,7 +8,7 @@ namespace pumice::ops {
 namespace {
 
 const Op kAbs = closedUnary({"abs", "absolute"}, kNumbers, abs);
-const Op kNeg = closedUnary({"neg", "negative"}, kNumbers, [](Scalar x) { return -x; });
+const Op kNeg = closedUnary({"neg", "negative"}, kNumbers, [](Scalar x) { return -x; }, kIsLinear);
 const Op kSign = closedUnary({"sign", "sgn"}, kNumbers | kBool, [](Scalar x) {
   if (x.type() == DType::Bool)
     return x;

@@ -17,20 +17,19 @@ std::vector<std::string> withOptions(std::initializer_list<std::string_view> hea
                      hasMemoryFormat ? ", MemoryFormat? memory_format=None" : "", ") -> Tensor")});
 }
 
-const Op kFull(withOptions({"full(SymInt[] size, Scalar fill_value"}), {},
+const Op kFull(withOptions({"full(SymInt[] size, Scalar fill_value"}), kIsLinear, {},
                [](Builder &b, const Shape &sizes, Number value, MaybeDType dtype) {
                  return full(b, sizes, dtype.value_or(value.dtype()), value);
                });
-const Op kFullLike(withOptions({"full_like(Tensor self, Scalar fill_value"}, true), {},
+const Op kFullLike(withOptions({"full_like(Tensor self, Scalar fill_value"}, true), kIsLinear, {},
                    [](Builder &b, const Tensor &self, Number value, MaybeDType dtype) {
                      return full(b, self.shape(), dtype.value_or(self.dtype()), value);
                    });
-const Op kNewFull(withOptions({"new_full(Tensor self, SymInt[] size, Scalar fill_value"}), {},
-                  [](Builder &b, const Tensor &self, const Shape &sizes, Number value,
-                     MaybeDType dtype) {
-                    return full(b, sizes, dtype.value_or(self.dtype()), value);
-                  });
-const Op kScalarTensor(withOptions({"scalar_tensor(Scalar s"}), {},
+const Op
+    kNewFull(withOptions({"new_full(Tensor self, SymInt[] size, Scalar fill_value"}), kIsLinear, {},
+             [](Builder &b, const Tensor &self, const Shape &sizes, Number value,
+                MaybeDType dtype) { return full(b, sizes, dtype.value_or(self.dtype()), value); });
+const Op kScalarTensor(withOptions({"scalar_tensor(Scalar s"}), kIsLinear, {},
                        [](Builder &b, Number value, MaybeDType dtype) {
                          return full(b, {}, dtype.value_or(DType::F32), value);
                        });
@@ -50,9 +49,14 @@ const Op kShapeAsTensor("_shape_as_tensor(Tensor self) -> Tensor", {},
                           });
                         });
 
+/// Zeros have the same bits in every encoding.
+constexpr OperatorTraits traitsOfFill(int64_t value) {
+  return {.parts = value == 0 ? PartRule::Moves : PartRule::MakesReals};
+}
+
 // The elements of an empty tensor are unspecified, so they are zeros.
 Op filled(const std::vector<std::string> &schemas, int64_t value) {
-  return {schemas, {}, [=](Builder &b, const Shape &sizes, MaybeDType dtype) {
+  return {schemas, traitsOfFill(value), {}, [=](Builder &b, const Shape &sizes, MaybeDType dtype) {
             return full(b, sizes, dtype.value_or(DType::F32), {value});
           }};
 }
@@ -64,19 +68,23 @@ const Op kZeros =
 const Op kEmpty = filled(withOptions({"empty.memory_format(SymInt[] size"}, true), 0);
 
 Op filledLike(const std::vector<std::string> &schemas, int64_t value) {
-  return {schemas, {}, [=](Builder &b, const Tensor &self, MaybeDType dtype) {
+  return {schemas, traitsOfFill(value), {}, [=](Builder &b, const Tensor &self, MaybeDType dtype) {
             return full(b, self.shape(), dtype.value_or(self.dtype()), {value});
           }};
 }
 const Op kOnesLike = filledLike(withOptions({"ones_like(Tensor self"}, true), 1);
 const Op kZerosLike =
     filledLike(withOptions({"zeros_like(Tensor self", "empty_like(Tensor self"}, true), 0);
-const Op kZero("zero(Tensor self) -> Tensor", {}, [](Builder &b, const Tensor &self) {
-  return full(b, self.shape(), self.dtype(), {});
-});
+const Op kZero("zero(Tensor self) -> Tensor", kMovesElements, {},
+               [](Builder &b, const Tensor &self) {
+                 return full(b, self.shape(), self.dtype(), {});
+               });
 
 Op filledAnew(const std::vector<std::string> &schemas, int64_t value) {
-  return {schemas, {}, [=](Builder &b, const Tensor &self, const Shape &sizes, MaybeDType dtype) {
+  return {schemas,
+          traitsOfFill(value),
+          {},
+          [=](Builder &b, const Tensor &self, const Shape &sizes, MaybeDType dtype) {
             return full(b, sizes, dtype.value_or(self.dtype()), {value});
           }};
 }
@@ -86,7 +94,8 @@ const Op kNewZeros = filledAnew(
                  "new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride"}),
     0);
 
-const Op kEye(withOptions({"eye.m(SymInt n, SymInt m", "eye(SymInt n"}), {},
+const Op kEye(withOptions({"eye.m(SymInt n, SymInt m", "eye(SymInt n"}),
+              {.parts = PartRule::MakesReals}, {},
               [](Builder &b, Expr rows, std::optional<Expr> columns, MaybeDType dtype) {
                 Shape shape{rows, columns.value_or(rows)};
                 b.guard(isAtMost(0, min(shape[0], shape[1])), "a size must not be negative");

@@ -14,7 +14,8 @@ Tensor embedding(Builder &b, const Tensor &weight, const Tensor &indices) {
 }
 const Op kEmbedding("embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, "
                     "bool scale_grad_by_freq=False, bool sparse=False) -> Tensor",
-                    {ranks("weight", 2, 2), dtypes("indices", kIndices)}, embedding);
+                    kMovesElements, {ranks("weight", 2, 2), dtypes("indices", kIndices)},
+                    embedding);
 
 Tensor indexByTensors(Builder &b, const Tensor &self, const Indices &indices) {
   AdvancedIndex index(b, self.shape(), indices);
@@ -22,7 +23,7 @@ Tensor indexByTensors(Builder &b, const Tensor &self, const Indices &indices) {
 }
 const Op kIndex({"index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
                  "_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor"},
-                {dtypes("indices", kBitwise)}, indexByTensors);
+                kMovesElements, {dtypes("indices", kBitwise)}, indexByTensors);
 
 Tensor indexWhere(Builder &b, const Tensor &self, const Tensor &mask, const Indices &indices,
                   Number fill) {
@@ -48,7 +49,7 @@ Tensor indexSelect(Builder &b, const Tensor &self, int64_t dim, const Tensor &in
     return replaced(at, axis, b.checkedIndex(positions({at[axis]}), self.size(axis), false));
   });
 }
-const Op kIndexSelect("index_select(Tensor self, int dim, Tensor index) -> Tensor",
+const Op kIndexSelect("index_select(Tensor self, int dim, Tensor index) -> Tensor", kMovesElements,
                       {dtypes("index", kIndices), ranks("index", 0, 1)}, indexSelect);
 
 Tensor gather(Builder &b, const Tensor &self, int64_t dim, const Tensor &index) {
@@ -69,12 +70,13 @@ Tensor gather(Builder &b, const Tensor &self, int64_t dim, const Tensor &index) 
   return reshape(b, result, index.shape());
 }
 const Op kGather("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
-                 {dtypes("index", kIntegers)}, gather);
+                 kMovesElements, {dtypes("index", kIntegers)}, gather);
 
 Tensor take(Builder &b, const Tensor &self, const Tensor &index) {
   return indexByTensors(b, flatten(b, self), {index});
 }
-const Op kTake("take(Tensor self, Tensor index) -> Tensor", {dtypes("index", kIndices)}, take);
+const Op kTake("take(Tensor self, Tensor index) -> Tensor", kMovesElements,
+               {dtypes("index", kIndices)}, take);
 
 Tensor takeAlong(Builder &b, const Tensor &self, const Tensor &indices,
                  std::optional<int64_t> dim) {
@@ -94,7 +96,7 @@ Tensor takeAlong(Builder &b, const Tensor &self, const Tensor &indices,
   });
 }
 const Op kTakeAlong("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor",
-                    {dtypes("indices", kIndices)}, takeAlong);
+                    kMovesElements, {dtypes("indices", kIndices)}, takeAlong);
 
 /// Counts the classes if their number is not given.
 Tensor oneHot(Builder &b, const Tensor &self, Expr classes) {

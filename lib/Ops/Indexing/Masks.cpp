@@ -43,8 +43,8 @@ Tensor maskedSelect(Builder &b, const Tensor &self, const Tensor &mask) {
   return pickAlong(b, flatten(b, expand(b, self, shape)), 0,
                    nonzeroPositions(b, expand(b, mask, shape)));
 }
-const Op kMaskedSelect("masked_select(Tensor self, Tensor mask) -> Tensor", {dtypes("mask", kBool)},
-                       maskedSelect);
+const Op kMaskedSelect("masked_select(Tensor self, Tensor mask) -> Tensor", kMovesElements,
+                       {dtypes("mask", kBool)}, maskedSelect);
 
 Tensor maskedScatter(Builder &b, const Tensor &self, const Tensor &mask, const Tensor &source) {
   Shape shape = broadcastShapes(b, self.shape(), mask.shape());
@@ -60,7 +60,7 @@ Tensor maskedScatter(Builder &b, const Tensor &self, const Tensor &mask, const T
   });
 }
 const Op kMaskedScatter("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor",
-                        {dtypes("mask", kBool)}, maskedScatter);
+                        readingAnywhere(kMovesElements), {dtypes("mask", kBool)}, maskedScatter);
 
 /// For each place of the result, the i32 position that is repeated there.
 Tensor repeatedPositions(Builder &b, const Tensor &repeats, std::optional<Expr> outputSize) {
@@ -106,7 +106,7 @@ const Op kRepeatInterleave(
      "SymInt? output_size=None) -> Tensor",
      "repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, "
      "SymInt? output_size=None) -> Tensor"},
-    {dtypes("repeats", kIndices), ranks("repeats", 0, 1)}, repeatInterleave);
+    kMovesElements, {dtypes("repeats", kIndices), ranks("repeats", 0, 1)}, repeatInterleave);
 
 constexpr int64_t kMostTriangleRows = 1 << 20;
 

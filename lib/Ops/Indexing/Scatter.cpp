@@ -87,27 +87,29 @@ Tensor scatterElements(Builder &b, const Tensor &self, int64_t dim, const Tensor
   return reshape(b, result, self.shape());
 }
 
-const Op kScatter(
+const Op kScatter({"scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                   "scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor"},
+                  readingAnywhere(kIsLinear), {dtypes("index", kIntegers)},
+                  [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
+                     const Operand &src) { return scatterElements(b, self, dim, index, src, {}); });
+const Op kScatterCombining(
     {"scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor",
-     "scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) "
-     "-> Tensor",
-     "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-     "scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor"},
-    {dtypes("index", kIntegers)},
+     "scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) -> "
+     "Tensor"},
+    readingAnywhere(), {dtypes("index", kIntegers)},
     [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index, const Operand &src,
-       const std::optional<std::string> &reduce) {
-      return scatterElements(b, self, dim, index, src,
-                             reduce ? scatterRuleNamed(*reduce) : ScatterRule());
+       const std::string &reduce) {
+      return scatterElements(b, self, dim, index, src, scatterRuleNamed(reduce));
     });
 const Op kScatterAdd("scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                     {dtypes("index", kIntegers)},
+                     readingAnywhere(kIsLinear), {dtypes("index", kIntegers)},
                      [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                         const Tensor &src) {
                        return scatterElements(b, self, dim, index, src, {Combine::Sum});
                      });
 const Op kScatterReduce("scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, "
                         "str reduce, *, bool include_self=True) -> Tensor",
-                        {dtypes("index", kIntegers)},
+                        readingAnywhere(), {dtypes("index", kIntegers)},
                         [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                            const Tensor &src, const std::string &reduce, bool includesSelf) {
                           return scatterElements(b, self, dim, index, src,
@@ -139,14 +141,16 @@ Tensor scatterSlices(Builder &b, const Tensor &self, int64_t dim, const Tensor &
 const std::initializer_list<Constraint> kSliceIndex = {dtypes("index", kIndices),
                                                        ranks("index", 0, 1)};
 
-const Op kIndexCopy(
-    {"index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
-     "index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
+Tensor replaceSlices(Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
+                     const Operand &source) {
+  return scatterSlices(b, self, dim, index, toTensor(b, source, self.dtype()), {});
+}
+const Op kIndexCopy("index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
+                    readingAnywhere(kMovesElements), kSliceIndex, replaceSlices);
+const Op kIndexFill(
+    {"index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
      "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor"},
-    kSliceIndex,
-    [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index, const Operand &source) {
-      return scatterSlices(b, self, dim, index, toTensor(b, source, self.dtype()), {});
-    });
+    kIsLinear, kSliceIndex, replaceSlices);
 
 Tensor indexAdd(Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                 const Tensor &source, Number alpha) {
@@ -158,11 +162,11 @@ Tensor indexAdd(Builder &b, const Tensor &self, int64_t dim, const Tensor &index
 }
 const Op kIndexAdd(
     "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",
-    kSliceIndex, indexAdd);
+    readingAnywhere(kIsLinear), kSliceIndex, indexAdd);
 
 const Op kIndexReduce("index_reduce(Tensor self, int dim, Tensor index, Tensor source, "
                       "str reduce, *, bool include_self=True) -> Tensor",
-                      kSliceIndex,
+                      readingAnywhere(), kSliceIndex,
                       [](Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                          const Tensor &source, const std::string &reduce, bool includesSelf) {
                         return scatterSlices(b, self, dim, index, source,
@@ -235,7 +239,7 @@ const Op kIndexPut(
      "-> Tensor",
      "_index_put_impl(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False, "
      "bool unsafe=False) -> Tensor"},
-    {dtypes("indices", kBitwise)}, indexPut);
+    readingAnywhere(kIsLinear), {dtypes("indices", kBitwise)}, indexPut);
 
 const Op kMaskedIndexPut("_unsafe_masked_index_put_accumulate(Tensor self, Tensor mask, "
                          "Tensor?[] indices, Tensor values) -> Tensor",
@@ -252,7 +256,7 @@ Tensor put(Builder &b, const Tensor &self, const Tensor &index, const Tensor &so
   return reshape(b, flat, self.shape());
 }
 const Op kPut("put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor",
-              {dtypes("index", kIndices)}, put);
+              readingAnywhere(), {dtypes("index", kIndices)}, put);
 
 } // namespace
 } // namespace pumice::ops

@@ -113,14 +113,22 @@ Tensor leaveBatch(Builder &b, const Tensor &self, Expr position, Expr size, int6
   return permute(b, whole, dims);
 }
 
+/// These two read the graph around them, so the registry does not hold them.
+std::string batchingOperator(std::string name) {
+  declareTraits(name, viewing(ViewKind::Other));
+  return name;
+}
+const std::string kEntersBatch = batchingOperator("aten._add_batch_dim.default");
+const std::string kLeavesBatch = batchingOperator("aten._remove_batch_dim.default");
+
 } // namespace
 
 std::optional<Tensor> applyBatching(Builder &b, std::string_view op,
                                     const std::vector<Argument> &passed) {
-  if (op == "aten._add_batch_dim.default")
+  if (op == kEntersBatch)
     return enterBatch(b, Parameter<Tensor>::read(passed.at(0)),
                       Parameter<int64_t>::read(passed.at(1)), positionInBatch(passed.at(2)));
-  if (op == "aten._remove_batch_dim.default")
+  if (op == kLeavesBatch)
     return leaveBatch(b, Parameter<Tensor>::read(passed.at(0)), positionInBatch(passed.at(1)),
                       Parameter<Expr>::read(passed.at(2)), Parameter<int64_t>::read(passed.at(3)));
   return std::nullopt;

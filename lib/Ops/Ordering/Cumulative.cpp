@@ -13,7 +13,7 @@ auto runningTotal(Combine combine) {
                   [&](const Index &at) { return cast(self(at), dtype); });
   };
 }
-const Op kCumsum("cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+const Op kCumsum("cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", kIsLinear,
                  {outputDTypes(0, kNumbers)}, runningTotal(Combine::Sum));
 const Op kCumprod("cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
                   {outputDTypes(0, kNumbers)}, runningTotal(Combine::Product));

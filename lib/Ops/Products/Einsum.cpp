@@ -116,7 +116,8 @@ Tensor solve(Builder &b, Equation equation, DType dtype, const Ints &path) {
   }
   return operands[0].tensor;
 }
-const Op kEinsum("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor", {},
+const Op kEinsum("einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor",
+                 kIsProduct, {},
                  [](Builder &b, const std::string &text, const Tensors &tensors, const Ints &path) {
                    return solve(b, parseEquation(text, tensors),
                                 resultType({tensors.begin(), tensors.end()}), path);

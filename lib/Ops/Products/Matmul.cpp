@@ -11,18 +11,20 @@ Tensor multiplyMatrices(Builder &b, const Tensor &self, const Tensor &other) {
   return matmul(b, self, other, self.dtype());
 }
 const Op kMatmul(spell({"matmul", "linalg_matmul"}, {"(Tensor self, Tensor other) -> Tensor"}),
-                 {ranks("self", 1), ranks("other", 1), dtypes("self", kNumbers)}, multiplyMatrices);
-const Op kMm("mm(Tensor self, Tensor mat2) -> Tensor",
+                 kIsProduct, {ranks("self", 1), ranks("other", 1), dtypes("self", kNumbers)},
+                 multiplyMatrices);
+const Op kMm("mm(Tensor self, Tensor mat2) -> Tensor", kIsProduct,
              {ranks("self", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)},
              multiplyMatrices);
-const Op kBmm("bmm(Tensor self, Tensor mat2) -> Tensor",
+const Op kBmm("bmm(Tensor self, Tensor mat2) -> Tensor", kIsProduct,
               {ranks("self", 3, 3), ranks("mat2", 3, 3), dtypes("self", kNumbers)},
               multiplyMatrices);
-const Op kMv("mv(Tensor self, Tensor vec) -> Tensor",
+const Op kMv("mv(Tensor self, Tensor vec) -> Tensor", kIsProduct,
              {ranks("self", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)}, multiplyMatrices);
-const Op
-    kDot({"vdot(Tensor self, Tensor other) -> Tensor", "dot(Tensor self, Tensor tensor) -> Tensor"},
-         {ranks("self", 1, 1), ranks("other", 1, 1), dtypes("self", kNumbers)}, multiplyMatrices);
+const Op kDot({"vdot(Tensor self, Tensor other) -> Tensor",
+               "dot(Tensor self, Tensor tensor) -> Tensor"},
+              kIsProduct, {ranks("self", 1, 1), ranks("other", 1, 1), dtypes("self", kNumbers)},
+              multiplyMatrices);
 const Op kIntegerMm("_int_mm(Tensor self, Tensor mat2) -> Tensor",
                     {ranks("self", 2, 2), ranks("mat2", 2, 2),
                      dtypes("self", {DType::U8, DType::I8}), dtypes("mat2", {DType::I8})},
@@ -94,17 +96,20 @@ Tensor addMatmul(Builder &b, const Tensor &self, const Tensor &lhs, const Tensor
 }
 const Op kAddmm(
     "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    readingAnywhere(kIsProduct),
     {ranks("mat1", 2, 2), ranks("mat2", 2, 2), dtypes("self", kNumbers)}, addMatmul);
 const Op
     kAddmv("addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-           {ranks("mat", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)}, addMatmul);
+           readingAnywhere(), {ranks("mat", 2, 2), ranks("vec", 1, 1), dtypes("self", kNumbers)},
+           addMatmul);
 const Op kBaddbmm("baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar "
                   "alpha=1) -> Tensor",
+                  readingAnywhere(kIsProduct),
                   {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
                   addMatmul);
 const Op kAddbmm(
     "addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-    {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
+    readingAnywhere(), {ranks("batch1", 3, 3), ranks("batch2", 3, 3), dtypes("self", kNumbers)},
     [](Builder &b, const Tensor &self, const Tensor &lhs, const Tensor &rhs, Number beta,
        Number alpha) {
       return addToProduct(b, self, beta, alpha, [&](DType dtype, const Addend &bias) {
@@ -129,7 +134,7 @@ Tensor tensordot(Builder &b, const Tensor &lhs, const Tensor &rhs, const Ints &l
 }
 const Op
     kTensordot("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
-               {dtypes("self", kNumbers)},
+               kIsProduct, {dtypes("self", kNumbers)},
                [](Builder &b, const Tensor &self, const Tensor &other, const Ints &first,
                   const Ints &second) { return tensordot(b, self, other, first, second, {}); });
 
@@ -137,9 +142,9 @@ Tensor linear(Builder &b, const Tensor &input, const Tensor &weight, const Maybe
   sameSize(b, input.shape().back(), weight.shape().back());
   return tensordot(b, input, weight, {-1}, {-1}, biasOf(b, bias, input.dtype()));
 }
-const Op kLinear("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
+const Op kLinear("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", kIsProduct,
                  {ranks("input", 1), ranks("weight", 1, 2), dtypes("input", kNumbers)}, linear);
-const Op kInner("inner(Tensor self, Tensor other) -> Tensor", {},
+const Op kInner("inner(Tensor self, Tensor other) -> Tensor", kIsProduct, {},
                 [](Builder &b, const Tensor &self, const Tensor &other) {
                   return self.rank() == 0 || other.rank() == 0
                              ? tensordot(b, self, other, {}, {}, {})

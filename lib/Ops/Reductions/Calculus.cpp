@@ -33,7 +33,7 @@ Tensor diff(Builder &b, const Tensor &self, int64_t order, int64_t dim, const Ma
 }
 const Op kDiff(
     "diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
-    {ranks("self", 1)}, diff);
+    kIsLinear, {ranks("self", 1)}, diff);
 
 /// A vector as a tensor of `rank` that varies along `dim` alone.
 Tensor along(Builder &b, const Tensor &vector, int64_t dim, size_t rank) {

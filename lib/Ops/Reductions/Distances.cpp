@@ -21,7 +21,8 @@ const Op kVectorNorm(
      "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
      "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
      "dtype) -> Tensor"},
-    {dtypes("self", kFloats), outputDTypes(0, kFloats)}, vectorNorm);
+    {.parts = PartRule::OfMagnitudes}, {dtypes("self", kFloats), outputDTypes(0, kFloats)},
+    vectorNorm);
 
 /// The largest or the smallest singular value (order 2), sum of a column (1) or of a row
 /// (infinite).

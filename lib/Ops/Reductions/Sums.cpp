@@ -9,7 +9,7 @@ using MaybeType = std::optional<DType>;
 const Op kSum({"sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
                "dtype=None) -> Tensor",
                "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
-              {}, sumOver);
+              kIsLinear, {}, sumOver);
 
 /// Undoes a broadcast, as the sizes of the call have it. PyTorch widens integers only if it sums.
 Tensor sumToSize(Builder &b, const Tensor &self, const Shape &sizes, const Recorded &recorded) {
@@ -41,7 +41,7 @@ const Op kProd(
 const Op kMean(
     {"mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
      "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor"},
-    {outputDTypes(0, kFloats)},
+    kIsLinear, {outputDTypes(0, kFloats)},
     [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
       DType dtype = requested.value_or(self.dtype());
       return meanOf(b, Reduction(self.shape(), dims, keepdim), dtype, convert(b, self, dtype));

@@ -84,8 +84,11 @@ std::string listAsJson(const std::string &pattern) {
     auto constraints = nlohmann::ordered_json::array();
     for (const Constraint &constraint : op->constraints())
       constraints.push_back(toJson(constraint));
-    list.push_back(
-        {{"name", op->schema.name}, {"schema", op->schema.text}, {"constraints", constraints}});
+    OperatorTraits traits = traitsOf(op->schema.name);
+    list.push_back({{"name", op->schema.name},
+                    {"schema", op->schema.text},
+                    {"constraints", constraints},
+                    {"view", traits.view || traits.copiesIfItMust}});
   }
   return list.dump(2) + "\n";
 }

@@ -63,16 +63,20 @@ std::map<std::string, Operator, std::less<>> parseRegistrations() {
 
 } // namespace
 
-Op::Op(std::string_view schema, std::initializer_list<Constraint> constraints, Lowering lowering)
-    : Op(std::vector{std::string(schema)}, constraints, std::move(lowering)) {}
+Op::Op(Schemas schemas, std::initializer_list<Constraint> constraints, Lowering lowering) {
+  registrations().push_back({std::move(schemas.texts), constraints, std::move(lowering)});
+}
 
-Op::Op(std::initializer_list<std::string_view> schemas,
-       std::initializer_list<Constraint> constraints, Lowering lowering)
-    : Op(spell(schemas, {""}), constraints, std::move(lowering)) {}
-
-Op::Op(const std::vector<std::string> &schemas, std::initializer_list<Constraint> constraints,
-       Lowering lowering) {
-  registrations().push_back({schemas, constraints, std::move(lowering)});
+Op::Op(Schemas schemas, const OperatorTraits &traits, std::initializer_list<Constraint> constraints,
+       Lowering lowering)
+    : Op(std::move(schemas), constraints, std::move(lowering)) {
+  for (const std::string &schema : registrations().back().schemas) {
+    std::string name = operatorNameOf(schema);
+    OperatorTraits own = traits;
+    if (name.find("_copy.") != std::string::npos)
+      own.view.reset();
+    declareTraits(std::move(name), own);
+  }
 }
 
 std::vector<std::string> spell(std::initializer_list<std::string_view> names,

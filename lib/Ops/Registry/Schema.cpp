@@ -68,20 +68,22 @@ SchemaArgument parseArgument(const std::string &text) {
 
 } // namespace
 
+std::string operatorNameOf(std::string_view schema) {
+  std::string name(schema.substr(0, schema.find('(')));
+  if (name.find('.') == std::string::npos)
+    name += ".default";
+  size_t colons = name.find("::");
+  return colons == std::string::npos ? "aten." + name : name.replace(colons, 2, ".");
+}
+
 Schema parseSchema(std::string_view text) {
   size_t open = text.find('(');
   size_t close = text.rfind(") -> ");
   invariant(open < close && close != std::string_view::npos, "'", text, "' is not a schema");
 
-  Schema schema{.name = std::string(text.substr(0, open)), .text = std::string(text)};
-  if (schema.name.find('.') == std::string::npos)
-    schema.name += ".default";
-  if (size_t colons = schema.name.find("::"); colons != std::string::npos) {
-    schema.name.replace(colons, 2, ".");
-  } else {
-    schema.name.insert(0, "aten.");
+  Schema schema{.name = operatorNameOf(text), .text = std::string(text)};
+  if (text.find("::") > open)
     schema.text.insert(0, "aten::");
-  }
   for (const std::string &item : splitItems(text.substr(open + 1, close - open - 1)))
     if (item != "*")
       schema.arguments.push_back(parseArgument(item));

@@ -4,11 +4,11 @@
 namespace pumice::ops {
 namespace {
 
-const Op kSize("sym_size.int(Tensor self, int dim) -> SymInt", {ranks("self", 1)},
+const Op kSize("sym_size.int(Tensor self, int dim) -> SymInt", kMovesElements, {ranks("self", 1)},
                [](Builder &, const Tensor &self, int64_t dim) {
                  return Number{self.size(wrapAxis(dim, self.rank()))};
                });
-const Op kNumel("sym_numel(Tensor self) -> SymInt", {},
+const Op kNumel("sym_numel(Tensor self) -> SymInt", kMovesElements, {},
                 [](Builder &, const Tensor &self) { return Number{self.numel()}; });
 
 Scalar onlyElement(Builder &b, const Tensor &self) {
@@ -64,7 +64,7 @@ Results assertMetadata(Builder &b, const Tensor &self, const std::optional<Shape
 const Op
     kAssertMetadata("_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, "
                     "ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()",
-                    {}, assertMetadata);
+                    kMovesElements, {}, assertMetadata);
 
 } // namespace
 } // namespace pumice::ops

@@ -239,7 +239,7 @@ const Op kConvolution(
      "_convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, "
      "SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool benchmark, "
      "bool deterministic, bool cudnn_enabled, bool allow_tf32) -> Tensor"},
-    kConvolutionOperands, convolve);
+    kIsProduct, kConvolutionOperands, convolve);
 
 const Op kConv({"conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=1, "
                 "SymInt[1] padding=0, SymInt[1] dilation=1, SymInt groups=1) -> Tensor",
@@ -247,7 +247,7 @@ const Op kConv({"conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1
                 "SymInt[2] padding=0, SymInt[2] dilation=1, SymInt groups=1) -> Tensor",
                 "conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, "
                 "SymInt[3] padding=0, SymInt[3] dilation=1, SymInt groups=1) -> Tensor"},
-               kConvolutionOperands,
+               kIsProduct, kConvolutionOperands,
                [](Builder &b, const Tensor &input, const Tensor &weight, const MaybeTensor &bias,
                   const Shape &stride, const Shape &padding, const Shape &dilation, Expr groups) {
                  return convolve(b, input, weight, bias, stride, padding, dilation, false, {},
@@ -264,7 +264,7 @@ const Op kConvTranspose(
      "conv_transpose3d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, "
      "SymInt[3] padding=0, SymInt[3] output_padding=0, SymInt groups=1, SymInt[3] dilation=1) "
      "-> Tensor"},
-    kConvolutionOperands,
+    kIsProduct, kConvolutionOperands,
     [](Builder &b, const Tensor &input, const Tensor &weight, const MaybeTensor &bias,
        const Shape &stride, const Shape &padding, const Shape &outputPadding, Expr groups,
        const Shape &dilation) {
@@ -294,7 +294,7 @@ const Op kConvNamedPadding(
      "str padding=\"valid\", SymInt[2] dilation=1, SymInt groups=1) -> Tensor",
      "conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, "
      "str padding=\"valid\", SymInt[3] dilation=1, SymInt groups=1) -> Tensor"},
-    kConvolutionOperands, convolveWithNamedPadding);
+    kIsProduct, kConvolutionOperands, convolveWithNamedPadding);
 
 } // namespace
 } // namespace pumice::ops

@@ -38,7 +38,7 @@ auto padIn(const char *mode) {
 }
 
 const Op kPad("pad(Tensor self, SymInt[] pad, str mode=\"constant\", float? value=None) -> Tensor",
-              {}, pad);
+              kIsLinear, {}, pad);
 const Op kConstantPad("constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", {},
                       [](Builder &b, const Tensor &self, const Shape &amounts, Number value) {
                         return pad(b, self, amounts, "constant", value);

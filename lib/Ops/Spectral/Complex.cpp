@@ -116,13 +116,15 @@ const Op kComplexAngle("complex::angle(Tensor[] self) -> Tensor", {},
                                              [](Scalar x, Scalar y) { return atan2(y, x); });
                        });
 
-const Op kConjugate(spell({"complex::conj", "complex::_conj", "complex::conj_physical",
-                           "complex::_conj_physical"},
+Tensors conjugated(Builder &b, const Tensors &self) {
+  return {self.at(0), mapElements(b, self.at(1), self.at(1).dtype(), [](Scalar y) { return -y; })};
+}
+const Op kConjugateView(spell({"complex::conj", "complex::_conj"},
+                              {"(Tensor[] self) -> (Tensor, Tensor)"}),
+                        {.view = ViewKind::Conjugate}, {}, conjugated);
+const Op kConjugate(spell({"complex::conj_physical", "complex::_conj_physical"},
                           {"(Tensor[] self) -> (Tensor, Tensor)"}),
-                    {}, [](Builder &b, const Tensors &self) {
-                      return Tensors{self.at(0), mapElements(b, self.at(1), self.at(1).dtype(),
-                                                             [](Scalar y) { return -y; })};
-                    });
+                    {}, conjugated);
 
 const Op kComplexPad(
     "complex::constant_pad_nd(Tensor[] self, SymInt[] pad, Scalar[] value=0) -> (Tensor, Tensor)",
@@ -132,9 +134,9 @@ const Op kComplexPad(
                      pad(b, self.at(1), amounts, "constant", value[1])};
     });
 
-const Op kRealPart("complex::real(Tensor[] self) -> Tensor", {},
+const Op kRealPart("complex::real(Tensor[] self) -> Tensor", {.view = ViewKind::Part}, {},
                    [](Builder &, const Tensors &self) { return self.at(0); });
-const Op kImaginaryPart("complex::imag(Tensor[] self) -> Tensor", {},
+const Op kImaginaryPart("complex::imag(Tensor[] self) -> Tensor", {.view = ViewKind::Part}, {},
                         [](Builder &, const Tensors &self) { return self.at(1); });
 const Op kFromParts("complex::complex(Tensor real, Tensor imag) -> (Tensor, Tensor)",
                     {dtypes("real", kFloats)},
@@ -142,10 +144,10 @@ const Op kFromParts("complex::complex(Tensor real, Tensor imag) -> (Tensor, Tens
                       return mapComplex(b, {{real, imaginary}}, real.dtype(),
                                         [](const std::vector<Complex> &z) { return z[0]; });
                     });
-const Op kViewAsReal("complex::view_as_real(Tensor[] self) -> Tensor", {},
-                     [](Builder &b, const Tensors &self) { return stack(b, self, -1); });
+const Op kViewAsReal("complex::view_as_real(Tensor[] self) -> Tensor", {.view = ViewKind::Pairs},
+                     {}, [](Builder &b, const Tensors &self) { return stack(b, self, -1); });
 const Op kViewAsComplex("complex::view_as_complex(Tensor self) -> (Tensor, Tensor)",
-                        {dtypes("self", kFloats), ranks("self", 1)},
+                        {.view = ViewKind::Pairs}, {dtypes("self", kFloats), ranks("self", 1)},
                         [](Builder &b, const Tensor &self) {
                           sameSize(b, self.shape().back(), 2);
                           return Tensors{selectAt(b, self, -1, 0), selectAt(b, self, -1, 1)};

@@ -52,10 +52,12 @@ Tensor takeDiagonal(Builder &b, const Tensor &self, Expr offset, int64_t dim1, i
   return view(b, self, diagonal.shapeIn(self.shape()),
               [&](const Index &at) { return diagonal.inMatrices(at); });
 }
-const Op kDiagonal(
-    withCopies({"diagonal(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor"},
-               {"linalg_diagonal(Tensor A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor"}),
-    {ranks("self", 2)}, takeDiagonal);
+const Op
+    kDiagonal(withCopies({"diagonal(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor"}),
+              viewing(ViewKind::Diagonal), {ranks("self", 2)}, takeDiagonal);
+const Op
+    kLastDiagonal("linalg_diagonal(Tensor A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor",
+                  viewing(ViewKind::Other), {ranks("A", 2)}, takeDiagonal);
 
 Tensor embedDiagonal(Builder &b, const Tensor &self, Expr offset, int64_t dim1, int64_t dim2) {
   Diagonal diagonal(self.rank() + 1, offset, dim1, dim2);
@@ -64,8 +66,8 @@ Tensor embedDiagonal(Builder &b, const Tensor &self, Expr offset, int64_t dim1, 
   });
 }
 const Op kDiagEmbed("diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor",
-                    {ranks("self", 1)}, embedDiagonal);
-const Op kDiag("diag(Tensor self, int diagonal=0) -> Tensor", {ranks("self", 1, 2)},
+                    kMovesElements, {ranks("self", 1)}, embedDiagonal);
+const Op kDiag("diag(Tensor self, int diagonal=0) -> Tensor", kMovesElements, {ranks("self", 1, 2)},
                [](Builder &b, const Tensor &self, Expr offset) {
                  return (self.rank() == 1 ? embedDiagonal : takeDiagonal)(b, self, offset, 0, 1);
                });
@@ -76,7 +78,7 @@ const Op kDiagFlat("diagflat(Tensor self, int offset=0) -> Tensor", {},
 
 const Op kDiagonalScatter(
     "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
-    {ranks("self", 2)},
+    kMovesElements, {ranks("self", 2)},
     [](Builder &b, const Tensor &self, const Tensor &source, Expr offset, int64_t dim1,
        int64_t dim2) {
       Diagonal diagonal(self.rank(), offset, dim1, dim2);
@@ -85,7 +87,7 @@ const Op kDiagonalScatter(
                    [&](const Index &at) { return diagonal.loadOr(part, at, self(at)); });
     });
 
-const Op kTrace("trace(Tensor self) -> Tensor", {ranks("self", 2, 2)},
+const Op kTrace("trace(Tensor self) -> Tensor", kIsLinear, {ranks("self", 2, 2)},
                 [](Builder &b, const Tensor &self) {
                   return sumOver(b, takeDiagonal(b, self, 0, 0, 1), {}, false, {});
                 });
@@ -93,6 +95,7 @@ const Op kTrace("trace(Tensor self) -> Tensor", {ranks("self", 2, 2)},
 /// `side` is 1 for the part above the diagonal, and -1 for that below it.
 Op triangle(std::string_view name, int64_t side) {
   return {concat(name, "(Tensor self, SymInt diagonal=0) -> Tensor"),
+          kMovesElements,
           {ranks("self", 2)},
           [=](Builder &b, const Tensor &self, Expr offset) {
             return b.map(self.shape(), self.dtype(), [&](const Index &at) {

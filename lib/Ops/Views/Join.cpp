@@ -5,14 +5,16 @@ namespace pumice::ops {
 namespace {
 
 const Op kCat(spell({"cat", "concat", "concatenate"}, {"(Tensor[] tensors, int dim=0) -> Tensor"}),
-              {ranks("tensors", 1)}, cat);
-const Op kStack("stack(Tensor[] tensors, int dim=0) -> Tensor", {}, stack);
-const Op kHStack("hstack(Tensor[] tensors) -> Tensor", {}, [](Builder &b, const Tensors &parts) {
-  return cat(b, atLeast(b, parts, 1), parts.at(0).rank() < 2 ? 0 : 1);
-});
-const Op kVStack(spell({"vstack", "row_stack"}, {"(Tensor[] tensors) -> Tensor"}), {},
+              kMovesElements, {ranks("tensors", 1)}, cat);
+const Op kStack("stack(Tensor[] tensors, int dim=0) -> Tensor", kMovesElements, {}, stack);
+const Op kHStack("hstack(Tensor[] tensors) -> Tensor", kMovesElements, {},
+                 [](Builder &b, const Tensors &parts) {
+                   return cat(b, atLeast(b, parts, 1), parts.at(0).rank() < 2 ? 0 : 1);
+                 });
+const Op kVStack(spell({"vstack", "row_stack"}, {"(Tensor[] tensors) -> Tensor"}), kMovesElements,
+                 {},
                  [](Builder &b, const Tensors &parts) { return cat(b, atLeast(b, parts, 2), 0); });
-const Op kDStack("dstack(Tensor[] tensors) -> Tensor", {},
+const Op kDStack("dstack(Tensor[] tensors) -> Tensor", kMovesElements, {},
                  [](Builder &b, const Tensors &parts) { return cat(b, atLeast(b, parts, 3), 2); });
 const Op kColumnStack("column_stack(Tensor[] tensors) -> Tensor", {},
                       [](Builder &b, Tensors parts) {
@@ -52,7 +54,7 @@ const Op kSplitWithSizes(
     withCopies({"split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]"},
                {"unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]",
                 "split.sizes(Tensor self, SymInt[] split_size, int dim=0) -> Tensor[]"}),
-    {ranks("self", 1)}, splitBySizes);
+    viewing(ViewKind::Split), {ranks("self", 1)}, splitBySizes);
 
 /// The graph fixes the number of parts, so calls that would give another number are refused.
 Tensors splitEvenly(Builder &b, const Tensor &self, Expr size, int64_t dim, const Recorded &parts) {
@@ -65,16 +67,17 @@ Tensors splitEvenly(Builder &b, const Tensor &self, Expr size, int64_t dim, cons
 const Op kSplit(
     withCopies({"split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"},
                {"unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]"}),
-    {ranks("self", 1)}, splitEvenly);
+    viewing(ViewKind::Split), {ranks("self", 1)}, splitEvenly);
 const Op
     kChunk(spell({"chunk", "unsafe_chunk"}, {"(Tensor self, int chunks, int dim=0) -> Tensor[]"}),
-           {ranks("self", 1)},
+           viewing(ViewKind::Split), {ranks("self", 1)},
            [](Builder &b, const Tensor &self, int64_t chunks, int64_t dim, const Recorded &parts) {
              require(chunks > 0, "chunks is ", chunks);
              return splitEvenly(b, self, ceilDiv(extentOf(self, dim), chunks), dim, parts);
            });
 
-const Op kUnbind(withCopies({"unbind.int(Tensor self, int dim=0) -> Tensor[]"}), {ranks("self", 1)},
+const Op kUnbind(withCopies({"unbind.int(Tensor self, int dim=0) -> Tensor[]"}),
+                 viewing(ViewKind::Unbind), {ranks("self", 1)},
                  [](Builder &b, const Tensor &self, int64_t dim, const Recorded &parts) {
                    sameSize(b, extentOf(self, dim), parts.count());
                    Tensors slices;
@@ -113,6 +116,7 @@ const Op kTensorSplit(
            "tensor_split.indices(Tensor self, SymInt[] indices",
            "tensor_split.sections(Tensor self, SymInt sections"},
           {", int dim=0) -> Tensor[]"}),
+    viewing(ViewKind::Other),
     {ranks("self", 1), ranks("tensor_indices_or_sections", 0, 1),
      dtypes("tensor_indices_or_sections", {DType::I64})},
     splitAt);
@@ -120,6 +124,7 @@ const Op kTensorSplit(
 Op splitAlong(std::string_view name, int64_t dim, size_t lowestRank) {
   return {spell({name}, {".array(Tensor self, int[] indices) -> Tensor[]",
                          ".int(Tensor self, int sections) -> Tensor[]"}),
+          viewing(ViewKind::Other),
           {ranks("self", lowestRank)},
           [=](Builder &b, const Tensor &self, const Argument &cuts, const Recorded &parts) {
             return splitAt(b, self, cuts, self.rank() == 1 ? 0 : dim, parts);

@@ -6,25 +6,32 @@
 namespace pumice::ops {
 namespace {
 
-const Op kPermute(withCopies({"permute(Tensor self, int[] dims) -> Tensor"}), {}, permute);
+const Op kPermute(withCopies({"permute(Tensor self, int[] dims) -> Tensor"}),
+                  viewing(ViewKind::Permute), {}, permute);
 const Op kTranspose(withCopies({"transpose.int(Tensor self, int dim0, int dim1) -> Tensor"},
                                {"swapdims(Tensor self, int dim0, int dim1) -> Tensor",
                                 "swapaxes(Tensor self, int axis0, int axis1) -> Tensor"}),
-                    {}, transpose);
+                    viewing(ViewKind::SwapsAxes), {}, transpose);
 
 Tensor reverseAxes(Builder &b, const Tensor &self) {
   Ints dims = firstAxes(self.rank());
   std::ranges::reverse(dims);
   return permute(b, self, dims);
 }
-const Op kReverseAxes("numpy_T(Tensor self) -> Tensor", {}, reverseAxes);
-const Op kTransposeMatrix(withCopies({"t(Tensor self) -> Tensor"},
-                                     {"matrix_H(Tensor self) -> Tensor"}),
+const Op kReverseAxes("numpy_T(Tensor self) -> Tensor", viewing(ViewKind::SwapsAxes), {},
+                      reverseAxes);
+const Op kTransposeMatrix(withCopies({"t(Tensor self) -> Tensor"}), viewing(ViewKind::SwapsAxes),
                           {ranks("self", 0, 2)}, reverseAxes);
-const Op kTransposeMatrices(spell({"mT", "mH", "adjoint"}, {"(Tensor self) -> Tensor"}), {},
-                            [](Builder &b, const Tensor &self) {
-                              return transpose(b, self, -2, -1);
-                            });
+
+Tensor swapLastAxes(Builder &b, const Tensor &self) { return transpose(b, self, -2, -1); }
+const Op kTransposeMatrices("mT(Tensor self) -> Tensor", viewing(ViewKind::SwapsAxes), {},
+                            swapLastAxes);
+
+constexpr OperatorTraits kIsAdjoint{.view = ViewKind::SwapsAxes, .parts = PartRule::Conjugates};
+const Op kAdjointOfMatrix("matrix_H(Tensor self) -> Tensor", kIsAdjoint, {ranks("self", 0, 2)},
+                          reverseAxes);
+const Op kAdjoint(spell({"mH", "adjoint"}, {"(Tensor self) -> Tensor"}), kIsAdjoint, {},
+                  swapLastAxes);
 
 Tensor moveAxes(Builder &b, const Tensor &self, const Ints &sources, const Ints &destinations) {
   require(sources.size() == destinations.size(), "source and destination differ in length");
@@ -46,7 +53,7 @@ Tensor moveAxes(Builder &b, const Tensor &self, const Ints &sources, const Ints 
 const Op kMoveDim(spell({"movedim", "moveaxis"},
                         {".intlist(Tensor self, int[] source, int[] destination) -> Tensor",
                          ".int(Tensor self, int source, int destination) -> Tensor"}),
-                  {}, moveAxes);
+                  viewing(ViewKind::Other), {}, moveAxes);
 
 } // namespace
 } // namespace pumice::ops

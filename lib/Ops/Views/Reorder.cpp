@@ -13,7 +13,7 @@ Tensor flip(Builder &b, const Tensor &self, const Ints &dims) {
     return at;
   });
 }
-const Op kFlip("flip(Tensor self, int[] dims) -> Tensor", {}, flip);
+const Op kFlip("flip(Tensor self, int[] dims) -> Tensor", kMovesElements, {}, flip);
 const Op kFlipLeftRight("fliplr(Tensor self) -> Tensor", {ranks("self", 2)},
                         [](Builder &b, const Tensor &self) { return flip(b, self, {1}); });
 const Op kFlipUpDown("flipud(Tensor self) -> Tensor", {ranks("self", 1)},
@@ -26,8 +26,8 @@ Tensor rotateQuarters(Builder &b, const Tensor &self, int64_t k, const Ints &dim
     result = transpose(b, flip(b, result, {dims[1]}), dims[0], dims[1]);
   return result;
 }
-const Op kRot90("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", {ranks("self", 2)},
-                rotateQuarters);
+const Op kRot90("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", kMovesElements,
+                {ranks("self", 2)}, rotateQuarters);
 
 Tensor roll(Builder &b, const Tensor &self, const Shape &shifts, const Ints &dims) {
   if (dims.empty())
@@ -43,7 +43,8 @@ Tensor roll(Builder &b, const Tensor &self, const Shape &shifts, const Ints &dim
     return at;
   });
 }
-const Op kRoll("roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", {}, roll);
+const Op kRoll("roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", kMovesElements, {},
+               roll);
 
 /// Where one of `self` and `repeats` is the shorter, it is filled with leading ones.
 Tensor tile(Builder &b, const Tensor &self, const Shape &repeats) {
@@ -67,10 +68,11 @@ Tensor tile(Builder &b, const Tensor &self, const Shape &repeats) {
 }
 const Op kRepeat({"repeat(Tensor self, SymInt[] repeats) -> Tensor",
                   "tile(Tensor self, SymInt[] dims) -> Tensor"},
-                 {}, tile);
+                 kMovesElements, {}, tile);
 
 Op halfRoll(std::string_view name, int64_t direction) {
   return {concat(name, "(Tensor self, int[1]? dim=None) -> Tensor"),
+          kMovesElements,
           {},
           [=](Builder &b, const Tensor &self, Ints dims) {
             if (dims.empty())

@@ -6,16 +6,19 @@
 namespace pumice::ops {
 namespace {
 
-const Op
-    kReshape(withCopies({"view(Tensor self, SymInt[] size) -> Tensor",
-                         "_reshape_alias(Tensor self, SymInt[] size, SymInt[] stride) -> Tensor"},
-                        {"reshape(Tensor self, SymInt[] shape) -> Tensor",
-                         "_unsafe_view(Tensor self, SymInt[] size) -> Tensor"}),
-             {}, reshape);
-const Op kReshapeAs(spell({"view_as", "reshape_as"}, {"(Tensor self, Tensor other) -> Tensor"}), {},
-                    [](Builder &b, const Tensor &self, const Tensor &other) {
-                      return reshape(b, self, other.shape());
-                    });
+const Op kView(withCopies({"view(Tensor self, SymInt[] size) -> Tensor",
+                           "_reshape_alias(Tensor self, SymInt[] size, SymInt[] stride) -> Tensor"},
+                          {"_unsafe_view(Tensor self, SymInt[] size) -> Tensor"}),
+               viewing(ViewKind::Reshape), {}, reshape);
+const Op kReshape("reshape(Tensor self, SymInt[] shape) -> Tensor", kCopiesIfItMust, {}, reshape);
+
+Tensor reshapeAs(Builder &b, const Tensor &self, const Tensor &other) {
+  return reshape(b, self, other.shape());
+}
+const Op kViewAs("view_as(Tensor self, Tensor other) -> Tensor", viewing(ViewKind::Reshape), {},
+                 reshapeAs);
+const Op kReshapeAs("reshape_as(Tensor self, Tensor other) -> Tensor", kCopiesIfItMust, {},
+                    reshapeAs);
 
 Tensor flattenAxes(Builder &b, const Tensor &self, int64_t startDim, int64_t endDim) {
   if (self.rank() == 0)
@@ -28,10 +31,10 @@ Tensor flattenAxes(Builder &b, const Tensor &self, int64_t startDim, int64_t end
 }
 const Op kFlatten({"flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1) -> Tensor",
                    "ravel(Tensor self) -> Tensor"},
-                  {}, flattenAxes);
+                  kCopiesIfItMust, {}, flattenAxes);
 
 const Op kUnflatten("unflatten.int(Tensor self, int dim, SymInt[] sizes) -> Tensor",
-                    {ranks("self", 1)},
+                    viewing(ViewKind::Reshape), {ranks("self", 1)},
                     [](Builder &b, const Tensor &self, int64_t dim, const Shape &sizes) {
                       size_t axis = wrapAxis(dim, self.rank());
                       Shape front = joined(axesOf(self.shape(), 0, axis),
@@ -49,7 +52,8 @@ const Op
               });
             });
 
-const Op kUnsqueeze(withCopies({"unsqueeze(Tensor self, int dim) -> Tensor"}), {}, unsqueeze);
+const Op kUnsqueeze(withCopies({"unsqueeze(Tensor self, int dim) -> Tensor"}),
+                    viewing(ViewKind::Reshape), {}, unsqueeze);
 
 /// Which of the named axes have the size 1. A size such as n // 4 may be 1 only by a guard that
 /// tracing left. The recorded shape then has too few axes, and lacks that size.
@@ -96,11 +100,12 @@ Tensor squeeze(Builder &b, const Tensor &self, const std::optional<Ints> &dims,
 const Op kSqueeze(withCopies({"squeeze.dims(Tensor self, int[] dim) -> Tensor",
                               "squeeze.dim(Tensor self, int dim) -> Tensor",
                               "squeeze(Tensor self) -> Tensor"}),
-                  {}, squeeze);
+                  viewing(ViewKind::Reshape), {}, squeeze);
 
 Op atLeastOp(size_t rank) {
   return {spell({concat("atleast_", rank, "d")},
                 {".Sequence(Tensor[] tensors) -> Tensor[]", "(Tensor self) -> Tensor"}),
+          viewing(ViewKind::Reshape),
           {},
           [=](Builder &b, const Tensors &tensors) { return atLeast(b, tensors, rank); }};
 }
@@ -111,14 +116,14 @@ const Op kAtLeast3d = atLeastOp(3);
 const Op
     kExpand(withCopies({"expand(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor"},
                        {"broadcast_to(Tensor self, SymInt[] size) -> Tensor"}),
-            {}, expand);
-const Op kExpandAs("expand_as(Tensor self, Tensor other) -> Tensor", {},
-                   [](Builder &b, const Tensor &self, const Tensor &other) {
+            viewing(ViewKind::Repeating), {}, expand);
+const Op kExpandAs("expand_as(Tensor self, Tensor other) -> Tensor", viewing(ViewKind::Repeating),
+                   {}, [](Builder &b, const Tensor &self, const Tensor &other) {
                      return expand(b, self, other.shape());
                    });
 
-const Op kBroadcastTensors("broadcast_tensors(Tensor[] tensors) -> Tensor[]", {},
-                           [](Builder &b, Tensors tensors) {
+const Op kBroadcastTensors("broadcast_tensors(Tensor[] tensors) -> Tensor[]",
+                           viewing(ViewKind::Repeating), {}, [](Builder &b, Tensors tensors) {
                              Shape shape;
                              for (const Tensor &tensor : tensors)
                                shape = broadcastShapes(b, shape, tensor.shape());
@@ -142,7 +147,7 @@ Tensors meshgrid(Builder &b, const Tensors &tensors, const std::optional<std::st
 }
 const Op kMeshgrid({"meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]",
                     "meshgrid(Tensor[] tensors) -> Tensor[]"},
-                   {ranks("tensors", 0, 1)}, meshgrid);
+                   viewing(ViewKind::Repeating), {ranks("tensors", 0, 1)}, meshgrid);
 const Op kCartesianProduct("cartesian_prod(Tensor[] tensors) -> Tensor", {ranks("tensors", 1, 1)},
                            [](Builder &b, const Tensors &tensors) {
                              Tensors columns = meshgrid(b, tensors, {});

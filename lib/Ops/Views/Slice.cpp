@@ -6,14 +6,15 @@ namespace {
 
 const Op kSlice(withCopies({"slice.Tensor(Tensor self, int dim=0, SymInt? start=None, "
                             "SymInt? end=None, SymInt step=1) -> Tensor"}),
-                {ranks("self", 1)}, slice);
+                viewing(ViewKind::Slice), {ranks("self", 1)}, slice);
 const Op kSelect(withCopies({"select.int(Tensor self, int dim, SymInt index) -> Tensor"}),
-                 {ranks("self", 1)}, selectAt);
+                 viewing(ViewKind::Select), {ranks("self", 1)}, selectAt);
 const Op
     kNarrow(withCopies({"narrow(Tensor self, int dim, SymInt start, SymInt length) -> Tensor"}),
-            {ranks("self", 1)}, narrow);
+            viewing(ViewKind::Other), {ranks("self", 1)}, narrow);
 const Op
     kNarrowFromTensor("narrow.Tensor(Tensor self, int dim, Tensor start, SymInt length) -> Tensor",
+                      viewing(ViewKind::Other),
                       {ranks("self", 1), ranks("start", 0, 0), dtypes("start", kIntegers)},
                       [](Builder &b, const Tensor &self, int64_t dim, const Tensor &start,
                          Expr length) { return narrow(b, self, dim, b.read(start({})), length); });
@@ -34,14 +35,15 @@ Tensor overwrite(Builder &b, const Tensor &self, const Tensor &source, size_t ax
 const Op kSliceScatter(
     "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, "
     "SymInt step=1) -> Tensor",
-    {ranks("self", 1)},
+    kMovesElements, {ranks("self", 1)},
     [](Builder &b, const Tensor &self, const Tensor &source, int64_t dim, std::optional<Expr> start,
        std::optional<Expr> end, Expr step) {
       size_t axis = wrapAxis(dim, self.rank());
       return overwrite(b, self, source, axis, sliceRange(b, self.size(axis), start, end, step));
     });
 const Op kSelectScatter(
-    "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor", {ranks("self", 1)},
+    "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor", kMovesElements,
+    {ranks("self", 1)},
     [](Builder &b, const Tensor &self, const Tensor &source, int64_t dim, Expr index) {
       size_t axis = wrapAxis(dim, self.rank());
       Tensor part = unsqueeze(b, expand(b, source, erased(self.shape(), axis)), dim);
@@ -83,7 +85,7 @@ private:
 
 const Op kAsStrided(withCopies({"as_strided(Tensor self, SymInt[] size, SymInt[] stride, "
                                 "SymInt? storage_offset=None) -> Tensor"}),
-                    {},
+                    viewing(ViewKind::Repeating), {},
                     [](Builder &b, const Tensor &self, const Shape &sizes, const Shape &strides,
                        std::optional<Expr> offset) {
                       StridedWindow window(b, self, sizes, strides, offset);
@@ -93,7 +95,7 @@ const Op kAsStrided(withCopies({"as_strided(Tensor self, SymInt[] size, SymInt[]
 const Op kAsStridedScatter(
     "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, "
     "SymInt? storage_offset=None) -> Tensor",
-    {},
+    kMovesElements, {},
     [](Builder &b, const Tensor &self, const Tensor &source, const Shape &sizes,
        const Shape &strides, std::optional<Expr> offset) {
       StridedWindow window(b, self, sizes, strides, offset);
@@ -115,7 +117,7 @@ Tensor unfolded(Builder &b, const Tensor &self, int64_t dim, Expr size, Expr ste
   });
 }
 const Op kUnfold(withCopies({"unfold(Tensor self, int dimension, int size, int step) -> Tensor"}),
-                 {}, unfolded);
+                 viewing(ViewKind::Repeating), {}, unfolded);
 
 } // namespace
 } // namespace pumice::ops
