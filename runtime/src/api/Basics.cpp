@@ -4,6 +4,8 @@
 #include "program/Schema.h"
 #include "support/Log.h"
 
+#include <system_error>
+
 using namespace pumice::engine;
 
 namespace {
@@ -30,6 +32,10 @@ pumice_status pumice::engine::translateException() noexcept {
     return remember(error.status(), error.what());
   } catch (const std::bad_alloc &) {
     return remember(PUMICE_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::system_error &error) {
+    if (error.code() == std::errc::resource_unavailable_try_again)
+      return remember(PUMICE_ERROR_OUT_OF_MEMORY, "the host cannot start another thread");
+    return remember(PUMICE_ERROR_INTERNAL, error.what());
   } catch (const std::exception &error) {
     return remember(PUMICE_ERROR_INTERNAL, error.what());
   } catch (...) {

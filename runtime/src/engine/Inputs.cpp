@@ -130,6 +130,7 @@ void Inputs::set(size_t index, const pumice_value &value, VkBuffer buffer, uint6
 }
 
 void Inputs::set(size_t index, std::shared_ptr<const DeviceTensor> tensor) {
+  unset(index);
   pumice_value value = tensor->value();
   const Device *theirs = tensor->device();
   if (theirs && !entryPoint_.gpu) {
@@ -192,6 +193,7 @@ void Inputs::trim() {
     value.snapshotMemory = {};
     value.snapshot = {};
     value.lastTensor.reset();
+    value.lastPicture.reset();
     if (value.bytes.data() != value.copied) {
       value.copy = {};
       value.copied = nullptr;
@@ -236,7 +238,8 @@ void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
     Value &value = values_[index];
     uint32_t tensor = description(index).tensor();
     tensors[tensor] = {usesSnapshots_ ? value.snapshot : value.bytes, value.onDevice};
-    value.lastTensor = value.onDevice.buffer ? nullptr : value.tensor;
+    value.lastTensor = value.tensor;
+    value.lastPicture = value.view.picture;
     bool isPicture = value.view.picture != nullptr;
     tensors[tensor].picture = isPicture ? &value.view : nullptr;
     const HostLayout &layout = entryPoint_.hostLayout;
@@ -252,6 +255,14 @@ void Inputs::bindTensors(HostTensors &tensors, GpuInstance *gpu) {
       tensors[tensor].bytes = copy;
       tensors.traffic().downloaded_bytes += copy.size();
     }
+  }
+}
+
+void Inputs::endCall() {
+  for (Value &value : values_) {
+    value.lastPicture.reset();
+    if (value.onDevice.buffer)
+      value.lastTensor.reset();
   }
 }
 

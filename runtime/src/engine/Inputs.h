@@ -32,6 +32,8 @@ public:
   void bindSizes(Expressions &expressions) const;
   /// `gpu` may be null unless an input is in a buffer.
   void bindTensors(HostTensors &tensors, GpuInstance *gpu);
+  /// Call once the device has finished with what was bound.
+  void endCall();
 
 private:
   struct Value {
@@ -48,8 +50,10 @@ private:
     Block snapshotMemory;
     Bytes snapshot;
     std::shared_ptr<const DeviceTensor> tensor;
-    /// A tensor in host memory that the last call used, and that its outputs may point into.
+    /// What the last call used. If it was cancelled, the device may still be reading them. Its
+    /// outputs may point into a tensor in host memory.
     std::shared_ptr<const DeviceTensor> lastTensor;
+    std::shared_ptr<Picture> lastPicture;
   };
 
   const pumice_port &unset(size_t index);

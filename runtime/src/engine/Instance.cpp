@@ -94,9 +94,7 @@ void Instance::run() {
 
 void Instance::runSelected() {
   settleDevice(&cancellation_);
-  std::shared_lock<std::shared_mutex> steadyWeights;
-  if (!program_->replaceable.ports().empty())
-    steadyWeights = program_->weightsLock.forCall();
+  std::shared_lock steadyWeights = holdWeights(*program_, cancellation_);
   selected_->run();
 }
 

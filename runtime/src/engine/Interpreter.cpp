@@ -52,6 +52,7 @@ void Interpreter::run() {
   if (gpu_)
     gpu_->copier().order();
   outputs_.collect(tensors_, expressions_, gpu());
+  inputs_.endCall();
   state_.endCall();
   deviceSeconds_ = std::chrono::duration<double>(busy() - busyBefore).count();
 }

@@ -34,6 +34,12 @@ void deliver(HostTensors &tensors, uint32_t index, const PictureView &view, Copi
       [&](Bytes bytes) { copier.write(view, bytes); });
 }
 
+/// Reading the count orders nothing. Dropping a copy does, so another thread's last read of the
+/// tensor comes before this one's next write.
+bool isUnshared(const std::shared_ptr<DeviceTensor> &tensor) {
+  return std::shared_ptr(tensor).use_count() == 2;
+}
+
 } // namespace
 
 Outputs::Outputs(const Program &program, const EntryPoint &entryPoint)
@@ -164,7 +170,7 @@ DeviceTensor &Outputs::tensorToKeep(Value &output) {
   uint64_t size = output.value.size;
   auto &kept = output.kept;
   auto reusable = std::ranges::find_if(kept, [&](const std::shared_ptr<DeviceTensor> &tensor) {
-    return tensor.use_count() == 1 && size <= tensor->capacity() && size >= tensor->capacity() / 2;
+    return isUnshared(tensor) && size <= tensor->capacity() && size >= tensor->capacity() / 2;
   });
   if (reusable == kept.end()) {
     --reusable;

@@ -57,6 +57,8 @@ struct Program {
   NamedTensors replaceable{tables().replaceable(), "replaceable weight",
                            "Name some with --replaceable when lowering the model."};
   mutable WeightsLock weightsLock;
+  /// The names of the weights that a failure left half set. Guarded by `weightsLock`.
+  mutable std::set<std::string> halfSetWeights;
   /// Null for a program that runs wholly on the CPU, unless a device was asked for.
   std::shared_ptr<const Device> device;
   std::deque<EntryPoint> entryPoints;

@@ -5,8 +5,6 @@
 #include "gpu/Fork.h"
 #include "support/Log.h"
 
-#include <set>
-
 namespace pumice::engine {
 namespace {
 
@@ -30,6 +28,48 @@ PackedWeights packWeights(const Program &program, std::span<const pumice_named_v
 
 } // namespace
 
+std::shared_lock<WeightsLock> WeightsLock::forCall(Cancellation &cancellation) {
+  std::unique_lock lock(mutex_);
+  while (!released_.wait_for(lock, Cancellation::kInterval, [&] { return changes_ == 0; })) {
+    lock.unlock();
+    cancellation.check();
+    lock.lock();
+  }
+  ++calls_;
+  return {*this, std::adopt_lock};
+}
+
+std::unique_lock<WeightsLock> WeightsLock::forChange() {
+  std::unique_lock lock(mutex_);
+  ++changes_;
+  released_.wait(lock, [&] { return calls_ == 0 && !isChanging_; });
+  isChanging_ = true;
+  return {*this, std::adopt_lock};
+}
+
+void WeightsLock::unlock_shared() {
+  std::scoped_lock lock(mutex_);
+  if (--calls_ == 0)
+    released_.notify_all();
+}
+
+void WeightsLock::unlock() {
+  std::scoped_lock lock(mutex_);
+  --changes_;
+  isChanging_ = false;
+  released_.notify_all();
+}
+
+std::shared_lock<WeightsLock> holdWeights(const Program &program, Cancellation &cancellation) {
+  if (program.replaceable.ports().empty())
+    return {};
+  std::shared_lock steady = program.weightsLock.forCall(cancellation);
+  if (!program.halfSetWeights.empty())
+    raise(PUMICE_ERROR_INVALID_STATE, "setting the weights ", joined(program.halfSetWeights, ", "),
+          " failed halfway. Set them again, or load the program again.");
+  return steady;
+}
+
 void setWeights(const Program &program, std::span<const pumice_named_value> weights) {
   if (program.device)
     refuseInheritedDriver();
@@ -37,9 +77,15 @@ void setWeights(const Program &program, std::span<const pumice_named_value> weig
   std::map<uint32_t, const Buffer *> buffers = program.weightBuffers();
 
   auto exclusive = program.weightsLock.forChange();
+  std::set<std::string> ifItFails = program.halfSetWeights, ifItSucceeds = ifItFails;
+  for (const pumice_named_value &weight : weights) {
+    ifItFails.emplace(weight.name);
+    ifItSucceeds.erase(weight.name);
+  }
   if (program.device) {
     Submitter submitter(*program.device);
     Copier copier(*program.device, submitter);
+    program.halfSetWeights.swap(ifItFails);
     // A store that only other plans use was never loaded.
     for (const auto &[place, bytes] : packed)
       if (auto buffer = buffers.find(place->store()); buffer != buffers.end())
@@ -49,6 +95,7 @@ void setWeights(const Program &program, std::span<const pumice_named_value> weig
   for (const auto &[place, bytes] : packed)
     if (MutableBytes store = program.hostStores.replaceable(place->store()); !store.empty())
       copyBytes(store.data() + place->offset(), bytes);
+  program.halfSetWeights.swap(ifItSucceeds);
   exclusive.unlock();
   logMessage(PUMICE_LOG_INFO, "set ", weights.size(), " weights");
 }

@@ -64,7 +64,8 @@ double Submitter::run(VkCommandBuffer commands, Cancellation *cancellation) {
 void Submitter::settle(Cancellation *cancellation) {
   if (!pendingSince_)
     return;
-  if (wait(cancellation) != VK_SUCCESS)
+  // A wait may succeed on a lost device.
+  if (wait(cancellation) != VK_SUCCESS || device_.isLost())
     giveUp();
   pendingSince_.reset();
   std::swap(fences_[0], fences_[1]);

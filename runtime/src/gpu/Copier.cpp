@@ -106,6 +106,7 @@ void Copier::read(const Buffer &buffer, uint64_t offset, MutableBytes bytes) {
   finish();
   buffer.invalidate(offset, bytes.size());
   copyBytes(bytes.data(), buffer.mapped().subspan(offset, bytes.size()));
+  device_.refuseIfLost("read memory");
 }
 
 void Copier::clear(const Buffer &buffer) {

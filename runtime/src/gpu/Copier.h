@@ -54,7 +54,8 @@ public:
   void discard();
   void releaseStaging() {
     staging_.reset();
-    repacker_.reset();
+    if (repacker_)
+      repacker_->release();
   }
   uint64_t stagingBytes() const {
     return (staging_ ? staging_->size() : 0) + (repacker_ ? repacker_->bytes() : 0);

@@ -166,17 +166,26 @@ void Device::submit(std::span<const VkCommandBuffer> commands, VkFence fence) co
   VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                     .commandBufferCount = static_cast<uint32_t>(commands.size()),
                     .pCommandBuffers = commands.data()};
-  VkResult result =
-      lost_ ? VK_ERROR_DEVICE_LOST
-            : withQueue([&](VkQueue queue) { return vk_.QueueSubmit(queue, 1, &info, fence); });
+  refuseIfLost("submit work");
+  check(withQueue([&](VkQueue queue) { return vk_.QueueSubmit(queue, 1, &info, fence); }),
+        "submit work");
+}
+
+void Device::check(VkResult result, const char *action) const {
   if (result == VK_ERROR_DEVICE_LOST)
     abandon();
-  checkVulkan(result, "submit work");
+  checkVulkan(result, action);
+}
+
+void Device::refuseIfLost(const char *action) const {
+  if (lost_)
+    raiseVulkan(VK_ERROR_DEVICE_LOST, action);
 }
 
 void Device::abandon() const {
-  if (!lost_.exchange(true))
-    withQueue(vk_.QueueWaitIdle);
+  lost_ = true;
+  // Each thread that gets here is about to free what its own work uses.
+  withQueue(vk_.QueueWaitIdle);
 }
 
 std::shared_ptr<const Device> openDevice(std::string_view selector,

@@ -77,6 +77,10 @@ public:
   }
 
   void submit(std::span<const VkCommandBuffer> commands, VkFence fence) const;
+  /// As `checkVulkan`, for a function that can find the device lost.
+  void check(VkResult result, const char *action) const;
+  /// The memory of a lost device stays mapped, but what it holds is undefined.
+  void refuseIfLost(const char *action) const;
   /// For when submitted work may not have finished: drains the queue and refuses all further work.
   void abandon() const;
 

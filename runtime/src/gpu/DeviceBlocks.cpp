@@ -18,9 +18,11 @@ Rows DeviceBlocks::take(uint32_t block, uint64_t size, bool keep) {
       lastUses_.erase(buffer->handle());
       buffer.reset();
     }
-    buffer = std::make_unique<Buffer>(device_, roomy > size && canHold(roomy) ? roomy : size,
-                                      Placement::Device);
-    lastUses_[buffer->handle()] = {};
+    auto grown = std::make_unique<Buffer>(device_, roomy > size && canHold(roomy) ? roomy : size,
+                                          Placement::Device);
+    // First, since a block that is missing here would get no barriers.
+    lastUses_[grown->handle()] = {};
+    buffer = std::move(grown);
   }
   if (poison_ && !keep) {
     prepareCopy(VK_NULL_HANDLE, buffer->handle());

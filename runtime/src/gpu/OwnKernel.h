@@ -14,6 +14,8 @@ public:
 
   /// Holds on to the buffer. No command that was recorded with another may still be submitted.
   void bind(uint32_t binding, const std::shared_ptr<const Buffer> &buffer);
+  /// Each must be bound again before the next command.
+  void releaseBuffers() { buffers_ = {}; }
   /// In the general layout.
   void bindPicture(VkImageView view) const;
   void record(VkCommandBuffer commands, Bytes pushConstants, uint32_t x, uint32_t y = 1) const;

@@ -34,6 +34,11 @@ public:
   }
   /// No recorded command may still use the buffers.
   void grow(uint64_t fromSize, uint64_t toSize);
+  /// Frees them. It keeps the kernel, which is slow to compile.
+  void release() {
+    buffers_ = {};
+    kernel_.releaseBuffers();
+  }
   const std::shared_ptr<const Buffer> &from() const { return buffers_[0]; }
   const Buffer &to() const { return *buffers_[1]; }
 

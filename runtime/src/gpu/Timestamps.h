@@ -28,11 +28,11 @@ public:
   /// Once the commands have run.
   double readSeconds(size_t stretch) const {
     std::array<uint64_t, 2> ticks{};
-    checkVulkan(device_.vk().GetQueryPoolResults(device_.handle(), pool_.get(), startOf(stretch),
-                                                 ticks.size(), sizeof ticks, ticks.data(),
-                                                 sizeof(uint64_t),
-                                                 VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-                "read timestamps");
+    device_.check(
+        device_.vk().GetQueryPoolResults(device_.handle(), pool_.get(), startOf(stretch),
+                                         ticks.size(), sizeof ticks, ticks.data(), sizeof(uint64_t),
+                                         VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+        "read timestamps");
     uint64_t mask = UINT64_MAX >> (64 - device_.timestampBits());
     return static_cast<double>((ticks[1] - ticks[0]) & mask) * device_.limits().timestampPeriod *
            1e-9;
