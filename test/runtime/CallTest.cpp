@@ -1,10 +1,13 @@
 // Calls that are started, cancelled, or leave their results on the device.
-#include "Example.h"
+#include "Notebook.h"
 #include "VulkanSpy.h"
+
+#include "engine/Weights.h"
 
 #include <catch2/generators/catch_generators.hpp>
 
 #include <atomic>
+#include <thread>
 
 using namespace pumice;
 using namespace pumice::test;
@@ -17,15 +20,6 @@ void setInputs(const runtime::Program &program, runtime::Instance &instance, cli
     instance.setInput(index, cli::valueFor(program.input(index), array).value());
     ++index;
   }
-}
-
-cli::Array readBack(const runtime::DeviceTensor &tensor) {
-  const pumice_value &value = tensor.value();
-  cli::Array array{cli::numpyType(value.dtype),
-                   {value.shape, value.shape + value.rank},
-                   std::string(value.size, '\0')};
-  tensor.read(std::span(array.data));
-  return array;
 }
 
 /// Makes the device seem busy for as long as `busy` holds.
@@ -87,6 +81,60 @@ TEST_CASE("a call is cancelled while the device works, and the next one is right
   busy = false;
   instance.cancel();
   CHECK(example.matches(program, instance, 0));
+}
+
+TEST_CASE("a tensor lasts for as long as a cancelled call's work reads it", "[calls]") {
+  Notebook notebook;
+  VulkanSpy spy;
+  std::atomic<bool> busy = false;
+  stallWhile(spy, busy);
+  runtime::Program program(notebook.path(), spy.options());
+  std::optional<runtime::DeviceTensor> tensor = notebook.keptResult(program);
+  auto whileBusy = [](void *flag) { return *static_cast<std::atomic<bool> *>(flag) ? 1 : 0; };
+  runtime::Instance instance =
+      notebook.pondering(program, {.should_cancel = whileBusy, .user_data = &busy});
+  instance.setInputTensor(0, *tensor);
+  instance.run();
+
+  busy = true;
+  checkFails(PUMICE_ERROR_CANCELLED, "cancelled", [&] { instance.run(); });
+  size_t freedBefore = spy.calls["vkDestroyBuffer"];
+  tensor.reset();
+  instance.setInput(0, floatsOf(notebook.rows));
+  CHECK(spy.calls["vkDestroyBuffer"] == freedBefore);
+  busy = false;
+  instance.run();
+  CHECK(spy.calls["vkDestroyBuffer"] > freedBefore);
+  CHECK(holds(instance.output(0), notebook.pondered));
+}
+
+TEST_CASE("an endless loop ends when it is cancelled or its instance is destroyed", "[calls]") {
+  Notebook notebook(GENERATE("notebook", "notebook-cpu"));
+  runtime::Program program(notebook.path());
+  runtime::Instance instance = notebook.pondering(program);
+  const int64_t forEver = INT64_MAX;
+  for (int milliseconds : {0, 1, 5, 30}) {
+    instance.setInput(1, roundsOf(forEver));
+    instance.start();
+    std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    instance.cancel();
+    checkFails(PUMICE_ERROR_CANCELLED, "cancelled", [&] { instance.wait(); });
+    instance.setInput(1, roundsOf(Notebook::kRounds));
+    instance.run();
+    CHECK(holds(instance.output(0), notebook.pondered));
+  }
+  instance.setInput(1, roundsOf(forEver));
+  instance.start();
+}
+
+TEST_CASE("a call that waits for new weights can be cancelled", "[calls]") {
+  engine::WeightsLock weights;
+  engine::Cancellation cancellation(pumice_instance_options{});
+  std::unique_lock change = weights.forChange();
+  cancellation.request();
+  checkFails(PUMICE_ERROR_CANCELLED, "cancelled", [&] { weights.forCall(cancellation); });
+  change.unlock();
+  CHECK(weights.forChange().owns_lock());
 }
 
 TEST_CASE("kept outputs outlive later calls and their program", "[calls]") {

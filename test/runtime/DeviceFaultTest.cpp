@@ -1,4 +1,4 @@
-#include "Example.h"
+#include "Session.h"
 #include "VulkanSpy.h"
 
 #include <catch2/generators/catch_generators.hpp>
@@ -12,67 +12,16 @@ using namespace pumice::test;
 
 namespace {
 
-/// Lets `count` calls succeed, then fails all. The allocator would work round a single failure.
-void failAfter(VulkanSpy &spy, size_t count) {
-  spy.fault = [count](const std::string &function) mutable {
-    bool allocates = function != "vkWaitForFences" && function != "vkGetFenceStatus";
-    if (!allocates || count > 0) {
-      count -= allocates ? 1 : 0;
-      return VK_SUCCESS;
-    }
-    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-  };
-}
-
 void failOnly(VulkanSpy &spy, const std::string &name, VkResult result) {
   spy.fault = [=](const std::string &function) { return function == name ? result : VK_SUCCESS; };
 }
 
 } // namespace
 
-TEST_CASE("each Vulkan allocation of a load and a call can fail, and nothing leaks", "[faults]") {
-  Example example(GENERATE("tally", "pictures"));
-  size_t failures = 0;
-  for (;; ++failures) {
-    VulkanSpy spy;
-    failAfter(spy, failures);
-    bool right = false;
-    Outcome outcome = outcomeOf([&] {
-      right = example.matches(runtime::Program(example.path(), spy.options()), {.poison = 1});
-    });
-    CAPTURE(failures, outcome.message);
-    REQUIRE(spy.liveObjects == 0);
-    if (outcome.status == PUMICE_OK) {
-      CHECK(right);
-      break;
-    }
-    REQUIRE(outcome.status == PUMICE_ERROR_OUT_OF_MEMORY);
-  }
-  CHECK(failures > 40);
-}
-
-TEST_CASE("after a call runs out of memory, the next one works", "[faults]") {
-  Example example("layers");
-  VulkanSpy spy;
-  runtime::Program program(example.path(), spy.options());
-  size_t failures = 0;
-  for (bool failed = true; failed; ++failures) {
-    runtime::Instance instance(program, {.poison = 1});
-    REQUIRE(example.matches(program, instance, 1));
-    failAfter(spy, failures);
-    failed = outcomeOf([&] { example.matches(program, instance, 0); }).status != PUMICE_OK;
-    spy.fault = nullptr;
-    CAPTURE(failures);
-    CHECK(example.matches(program, instance, 1));
-    CHECK(example.matches(program, instance, 0));
-  }
-  CHECK(failures > 10);
-}
-
 TEST_CASE("a lost device fails every later call, and nothing leaks", "[faults]") {
   Example example("layers");
   VulkanSpy spy;
-  spy.editProperties = [](auto &device) { device.deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU; };
+  spy.poseAs(VK_PHYSICAL_DEVICE_TYPE_CPU);
   {
     runtime::Program program(example.path(), spy.options());
     runtime::Instance first(program);
@@ -85,6 +34,68 @@ TEST_CASE("a lost device fails every later call, and nothing leaks", "[faults]")
   }
   CHECK(spy.liveObjects == 0);
   CHECK(example.matches(runtime::Program(example.path(), spy.options())));
+}
+
+TEST_CASE("wherever the device is lost, what it held is no longer given out", "[faults]") {
+  Notebook notebook;
+  std::string function = GENERATE("vkQueueSubmit", "vkWaitForFences", "vkGetQueryPoolResults");
+  // The driver stays loaded for as long as one program lives.
+  runtime::Program anchor(notebook.path());
+  size_t losses = 0;
+  for (bool wasLost = true; wasLost; losses += 1 + (losses / 2)) {
+    CAPTURE(function, losses);
+    VulkanSpy spy;
+    spy.poseAs(VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU);
+    {
+      pumice_load_options options = spy.options();
+      options.max_submission_microseconds = function == "vkGetQueryPoolResults" ? 1 : 0;
+      runtime::Program program(notebook.path(), options);
+      runtime::Instance bystander = notebook.pondering(program);
+      runtime::DeviceTensor tensor = notebook.keptResult(program);
+      Ration ration(losses);
+      spy.fault = [&](const std::string &name) {
+        return name != function || ration.take() ? VK_SUCCESS : VK_ERROR_DEVICE_LOST;
+      };
+      Outcome outcome = outcomeOf([&] {
+        for (Stage stage : kStages)
+          playSession(notebook, program, stage, ration);
+      });
+      spy.fault = nullptr;
+      wasLost = ration.ranOut();
+      REQUIRE(outcome.status == (wasLost ? PUMICE_ERROR_DEVICE_LOST : PUMICE_OK));
+      if (!wasLost)
+        break;
+      checkFails(PUMICE_ERROR_DEVICE_LOST, "lost", [&] { readBack(tensor); });
+      checkFails(PUMICE_ERROR_DEVICE_LOST, "lost", [&] { bystander.saveState(); });
+      checkFails(PUMICE_ERROR_DEVICE_LOST, "lost", [&] { bystander.run(); });
+      if (losses == 0)
+        CHECK(notebook.matches(runtime::Program(notebook.path(), spy.options())));
+    }
+    REQUIRE(spy.liveObjects == 0);
+  }
+  CHECK(losses > 10);
+}
+
+TEST_CASE("a call does not succeed on a device that another has found lost", "[faults]") {
+  Example example("layers");
+  VulkanSpy spy;
+  runtime::Program program(example.path(), spy.options());
+  runtime::Instance other(program);
+  bool isSubmitted = false;
+  // Vulkan lets a wait succeed on a lost device.
+  std::function<void()> meanwhile = [&] {
+    if (!std::exchange(isSubmitted, false))
+      return;
+    failOnly(spy, "vkQueueSubmit", VK_ERROR_DEVICE_LOST);
+    checkFails(PUMICE_ERROR_DEVICE_LOST, "lost", [&] { example.matches(program, other, 0); });
+  };
+  auto ask = [](void *action) { return (*static_cast<std::function<void()> *>(action))(), 0; };
+  runtime::Instance instance(program, {.should_cancel = ask, .user_data = &meanwhile});
+  spy.fault = [&](const std::string &function) {
+    isSubmitted = isSubmitted || function == "vkQueueSubmit";
+    return function == "vkWaitForFences" ? VK_TIMEOUT : VK_SUCCESS;
+  };
+  checkFails(PUMICE_ERROR_DEVICE_LOST, "lost", [&] { example.matches(program, instance, 0); });
 }
 
 TEST_CASE("a missing driver, device, feature or limit is named, and nothing leaks", "[faults]") {
@@ -130,9 +141,7 @@ TEST_CASE("results are right on a discrete device whose memory is not coherent",
   Example example(GENERATE("layers", "pictures", "tally", "steps"));
   VulkanSpy spy;
   spy.incoherentMemory = true;
-  spy.editProperties = [](auto &device) {
-    device.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-  };
+  spy.poseAs(VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
   runtime::Program program(example.path(), spy.options());
   CHECK(example.matches(program));
   CHECK(example.matches(program, {.poison = 1}));

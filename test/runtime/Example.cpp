@@ -1,11 +1,13 @@
 #include "Example.h"
 
 #include "pumice/Support/Text.h"
+#include "pumice/format/container.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 namespace pumice::test {
 namespace {
@@ -28,7 +30,16 @@ bool agree(const cli::Array &actual, const cli::Array &expected) {
 
 } // namespace
 
-Example::Example(const std::string &name) : folder_(PUMICE_PROGRAMS_DIR "/v1/" + name) {}
+Example::Example(const std::string &name, uint32_t formatVersion)
+    : folder_(concat(PUMICE_PROGRAMS_DIR "/v", formatVersion, "/", name)) {}
+
+std::vector<Example> Example::all() {
+  std::vector<Example> examples;
+  for (uint32_t version = 1; version <= format::kVersion; ++version)
+    for (const auto &entry : std::filesystem::directory_iterator(Example("", version).folder_))
+      examples.emplace_back(entry.path().filename(), version);
+  return examples;
+}
 
 std::vector<std::byte> Example::bytes(const std::string &name) const {
   std::string file = cli::readFile(folder_ + "/" + name);
@@ -36,24 +47,38 @@ std::vector<std::byte> Example::bytes(const std::string &name) const {
   return {view.begin(), view.end()};
 }
 
+bool Example::has(const std::string &name) const {
+  return std::filesystem::exists(folder_ + "/" + name);
+}
+
+cli::Arrays Example::arrays(const std::string &name) const {
+  return cli::readArrays(concat(folder_, "/", name, ".npz"));
+}
+
 size_t Example::callCount() const {
   size_t count = 0;
-  while (std::filesystem::exists(concat(folder_, "/call", count, ".npz")))
+  while (has(concat("call", count, ".npz")))
     ++count;
   return count;
 }
 
-cli::Arrays Example::inputs(size_t call) const {
-  return cli::readArrays(concat(folder_, "/call", call, ".npz"));
+std::string Example::entryPoint(size_t call) const {
+  std::ifstream names(folder_ + "/entry-points");
+  std::string name = "forward";
+  for (size_t index = 0; index <= call; ++index)
+    names >> name;
+  return name;
 }
 
-cli::Arrays Example::expected(size_t call) const {
-  return cli::readArrays(concat(folder_, "/expected", call, ".npz"));
-}
+cli::Arrays Example::inputs(size_t call) const { return arrays(concat("call", call)); }
+
+cli::Arrays Example::expected(size_t call) const { return arrays(concat("expected", call)); }
 
 bool Example::matches(const runtime::Program &program, runtime::Instance &instance,
                       size_t call) const {
-  return agree(resultsOfCall(program, instance, inputs(call)), expected(call));
+  std::string name = entryPoint(call);
+  instance.select(name);
+  return agree(resultsOfCall(program[name], instance, inputs(call)), expected(call));
 }
 
 bool Example::matches(const runtime::Program &program, pumice_instance_options options) const {
@@ -72,10 +97,25 @@ bool agree(const cli::Arrays &actual, const cli::Arrays &expected) {
 
 cli::Arrays firstRows(cli::Arrays arrays, int64_t count) {
   for (auto &[name, array] : arrays) {
+    if (array.shape.empty())
+      continue;
     array.data.resize(array.data.size() / array.shape[0] * count);
     array.shape[0] = count;
   }
   return arrays;
+}
+
+pumice_value floatsOf(const cli::Array &array) {
+  return runtime::tensor(PUMICE_FLOAT32, array.shape, std::span(array.data));
+}
+
+cli::Array readBack(const runtime::DeviceTensor &tensor) {
+  const pumice_value &value = tensor.value();
+  cli::Array array{cli::numpyType(value.dtype),
+                   {value.shape, value.shape + value.rank},
+                   std::string(value.size, '\0')};
+  tensor.read(std::span(array.data));
+  return array;
 }
 
 cli::Arrays resultsOfCall(const runtime::Program &program, runtime::Instance &instance,

@@ -12,11 +12,16 @@ namespace pumice::test {
 
 class Example {
 public:
-  explicit Example(const std::string &name);
+  explicit Example(const std::string &name, uint32_t formatVersion = 1);
+  /// Those of every format version up to the runtime's own.
+  static std::vector<Example> all();
 
   std::string path() const { return folder_ + "/program.pumice"; }
   std::vector<std::byte> bytes(const std::string &name = "program.pumice") const;
+  bool has(const std::string &name) const;
+  cli::Arrays arrays(const std::string &name) const;
   size_t callCount() const;
+  std::string entryPoint(size_t call) const;
   cli::Arrays inputs(size_t call) const;
   cli::Arrays expected(size_t call) const;
 
@@ -30,8 +35,11 @@ private:
 };
 
 bool agree(const cli::Arrays &actual, const cli::Arrays &expected);
-/// Each array cut to the start of its first axis.
+/// Each array that has axes, cut to the start of its first.
 cli::Arrays firstRows(cli::Arrays arrays, int64_t count);
+/// A view of an array of floats.
+pumice_value floatsOf(const cli::Array &array);
+cli::Array readBack(const runtime::DeviceTensor &tensor);
 cli::Arrays resultsOfCall(const runtime::Program &program, runtime::Instance &instance,
                           cli::Arrays inputs);
 

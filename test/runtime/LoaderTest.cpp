@@ -47,12 +47,6 @@ struct Edited {
 
 } // namespace
 
-TEST_CASE("programs of format version 1 give PyTorch's results", "[compatibility]") {
-  Example example(GENERATE("layers", "pictures", "tally", "steps", "primitives", "features"));
-  CAPTURE(example.path());
-  CHECK(example.matches(runtime::Program(example.path()), {.poison = 1}));
-}
-
 TEST_CASE("a program loads from memory at any alignment", "[loader]") {
   Example example("primitives");
   std::vector<std::byte> bytes = example.bytes();

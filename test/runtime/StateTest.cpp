@@ -23,14 +23,6 @@ TEST_CASE("state can be reset, saved, and restored into another instance", "[sta
   CHECK(example.matches(program, other, 1));
 }
 
-TEST_CASE("a saved state of version 1 is restored", "[compatibility]") {
-  Example example(GENERATE("tally", "primitives"));
-  runtime::Program program(example.path());
-  runtime::Instance instance(program);
-  instance.restoreState(example.bytes("after0.state"));
-  CHECK(example.matches(program, instance, 1));
-}
-
 TEST_CASE("a bad saved state is refused and changes nothing", "[state]") {
   Example example("tally");
   runtime::Program program(example.path());

@@ -1,5 +1,6 @@
 #include "VulkanSpy.h"
 
+#include "HostHeap.h"
 #include "support/Platform.h"
 
 #include <algorithm>
@@ -79,6 +80,8 @@ struct Hook<kName, Result (*)(Arguments...)> {
   static inline Result (*real)(Arguments...) = nullptr;
 
   static Result call(Arguments... arguments) {
+    // A driver written in C++ shares the heap, and does not survive its failures.
+    HostHeap::Rationed exempt(nullptr);
     static const std::string kFunction(kName.view());
     std::scoped_lock lock(spy->mutex);
     ++spy->calls[kFunction];
@@ -115,7 +118,7 @@ PFN_vkVoidFunction intercept(std::string_view name, PFN_vkVoidFunction real) {
   HOOK(BindBufferMemory) HOOK(BindImageMemory) HOOK(AllocateDescriptorSets)
   HOOK(AllocateCommandBuffers) HOOK(ResetCommandPool) HOOK(BeginCommandBuffer)
   HOOK(EndCommandBuffer) HOOK(QueueSubmit) HOOK(WaitForFences) HOOK(GetFenceStatus)
-  HOOK(CmdCopyBuffer)
+  HOOK(CmdCopyBuffer) HOOK(EnumerateInstanceExtensionProperties) HOOK(GetQueryPoolResults)
   return real;
   // clang-format on
 }
@@ -126,6 +129,10 @@ VulkanSpy::VulkanSpy() : context{sizeof context} {
   spy = this;
   context.get_instance_proc_addr = reinterpret_cast<PFN_vkGetInstanceProcAddr>(intercept(
       "vkGetInstanceProcAddr", reinterpret_cast<PFN_vkVoidFunction>(engine::findVulkanLoader())));
+}
+
+void VulkanSpy::poseAs(VkPhysicalDeviceType type) {
+  editProperties = [type](VkPhysicalDeviceProperties &device) { device.deviceType = type; };
 }
 
 VulkanSpy::~VulkanSpy() { spy = nullptr; }

@@ -19,6 +19,7 @@ struct VulkanSpy {
   ~VulkanSpy();
 
   pumice_load_options options() const { return {.vulkan = &context}; }
+  void poseAs(VkPhysicalDeviceType type);
 
   /// Asked before each function that can fail. Anything but success is returned in its place.
   std::function<VkResult(const std::string &function)> fault;

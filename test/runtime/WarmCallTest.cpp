@@ -1,11 +1,9 @@
-#include "Example.h"
+#include "HostHeap.h"
+#include "Notebook.h"
 #include "VulkanSpy.h"
 
 #include <catch2/catch_get_random_seed.hpp>
-#include <malloc.h>
 
-#include <atomic>
-#include <future>
 #include <random>
 
 using namespace pumice;
@@ -13,33 +11,22 @@ using namespace pumice::test;
 
 namespace {
 
-thread_local size_t allocationCount = 0;
-std::atomic<size_t> liveBytes = 0;
+struct Footprint {
+  size_t hostBytes;
+  size_t deviceBytes;
+  int64_t objects;
+
+  bool operator==(const Footprint &) const = default;
+};
+
+Footprint footprintUnder(const VulkanSpy &spy) {
+  size_t deviceBytes = 0;
+  for (const auto &[handle, memory] : spy.memories)
+    deviceBytes += memory.size;
+  return {HostHeap::liveBytes, deviceBytes, spy.liveObjects};
+}
 
 } // namespace
-
-void *operator new(size_t size, const std::nothrow_t &) noexcept {
-  void *memory = malloc(std::max<size_t>(size, 1));
-  ++allocationCount;
-  liveBytes += malloc_usable_size(memory);
-  return memory;
-}
-
-void *operator new(size_t size) {
-  void *memory = operator new(size, std::nothrow);
-  return memory ? memory : throw std::bad_alloc();
-}
-
-// Not inlined, or GCC takes `free` for a mismatch with `new`.
-[[gnu::noinline]] void operator delete(void *memory) noexcept {
-  liveBytes -= malloc_usable_size(memory);
-  free(memory);
-}
-
-void *operator new[](size_t size) { return operator new(size); }
-void operator delete(void *memory, size_t) noexcept { operator delete(memory); }
-void operator delete[](void *memory) noexcept { operator delete(memory); }
-void operator delete[](void *memory, size_t) noexcept { operator delete(memory); }
 
 TEST_CASE("a warm call allocates nothing, records nothing and submits once", "[warm]") {
   Example example("layers");
@@ -52,11 +39,11 @@ TEST_CASE("a warm call allocates nothing, records nothing and submits once", "[w
   small.run(instance);
 
   std::map<std::string, size_t> expected = spy.calls;
-  size_t allocationsBefore = allocationCount;
+  size_t allocationsBefore = HostHeap::allocationCount;
   large.run(instance);
   large.run(instance);
   small.run(instance);
-  size_t allocations = allocationCount - allocationsBefore;
+  size_t allocations = HostHeap::allocationCount - allocationsBefore;
 
   CHECK(allocations == 0);
   expected["vkQueueSubmit"] += 3;
@@ -102,10 +89,7 @@ TEST_CASE("10,000 calls at random sizes leave memory flat and give equal bits", 
       for (const auto &[name, array] : resultsOfCall(program, instance, firstRows(inputs, rows)))
         differences += array.data != firstResults[rows][name].data ? 1 : 0;
     }
-    size_t deviceBytes = 0;
-    for (const auto &[handle, memory] : spy.memories)
-      deviceBytes += memory.size;
-    return std::tuple(liveBytes.load(), deviceBytes, spy.liveObjects);
+    return footprintUnder(spy);
   };
   auto early = footprintAfter(500);
   auto late = footprintAfter(10'000);
@@ -113,31 +97,49 @@ TEST_CASE("10,000 calls at random sizes leave memory flat and give equal bits", 
   CHECK(early == late);
 }
 
-TEST_CASE("eight threads share one program", "[threads]") {
-  for (const char *name : {"layers", "tally", "steps", "primitives"}) {
-    Example example(name);
-    runtime::Program program(example.path());
-    std::array<std::future<bool>, 8> threads;
-    for (std::future<bool> &thread : threads)
-      thread = std::async(std::launch::async, [&] {
-        return example.matches(program) && example.matches(program, {.poison = 1});
-      });
-    for (std::future<bool> &thread : threads)
-      CHECK(thread.get());
-  }
-}
-
-TEST_CASE("instances share the weights and outlive the program's handle", "[threads]") {
-  Example example("layers");
+TEST_CASE("so do 10,000 calls that loop, share state, are started or keep results", "[warm]") {
+  Notebook notebook;
   VulkanSpy spy;
-  std::optional<runtime::Program> program(std::in_place, example.path(), spy.options());
-  spy.calls.clear();
-  runtime::Instance instance(*program);
-  CHECK(spy.calls["vkCmdCopyBuffer"] == 0);
-  CHECK(spy.calls["vkCreateComputePipelines"] == 0);
+  runtime::Program program(notebook.path(), spy.options());
+  runtime::Instance instance = notebook.pondering(program);
+  const std::vector<std::byte> state = instance.saveState();
+  const int64_t most = notebook.rows.shape[0];
+  size_t wrong = 0;
+  auto call = [&](int64_t count, bool isStarted, bool isKept, bool notesFirst) {
+    cli::Arrays part = firstRows({{"x", notebook.rows}, {"y", notebook.pondered}}, count);
+    if (notesFirst) {
+      instance.select("note");
+      instance.setInput(0, floatsOf(part["x"]));
+      instance.run();
+      instance.restoreState(state);
+      instance.select("ponder");
+    }
+    instance.keepOutput(0, isKept);
+    instance.setInput(0, floatsOf(part["x"]));
+    isStarted ? (instance.start(), instance.wait()) : instance.run();
+    cli::Array result =
+        isKept ? readBack(instance.outputTensor(0)) : cli::arrayOf(instance.output(0));
+    wrong += holds(floatsOf(result), part["y"]) ? 0 : 1;
+  };
 
-  cli::Call call(*program, example.inputs(0), "the call");
-  program.reset();
-  call.run(instance);
-  CHECK(agree(cli::resultsOf(runtime::Program(example.path()), instance), example.expected(0)));
+  std::minstd_rand random(Catch::getSeed());
+  auto oneIn = [&](unsigned count) { return random() % count == 0; };
+  auto footprintAfter = [&](int calls) {
+    for (int index = 0; index < calls; ++index)
+      call(std::uniform_int_distribution<int64_t>(1, most)(random), oneIn(4), oneIn(4), oneIn(8));
+    // The caches are bounded, but hold whatever came last.
+    for (int64_t count = most; count > 0; --count)
+      call(count, true, false, true);
+    return footprintUnder(spy);
+  };
+  call(most, true, true, true);
+  auto early = footprintAfter(500);
+  size_t compiled = spy.calls["vkCreateComputePipelines"];
+  auto late = footprintAfter(10'000);
+  CHECK(wrong == 0);
+  CHECK(spy.calls["vkCreateComputePipelines"] == compiled);
+  // A leak of one byte at each call would be ten times this.
+  CHECK(late.hostBytes <= early.hostBytes + 1000);
+  CHECK(late.deviceBytes == early.deviceBytes);
+  CHECK(late.objects == early.objects);
 }

@@ -1,9 +1,10 @@
 """Writes small programs with their calls and PyTorch's results: make.py FOLDER
 
-Every later runtime must run the programs of each earlier format version, so a folder is written
-once, when its version is declared, and never again.
+Every later runtime must run the programs of each released format version, so a folder is never
+written again after its release. Until then, write it afresh whenever the format breaks it.
 """
 
+import copy
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from torch._higher_order_ops.while_loop import while_loop
 from torch.export import Dim
 
 sys.path.append(str(Path(__file__).parents[2] / "e2e"))
-from harness import eager_results, to_array
+from harness import Holder, eager_results, to_array
 
 
 class Layers(nn.Module):
@@ -92,16 +93,31 @@ class Features(nn.Module):
         return (x * y).isnan(), (x + y).isinf()
 
 
-def write(folder, module, calls, shapes, *flags):
-    folder.mkdir(parents=True)
-    example = tuple(x.clone() if torch.is_tensor(x) else x for x in calls[0])
-    exported = torch.export.export(module.eval(), example, dynamic_shapes=shapes)
+def note(notebook, x):
+    return notebook.memory.add_(notebook.encode(x).mean(0)) * 2
+
+
+def ponder(notebook, x, rounds):
+    """Its rows are independent, and its result can be its next input."""
+    start = (torch.tensor(0), notebook.adapter(notebook.encode(x) + notebook.memory))
+    return while_loop(
+        lambda i, _: i < rounds, lambda i, y: (i + 1, notebook.adapter(y).tanh()), start
+    )[1]
+
+
+def export(path, module, call, shapes):
+    exported = torch.export.export(*copy.deepcopy((module.eval(), call)), dynamic_shapes=shapes)
     # Source lines would put this machine's paths into the program's messages.
     for graph in exported.graph_module.modules():
         for node in graph.graph.nodes if hasattr(graph, "graph") else ():
             node.meta.pop("stack_trace", None)
+    torch.export.save(exported, path)
+
+
+def write(folder, module, calls, shapes, *flags):
+    folder.mkdir(parents=True)
     with tempfile.NamedTemporaryFile(suffix=".pt2") as archive:
-        torch.export.save(exported, archive.name)
+        export(archive.name, module, calls[0], shapes)
         lower = ["pumice", "lower", archive.name, "-o", folder / "program.pumice", *flags]
         subprocess.run(lower, check=True)
     for index, (call, results) in enumerate(zip(calls, eager_results(module, calls), strict=True)):
@@ -109,10 +125,41 @@ def write(folder, module, calls, shapes, *flags):
         np.savez(folder / f"expected{index}.npz", **results)
 
 
-def save_state_after_first_call(folder):
+def write_notebook(folder, *flags):
+    """Two entry points that share state, with a loop and an adapter that can be replaced."""
+    folder.mkdir(parents=True)
+    shared = {"encode": nn.Linear(6, 6).requires_grad_(False), "memory": torch.arange(6.0) / 6}
+    adapter, other = (nn.Linear(6, 6).requires_grad_(False) for _ in range(2))
+    noting, pondering = Holder(note, **shared), Holder(ponder, **shared, adapter=adapter)
+    x, rounds, rows = torch.randn(40, 6), torch.tensor(2), {0: Dim("rows", max=64)}
+    with tempfile.TemporaryDirectory() as work:
+        export(f"{work}/note.pt2", noting, (x,), ((rows,),))
+        export(f"{work}/ponder.pt2", pondering, (x, rounds), ((rows, None),))
+        models = [f"{name}={work}/{name}.pt2" for name in ("note", "ponder")]
+        lower = ["pumice", "lower", *models, "--replaceable", "adapter", *flags]
+        subprocess.run([*lower, "-o", folder / "program.pumice"], check=True)
+
+    def call(index, module, *arguments):
+        np.savez(folder / f"call{index}.npz", *arguments)
+        np.savez(folder / f"expected{index}.npz", output_0=(result := module(*arguments)))
+        return result
+
+    for name, layer in (("first", adapter), ("other", other)):
+        np.savez(folder / f"{name}-weights.npz", **layer.state_dict(prefix="adapter."))
+    (folder / "entry-points").write_text("note ponder ponder note ponder\n")
+    with torch.compiler.set_stance("force_eager"):
+        call(0, noting, torch.randn(3, 6))
+        call(2, pondering, call(1, pondering, x, rounds), rounds)
+        adapted = Holder(ponder, **shared, adapter=other)(x, rounds)
+        np.savez(folder / "expected1-other-weights.npz", output_0=adapted)
+        call(3, noting, torch.randn(50, 6))
+        call(4, pondering, x[:1], torch.tensor(0))
+
+
+def save_state_after_first_call(folder, *flags):
     with tempfile.TemporaryDirectory() as results:
         run = ["pumice", "run", folder / "program.pumice", folder / "call0.npz", "-o", results]
-        subprocess.run([*run, "--save-state", folder / "after0.state"], check=True)
+        subprocess.run([*run, *flags, "--save-state", folder / "after0.state"], check=True)
 
 
 def main(root):
@@ -135,6 +182,9 @@ def main(root):
         target.write_text('{"features": ["shaderSignedZeroInfNanPreserveFloat32"]}')
         calls = [(torch.tensor([0.0, 1.0, 2.0]), torch.tensor([torch.inf, torch.inf, 3.0]))]
         write(root / "features", Features(), calls, None, "--target", target)
+    for name, flags in (("notebook", ["--require-gpu"]), ("notebook-cpu", ["--cpu-only"])):
+        write_notebook(root / name, *flags)
+        save_state_after_first_call(root / name, "--entry-point", "note")
 
 
 if __name__ == "__main__":
