@@ -52,7 +52,7 @@ def main():
         and str(op) not in known
         and not (op.__name__.startswith("_") or op._schema.is_mutable or "backward" in str(op))
     ]
-    verdicts = in_processes(is_cured, collections.deque(names), options.jobs)
+    verdicts = in_processes(is_cured, collections.deque(names), options.jobs, 1)
     cured = sorted(name.removeprefix("aten.") for name, verdict in verdicts if verdict is True)
     print("# Operators that run_decompositions() replaces with supported ones.")
     print("# From test/e2e/decompositions.py.")

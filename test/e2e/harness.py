@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import re
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -103,11 +102,6 @@ def eager_results(module, calls):
     return results
 
 
-def cause_of(message):
-    """A refusal without the names and numbers of one model, so that its kind can be counted."""
-    return re.sub(r"'[^' ]*'|\S*\d\S*", "_", " ".join(message.split()))[:200]
-
-
 def as_module(model):
     return model.eval() if isinstance(model, torch.nn.Module) else Lambda(model)
 
@@ -123,19 +117,21 @@ class Pumice:
     def __call__(self, *arguments, status=0, env=None):
         """Runs a subcommand under the validation layer, and checks its exit status."""
         command = ["pumice", *map(str, arguments)]
-        environment = {**os.environ, **VALIDATION, **(env or {})}
-        done = subprocess.run(
-            command,
-            capture_output=True,
-            text=True,
-            cwd=self.folder,
-            env=environment,
-            timeout=self.seconds,
-        )
+        done = self.launch(command, VALIDATION | (env or {}))
         said = f"{shlex.join(command)}\n{done.stderr}{done.stdout[-4000:]}"
         assert done.returncode in (status if isinstance(status, tuple) else (status,)), said
         assert "Validation Error" not in done.stdout + done.stderr, said
         return done
+
+    def launch(self, command, variables):
+        return subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env=os.environ | variables,
+            timeout=self.seconds,
+        )
 
     def export(self, model, example, dynamic_shapes=None, *, form="default", name="model"):
         """Saves a module, or a function with one entry of `dynamic_shapes` per argument."""

@@ -15,9 +15,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import Pumice, cause_of
+from resident import Resident
 from sweep.batch import Judge
-from sweep.parallel import Tally, flags_at, in_processes, parse_options
+from sweep.parallel import Tally, cause_of, flags_at, in_processes, parse_options
 from sweep.samples import find_real_sample, is_in_pytorch, registry
 
 # Operators in one model. More would save starts of the driver, but not fit in memory.
@@ -48,7 +48,7 @@ def judge(batch, options):
             verdicts.append((op.name, "skipped", "PyTorch takes no guessed call of a real size"))
     signal.alarm(0)
     with tempfile.TemporaryDirectory() as folder:
-        judge = Judge(Pumice(Path(folder), seconds=SECONDS_TO_HANG), flags)
+        judge = Judge(Resident(Path(folder), seconds=SECONDS_TO_HANG), flags)
         judge.judge(list(samples))
     for sample in samples:
         if sample in judge.right:
@@ -64,7 +64,7 @@ def judge(batch, options):
 
 
 def batches(options):
-    usable = [op for op in registry() if is_in_pytorch(op) and not op.is_complex]
+    usable = [op for op in registry() if is_in_pytorch(op)]
     names = [op.name for op in usable if re.search(options.ops, op.name)]
     for seed in range(options.seed, options.seed + options.rounds):
         chance = random.Random(seed)
@@ -86,7 +86,7 @@ def main():
     waiting, tally = collections.deque(batches(options)), Tally("samples")
     gc.freeze()
     work = functools.partial(judge, options=options)
-    for (seed, setting, names), verdicts in in_processes(work, waiting, options.jobs):
+    for (seed, setting, names), verdicts in in_processes(work, waiting, options.jobs, 1):
         if isinstance(verdicts, list):
             for subject, *verdict in verdicts:
                 tally.add(f"seed {seed}, {subject}", *verdict)

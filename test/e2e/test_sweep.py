@@ -3,7 +3,9 @@
 Operators come from `pumice ops`, so a new one is swept at once. If no guess at its arguments is
 valid, it fails here until `sweep/recipes.py` says how to call it.
 
-`-m slow` crosses every dtype with every rank, and `--sweep-ops` picks operators by a pattern.
+The CPU executor gets each dtype and each rank of each operator, and the GPU two of those.
+`-m slow` gives the GPU all of them, and then crosses every dtype with every rank on both.
+`--sweep-ops` picks operators by a pattern.
 `sweep_real_sizes.py` tries them all on large tensors.
 """
 
@@ -16,12 +18,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from resident import QUICK_COMPILES, Resident
 from sweep.batch import Judge
 from sweep.draw import DTYPES
 from sweep.samples import find_sample, registry
 
 SHARDS = 4
 BATCH = 250
+ON_THE_GPU = ["--storage buffer", "--storage texture"]
 
 
 @pytest.fixture(params=range(SHARDS))
@@ -48,12 +52,22 @@ def diagonal(operator):
     return zip(DTYPES, itertools.islice(itertools.cycle(operator.ranks), start, None), strict=False)
 
 
+def without_doubles(points):
+    """Those run on the CPU."""
+    return [point for point in points if point[0] != torch.float64]
+
+
 def sweep(pumice, samples, flags):
+    """Gives the operators that had a right sample."""
+    (pumice.folder / "baseline.json").write_text('{"base": "generic"}')
+    flags = ["--target", "baseline.json", *flags]
+    pumice = Resident(pumice.folder, pumice.extra_flags, variables=QUICK_COMPILES)
     for position, sample in enumerate(samples):
         sample.symbolic = position % 2 == 1
     judge = Judge(pumice, flags)
     for batch in itertools.batched(samples, BATCH):
         judge.judge(list(batch))
+    print(f"{len(samples)} samples: {len(judge.right)} right, {len(judge.refused)} refused")
     assert not judge.complaints, "\n".join(judge.complaints)
     return {sample.operator for sample in judge.right}
 
@@ -81,19 +95,28 @@ def test_each_dtype_and_rank_on_the_cpu(pumice, operators, pytestconfig):
 
 
 def test_each_operator_on_the_gpu(pumice, operators, pytestconfig):
-    """Kernels are slow to compile, so this takes one sample of each operator."""
+    """Kernels are slow to compile, so this takes one sample of each operator for each storage."""
     seed = pytestconfig.getoption("--sweep-seed")
-    samples = []
-    for op in operators:
-        turn = zlib.crc32(f"{op.name} {seed}".encode())
-        points = [point for point in diagonal(op) if point[0] != torch.float64]
-        samples += samples_of(op, [points[turn % len(points)]], seed, 20)
-    for position, storage in enumerate(["buffer", "texture"]):
-        sweep(pumice, samples[position::2], ["--target", "generic", "--storage", storage])
+    for offset, flags in enumerate(ON_THE_GPU):
+        samples = []
+        for op in operators:
+            turn = zlib.crc32(f"{op.name} {seed}".encode()) + 4 * offset
+            points = without_doubles(diagonal(op))
+            samples += samples_of(op, [points[turn % len(points)]], seed + offset, 20)
+        assert len(sweep(pumice, samples, flags.split())) >= len(operators) * 9 // 10
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", ["--cpu-only", "--storage buffer", "--storage texture"])
+def test_each_dtype_and_rank_on_the_gpu(pumice, operators, pytestconfig):
+    seed = pytestconfig.getoption("--sweep-seed")
+    points = {op: without_doubles(diagonal(op)) for op in operators}
+    samples = [sample for op in operators for sample in samples_of(op, points[op], seed, 8)]
+    for offset, flags in enumerate(ON_THE_GPU):
+        sweep(pumice, samples[offset::2], flags.split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["--cpu-only", *ON_THE_GPU])
 def test_every_dtype_at_every_rank(pumice, operators, pytestconfig, flags):
     seed = pytestconfig.getoption("--sweep-seed")
     points = {op: itertools.product(DTYPES, op.ranks) for op in operators}

@@ -1,14 +1,15 @@
 """What eager PyTorch says that a generated graph should give, and how surely."""
 
 import math
-from itertools import starmap
+from dataclasses import replace
 
 import numpy as np
 import torch
 from harness import to_array
-from sweep.samples import REFUSALS
+from sweep.samples import REFUSALS, in_doubles
 
-HALVES = (torch.float16, torch.bfloat16)
+from .steps import Body, mapped
+
 # At a real size rounding always tips a few comparisons, which must not hide a fault. It may explain
 # this many times as many elements as it is seen to change.
 TIPPING_MARGIN = 20
@@ -25,21 +26,60 @@ def count_wrong(actual, expected, tolerance):
     return np.count_nonzero(~np.isclose(actual, expected, rtol=0, atol=slack, equal_nan=True))
 
 
-class Oracle:
-    """One call, made after the calls of the `earlier` oracles."""
+def widened(graph):
+    """The graph in float64, in which long sums gather little error."""
 
-    def __init__(self, graph, sizes, earlier, stores_halves):
-        self.graph, self.sizes, self.stores_halves = graph, sizes, stores_halves
-        self.history = [*(oracle.sizes for oracle in earlier), sizes]
-        self.state = earlier[-1].next_state if earlier else graph.weights
+    def wide_steps(steps):
+        return tuple(
+            replace(step, arguments=mapped(Body, wide_body, in_doubles(step.arguments)))
+            for step in steps
+        )
+
+    def wide_body(body):
+        return replace(body, steps=wide_steps(body.steps))
+
+    tensors = {"inputs": in_doubles(graph.inputs), "weights": in_doubles(graph.weights)}
+    return replace(graph, steps=wide_steps(graph.steps), **tensors)
+
+
+class Oracle:
+    """One call of an entry point, made after those of the `earlier` oracles.
+
+    Where a method takes `has_halves`, that says whether the program stores float32 as halves.
+    """
+
+    def __init__(self, entry_point, graph, sizes, earlier, weights):
+        self.entry_point, self.graph, self.sizes = entry_point, graph, sizes
+        self.first_state, self.history = weights, [*earlier, self]
+        self.state = earlier[-1].next_state if earlier else weights
         self.call = graph.call_at(sizes)
         self.values = graph.evaluate(sizes, self.state)
-        self.next_state = {name: self.values[name] for name in graph.weights}
+        self.next_state = self.state | {name: self.values[name] for name in graph.weights}
         self.expected = self.results_in(self.values)
-        dtypes = {value.dtype for value in self.values.values()}
-        self.tolerance = 1e-3
-        if stores_halves or dtypes & set(HALVES):
-            self.tolerance = 1e-1 if torch.bfloat16 in dtypes else 2e-2
+        self.open_values = graph.open_values()
+        self.open_outputs = {
+            f"output_{index}"
+            for index, name in enumerate(graph.outputs)
+            if name in self.open_values
+        }
+        self.tensors = [
+            x
+            for name, x in self.values.items()
+            if torch.is_tensor(x) and name not in self.open_values
+        ]
+
+    def tolerance(self, has_halves):
+        dtypes = {x.dtype for oracle in self.history for x in oracle.tensors}
+        if torch.bfloat16 in dtypes:
+            return 1e-1
+        return 2e-2 if has_halves or torch.float16 in dtypes else 1e-3
+
+    def structure(self):
+        """What a graph cannot change from one call to the next."""
+        return {
+            name: (x.dtype, x.dim()) if torch.is_tensor(x) else type(x)
+            for name, x in self.values.items()
+        }
 
     def results_in(self, values):
         """Under the names that `pumice run` gives them."""
@@ -47,55 +87,58 @@ class Oracle:
         names |= {f"mutated_inputs_{index}": name for index, name in enumerate(self.graph.inputs)}
         return {key: to_array(values[name]) for key, name in names.items()}
 
-    def differences(self, results, strictness=1, expected=None):
+    def differences(self, results, tolerance, expected=None):
         """How many elements are wrong, for each result that has any.
 
         An input that `results` leaves out is one that the call did not change.
         """
         unchanged = {f"mutated_inputs_{index}": to_array(x) for index, x in enumerate(self.call)}
-        results = unchanged | results
-        counts = {
-            name: count_wrong(results[name], wanted, self.tolerance / strictness)
-            if name in results
-            else math.inf
-            for name, wanted in (expected or self.expected).items()
-        }
+        results, counts = unchanged | results, {}
+        for name, wanted in (expected or self.expected).items():
+            if name not in results:
+                counts[name] = math.inf
+            elif name in self.open_outputs:
+                counts[name] = count_wrong(np.zeros_like(results[name]), np.zeros_like(wanted), 0)
+            else:
+                counts[name] = count_wrong(results[name], wanted, tolerance)
         return {name: count for name, count in counts.items() if count}
 
-    def replayed(self, graph, disturb=None):
+    def replayed(self, is_wide=False, disturb=None):
         """The values of this call, after the earlier ones."""
-        state = graph.weights
-        for sizes in self.history:
-            values = graph.evaluate(sizes, state, disturb)
-            state = {name: values[name] for name in state}
+        state = in_doubles(self.first_state) if is_wide else self.first_state
+        for oracle in self.history:
+            graph = widened(oracle.graph) if is_wide else oracle.graph
+            values = graph.evaluate(oracle.sizes, state, disturb)
+            state = state | {name: values[name] for name in graph.weights}
         return values
 
-    def faults_in(self, results):
-        """Long sums round in PyTorch too, so at real sizes its answer in float64 also counts."""
-        wrong = self.differences(results)
-        if not wrong or not self.graph.elements:
+    def faults_in(self, results, has_halves):
+        """Long sums round in PyTorch too, so with large tensors its answer in float64 counts."""
+        tolerance = self.tolerance(has_halves)
+        wrong = self.differences(results, tolerance)
+        if not wrong or not (self.graph.elements or self.graph.is_large):
             return wrong
         try:
-            values = self.replayed(self.graph.in_doubles())
+            wide = self.results_in(self.replayed(is_wide=True))
         except REFUSALS:
             return wrong
-        exact = self.results_in({name: x.to(self.values[name].dtype) for name, x in values.items()})
-        still_wrong = self.differences(results, expected=exact)
+        exact = {name: x.astype(self.expected[name].dtype) for name, x in wide.items()}
+        still_wrong = self.differences(results, tolerance, exact)
         return {name: min(n, still_wrong[name]) for name, n in wrong.items() if name in still_wrong}
 
     def may_overflow(self):
-        floats = (x for x in self.values.values() if x.is_floating_point())
-        return self.stores_halves and any((x.nan_to_num(0, 0, 0).abs() > 6e4).any() for x in floats)
+        floats = (x for x in self.tensors if x.is_floating_point())
+        return any((x.nan_to_num(0, 0, 0).abs() > 6e4).any() for x in floats)
 
     def is_kept_by(self, exported):
         """Whether PyTorch's own run of the export gives eager PyTorch's answer and state."""
         exported.load_state_dict(self.state, strict=False)
-        inputs = self.graph.call_at(self.sizes)
+        inputs, tolerance = self.graph.call_at(self.sizes), self.tolerance(False)
         values = dict(zip(self.graph.outputs, exported(*inputs), strict=True))
-        values |= zip(self.graph.inputs, inputs, strict=True)
+        values |= zip(self.graph.inputs, inputs, strict=False)
         state = exported.state_dict()
-        return not self.differences(self.results_in(values)) and not any(
-            count_wrong(to_array(state[name]), to_array(x), self.tolerance)
+        return not self.differences(self.results_in(values), tolerance) and not any(
+            count_wrong(to_array(state[name]), to_array(x), tolerance)
             for name, x in self.next_state.items()
             if name in state
         )
@@ -115,70 +158,27 @@ class Oracle:
         )
         outputs = results[len(results) - len(self.graph.outputs) :]
         found = {f"output_{index}": to_array(x) for index, x in enumerate(outputs)}
-        return bool(self.differences(self.expected | found))
+        return bool(self.differences(self.expected | found, self.tolerance(False)))
 
-    def is_unstable(self, wrong):
+    def is_unstable(self, wrong, has_halves):
         """Whether errors of rounding alone would change PyTorch's own answer, as in `wrong`."""
         generator = torch.Generator().manual_seed(0)
 
         def disturb(tensor):
-            if tensor.is_floating_point() and 0 not in tensor.stride():
-                least = 2e-3 if self.stores_halves else 2e-6
+            if torch.is_tensor(tensor) and tensor.is_floating_point() and 0 not in tensor.stride():
+                least = 2e-3 if has_halves else 2e-6
                 noise = torch.randn(tensor.shape, generator=generator).double()
                 noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
                 tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + 0.1))
 
         for _ in range(12):
             try:
-                moved = self.differences(self.results_in(self.replayed(self.graph, disturb)), 2)
+                results = self.results_in(self.replayed(disturb=disturb))
             except REFUSALS:
                 return True
-            wrong = {
-                name: n for name, n in wrong.items() if n > TIPPING_MARGIN * moved.get(name, 0)
-            }
-            if not wrong or (moved and not self.graph.elements):
+            moved = self.differences(results, self.tolerance(has_halves) / 2)
+            margin = TIPPING_MARGIN if self.graph.elements else 10**9
+            wrong = {name: n for name, n in wrong.items() if n > margin * moved.get(name, 0)}
+            if not wrong:
                 return True
         return False
-
-
-def is_misrecorded(exported, call):
-    """Whether tracing gave some node another dtype, rank or size than running it gives."""
-
-    def differs(recorded, real):
-        return (
-            isinstance(real, torch.Tensor)
-            and isinstance(recorded, torch.Tensor)
-            and (
-                (recorded.dtype, recorded.dim()) != (real.dtype, real.dim())
-                or any(
-                    type(a) is int and a != b
-                    for a, b in zip(recorded.shape, real.shape, strict=True)
-                )
-            )
-        )
-
-    def has_misrecorded_body(node):
-        arguments = torch.fx.node.map_arg(node.args, interpreter.env.get)
-        bodies = [x for x in arguments if isinstance(x, torch.fx.GraphModule)]
-        operands = [x for group in arguments if isinstance(group, tuple | list) for x in group]
-        return any(is_misrecorded(body, operands) for body in bodies)
-
-    interpreter = torch.fx.Interpreter(exported, garbage_collect_values=False)
-    interpreter.run(*(x.clone() if isinstance(x, torch.Tensor) else x for x in call))
-    return any(
-        differs(node.meta.get("val"), real) or has_misrecorded_body(node)
-        for node, real in interpreter.env.items()
-    )
-
-
-def oracles_for(graph, exported, calls, stores_halves):
-    """One for each call that the export admits, and on which it keeps eager PyTorch's answer."""
-    oracles = []
-    for sizes in calls:
-        try:
-            oracle = Oracle(graph, sizes, oracles, stores_halves)
-            if all(starmap(graph.is_tame, oracle.values.items())) and oracle.is_kept_by(exported):
-                oracles.append(oracle)
-        except (*REFUSALS, KeyError):
-            continue
-    return oracles

@@ -8,18 +8,14 @@ import subprocess
 import numpy as np
 import torch
 from harness import to_array
+from resident import is_breakdown
 from torch.utils import _pytree as pytree
 
 from .draw import DTYPES
-from .samples import REFUSALS, call, can_be_exported, in_doubles, is_plain
+from .open_results import depends_on_ties, is_open
+from .samples import REFUSALS, can_be_exported, in_doubles, is_plain, results_of
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2, torch.float32: 1e-4, torch.float64: 1e-7}
-UNSPECIFIED = re.compile(r"aten\.((new_)?empty|resize)")
-# Among equal elements, any position is right.
-TIED = re.compile(r"aten\.(sort|argsort|topk|kthvalue|mode|(nan)?median)\.")
-
-# Only the values of these are unique, at that position. `test_linalg.py` checks the vectors.
-SPECTRAL = {r"aten\.(_?linalg_)?svd\.": 1, r"aten\._?linalg_eigh\.": 0}
 
 
 class ModelText:
@@ -59,15 +55,19 @@ class ModelText:
             return f"%x{len(self.inputs)}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(self.argument(item, symbolic, may_vary) for item in value)}]"
-        if isinstance(value, torch.dtype):
-            return DTYPES[value.to_real()]
-        if isinstance(value, str | torch.device):
-            return json.dumps(str(value))
         if may_vary and type(value) is int and value != -1:
             return f"int(k + {value})"
         if may_vary and type(value) is float and math.isfinite(value):
             return f"real(k + {value})"
-        return repr(value).lower()
+        return literal(value)
+
+
+def literal(value):
+    if isinstance(value, torch.dtype):
+        return DTYPES[value.to_real()]
+    if isinstance(value, torch.memory_format):
+        return json.dumps(str(value).removeprefix("torch.").removesuffix("_format"))
+    return json.dumps(str(value)) if isinstance(value, str | torch.device) else repr(value).lower()
 
 
 def type_of(result):
@@ -78,32 +78,16 @@ def type_of(result):
     )
 
 
-def is_random(sample):
-    switches = [
-        sample.arguments.get(name) for name in ("train", "training", "dropout", "dropout_p")
-    ]
-    is_off = any(switch is not None and not switch for switch in switches)
-    is_seeded = torch.Tag.nondeterministic_seeded in sample.operator.overload.tags
-    return is_seeded and not is_off and "attention" not in sample.operator.name
-
-
-def is_open(sample, position):
-    """Whether PyTorch leaves the elements of that result unspecified."""
-    name = sample.operator.name
-    if any(re.match(pattern, name) and position != values for pattern, values in SPECTRAL.items()):
-        return True
-    if TIED.match(name) and sample.results[position].dtype == torch.int64:
-        keys = sample.arguments["self"]
-        is_index = position > 0 or "argsort" in name
-        return is_index and keys.unique().numel() < keys.numel()
-    return (
-        is_random(sample) or UNSPECIFIED.match(name) or ("embedding_bag" in name and position > 0)
-    )
+def has_open_result(sample, position):
+    operator, arguments, result = sample.operator, sample.arguments, sample.results[position]
+    if depends_on_ties(operator, arguments, position):
+        return arguments["self"].unique().numel() < arguments["self"].numel()
+    return is_open(operator, arguments, position) and isinstance(result, torch.Tensor)
 
 
 def results_in_doubles(sample):
     """PyTorch's results without the rounding of its own long sums, in their usual dtypes."""
-    results = pytree.tree_leaves(call(sample.operator.overload, in_doubles(sample.arguments)))
+    results = results_of(sample.operator, in_doubles(sample.arguments))
     return [
         exact.to(usual.dtype) if isinstance(usual, torch.Tensor) else exact
         for exact, usual in zip(results, sample.results, strict=True)
@@ -129,7 +113,7 @@ def compare_with(expected, sample, actual):
     for position, got in enumerate(actual):
         wanted = to_array(expected[position])
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        if is_open(sample, position):
+        if has_open_result(sample, position):
             continue
         if wanted.dtype.kind == "f":
             # Inputs are near 1, and so is what a small result's rounding error is relative to.
@@ -154,7 +138,7 @@ class Judge:
         return [f"{sample}: {what}" for sample, what in self.wrong.items()]
 
     def complain(self, sample, what):
-        if can_be_exported(sample):
+        if is_breakdown(what) or can_be_exported(sample):
             self.wrong[sample] = str(what)
 
     def write(self, samples):

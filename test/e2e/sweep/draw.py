@@ -74,6 +74,7 @@ class Draw(random.Random):
         self.shape = [self.side or self.choice(sizes) for _ in range(rank)]
         self.has_tensor = False
         self.special_share = 0
+        self.magnitude = 2
         # Sizes that stand for whatever the call brings.
         self.dynamic_sizes = ()
 
@@ -89,7 +90,8 @@ class Draw(random.Random):
             return values.to(dtype)
         # Doubles are several times slower to draw.
         drawn = torch.float64 if math.prod(shape) < 10**5 else torch.float32
-        values = (torch.randn(shape, generator=self.generator, dtype=drawn) * 2).to(dtype)
+        values = torch.randn(shape, generator=self.generator, dtype=drawn)
+        values = (values * (self.magnitude if dtype == torch.float32 else 2)).to(dtype)
         if self.special_share and self.random() < 0.5:
             special = torch.tensor([math.inf, -math.inf, math.nan, 0.0, 1.0, -1.0], dtype=dtype)
             is_special = torch.rand(shape, generator=self.generator) < self.special_share

@@ -17,7 +17,9 @@ WIDTHS = [1, 3, 4, 5, 8, 12, 15, 16, 17, 24, 32, 33, 48, 63, 64, 65, 72, 129]
 def weights(draw, shape, terms):
     """Scaled so that a sum of so many terms keeps its size."""
     drawn = draw.tensor(shape)
-    return drawn / (2 * math.sqrt(max(terms, 1))) if drawn.is_floating_point() else drawn
+    return (
+        drawn / (draw.magnitude * math.sqrt(max(terms, 1))) if drawn.is_floating_point() else drawn
+    )
 
 
 def linear(draw):

@@ -1,9 +1,11 @@
 """Runs trials in processes of their own, since PyTorch crashes on some of the guessed calls."""
 
 import collections
+import contextlib
 import logging
 import multiprocessing
 import os
+import re
 import shlex
 import traceback
 import warnings
@@ -38,40 +40,64 @@ def flags_at(options, seed):
     return flags
 
 
-def _send(function, item, pipe):
-    try:
-        pipe.send(function(item))
-    except Exception:
-        pipe.send(RuntimeError(traceback.format_exc()))
+def _work(function, pipe, parents_end):
+    parents_end.close()
+    while (item := pipe.recv()) is not None:
+        try:
+            pipe.send(function(item))
+        except Exception:
+            pipe.send(RuntimeError(traceback.format_exc()))
 
 
-def in_processes(function, waiting, jobs):
+class _Worker:
+    def __init__(self, function):
+        context = multiprocessing.get_context("fork")
+        self.pipe, other = context.Pipe()
+        self.process = context.Process(target=_work, args=(function, other, self.pipe))
+        self.process.start()
+        other.close()
+        self.done = 0
+
+    def stop(self):
+        with contextlib.suppress(OSError):
+            self.pipe.send(None)
+        self.process.join()
+
+
+def in_processes(function, waiting, jobs, per_process):
     """Gives each item of the deque, which may still grow, with what `function` makes of it.
 
     That is an exception if it raised one, and None if its process died.
     """
-    context = multiprocessing.get_context("fork")
-    running = {}
+    idle, running = [], {}
     while waiting or running:
         while waiting and len(running) < jobs:
-            item = waiting.popleft()
-            receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_send, args=(function, item, sender))
-            process.start()
-            sender.close()
-            running[receiver] = item, process
-        for receiver in wait(list(running)):
-            item, process = running.pop(receiver)
+            worker, item = idle.pop() if idle else _Worker(function), waiting.popleft()
+            worker.pipe.send(item)
+            running[worker.pipe] = item, worker
+        for pipe in wait(list(running)):
+            item, worker = running.pop(pipe)
             try:
-                result = receiver.recv()
-            except EOFError:
+                result = pipe.recv()
+            except (EOFError, ConnectionError):
                 result = None
-            process.join()
+            worker.done += 1
+            if result is None or worker.done == per_process:
+                worker.stop()
+            else:
+                idle.append(worker)
             yield item, result
+    for worker in idle:
+        worker.stop()
+
+
+def cause_of(message):
+    """A refusal without the names and numbers of one model, so that its kind can be counted."""
+    return re.sub(r"'[^' ]*'|\S*\d\S*", "_", " ".join(message.split()))[:200]
 
 
 class Tally:
-    """Prints verdicts as they come. At the end it counts refusals and skips by their causes."""
+    """Prints each fault, and one example of each cause of a refusal or a skip, as they come."""
 
     def __init__(self, noun):
         self.noun = noun
@@ -83,10 +109,12 @@ class Tally:
         if verdict == "wrong":
             print(f"\n{subject} is wrong:\n{story}\n", flush=True)
         elif verdict != "right":
-            self.causes[f"{verdict}: {story}"] += 1
-            said = " ".join((details or story).split())
-            print(f"{subject} was {verdict}: {said[:300]}", flush=True)
-        if self.verdicts.total() % 100 == 0:
+            cause = f"{verdict}: {story}"
+            self.causes[cause] += 1
+            if self.causes[cause] == 1:
+                said = " ".join((details or story).split())
+                print(f"{subject} was {verdict}: {said[:300]}", flush=True)
+        if self.verdicts.total() % 500 == 0:
             print(self, flush=True)
 
     def __str__(self):

@@ -126,7 +126,7 @@ def in_doubles(tree):
 def arguments_around(op, draw, is_real):
     """Arguments whose first tensor has the shape of the draw, if the operator allows."""
     recipe = (is_real and move_for(op.name)) or layer_for(op.name) or recipe_for(op.name)
-    return draw.arguments(op.overload._schema, recipe(draw))
+    return draw_arguments(op, draw, recipe)
 
 
 def call(overload, arguments):
@@ -141,22 +141,34 @@ def call(overload, arguments):
     return overload(*leading, **arguments)
 
 
-def call_complex(operator, arguments, draw):
-    """Gives the arguments and the results, with each complex tensor in two parts."""
-    parts = 1 if re.search(r"_(rfft|ihfft)", operator.name) else 2
-    pairs = {
-        name: [arguments[name], draw.tensor(arguments[name].shape)][:parts]
-        for name in re.findall(r"Tensor\[\] (\w+)", operator.schema)
+def complex_arguments(operator):
+    return re.findall(r"Tensor\[\] (\w+)", operator.schema) if operator.is_complex else []
+
+
+def draw_arguments(operator, draw, recipe):
+    """A complex tensor is a list of its two parts, or of one where the operator takes reals."""
+    arguments = draw.arguments(operator.overload._schema, recipe(draw))
+    for name in complex_arguments(operator):
+        arguments[name] = [arguments[name]]
+        if not re.search(r"_(rfft|ihfft)", operator.name):
+            arguments[name].append(draw.tensor(arguments[name][0].shape))
+    return arguments
+
+
+def results_of(operator, arguments):
+    """As a flat list, with a complex result in two parts."""
+    if not operator.is_complex:
+        return pytree.tree_leaves(call(operator.overload, arguments))
+    joined = {
+        name: torch.complex(*arguments[name]) if len(arguments[name]) == 2 else arguments[name][0]
+        for name in complex_arguments(operator)
     }
-    result = call(
-        operator.overload,
-        arguments
-        | {name: torch.complex(*pair) if parts == 2 else pair[0] for name, pair in pairs.items()},
-    )
+    result = call(operator.overload, arguments | joined)
     if result.is_complex() != operator.schema.endswith("(Tensor, Tensor)"):
         raise ValueError("another operator serves this call")
     result = result.resolve_conj()
-    return arguments | pairs, [result.real, result.imag] if result.is_complex() else [result]
+    parts = [result.real, result.imag] if result.is_complex() else [result]
+    return [part.clone(memory_format=torch.contiguous_format) for part in parts]
 
 
 def can_be_exported(sample):
@@ -179,7 +191,7 @@ def can_be_exported(sample):
         and all(
             not isinstance(a, int) or a == b for a, b in zip(fake.shape, real.shape, strict=False)
         )
-        for fake, real in zip(traced, sample.results, strict=True)
+        for fake, real in zip(traced, sample.results, strict=False)
         if isinstance(real, torch.Tensor)
     )
 
@@ -195,11 +207,8 @@ def find_sample(operator, dtype, rank, seed, attempts):
         if torch.Tag.pointwise in operator.overload.tags and not operator.is_complex:
             draw.special_share = 0.4
         try:
-            arguments = draw.arguments(operator.overload._schema, recipe_for(operator.name)(draw))
-            if operator.is_complex:
-                arguments, results = call_complex(operator, arguments, draw)
-            else:
-                results = pytree.tree_leaves(call(operator.overload, arguments))
+            arguments = draw_arguments(operator, draw, recipe_for(operator.name))
+            results = results_of(operator, arguments)
         except NotImplementedError:
             if attempt > 2:
                 return None
@@ -223,7 +232,7 @@ def find_real_sample(operator, seed, attempts):
         try:
             with little_memory(elements):
                 arguments = arguments_around(operator, draw, is_real=True)
-                results = pytree.tree_leaves(call(operator.overload, arguments))
+                results = results_of(operator, arguments)
         except REFUSALS:
             continue
         tensors = [x for x in pytree.tree_leaves([arguments, results]) if torch.is_tensor(x)]
