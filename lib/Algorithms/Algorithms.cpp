@@ -132,13 +132,6 @@ bool Job::fitsBindings() const {
                                             [&](Scalar load) { return fits(graph[load->tensor]); });
 }
 
-double likelyCount(const Shape &extents) {
-  double count = 1;
-  for (Expr extent : extents)
-    count *= static_cast<double>(std::max<int64_t>(typicalValue(extent), 1));
-  return count;
-}
-
 int64_t fearedLength(Expr length) {
   return std::min(upperBound(length).value_or(INT64_MAX),
                   std::max(kFearedLength, length.range().lower));

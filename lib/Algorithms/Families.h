@@ -52,8 +52,6 @@ Offers offersFor(const Job &job, const prim::Fourier &fourier);
 /// As a product, a softmax and a product, each of which has fewer operands.
 Tensor attendInSteps(Builder &b, const Value &whole);
 
-/// A count of independent results, at middling sizes.
-double likelyCount(const Shape &extents);
 /// A length that one kernel would walk. One that depends on the call is taken to be long, since a
 /// spare pass costs little and a missing one much.
 int64_t fearedLength(Expr length);

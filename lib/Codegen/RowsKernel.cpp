@@ -45,17 +45,6 @@ public:
 private:
   bool recurs() const { return kernel_.kind == KernelKind::Recurrence; }
 
-  /// Those evaluated at each position of `inner`.
-  std::vector<Scalar> repeatedBodies() const {
-    std::vector<Scalar> repeated;
-    for (const Reduction &reduction : kernel_.reductions)
-      repeated.push_back(reduction.term);
-    for (const Store &store : kernel_.stores)
-      if (store.perElement)
-        repeated.push_back(store.value);
-    return repeated;
-  }
-
   void findRuns() {
     LoopGroup group = runsOf(kernel_, loops_);
     Expr sliding = kernel_.rows.variables[kernel_.rows.variables.size() - 2];
@@ -129,7 +118,7 @@ private:
     forEachStep([&](Expr position) {
       for (const Point &row : rows_)
         for (int64_t lane = 0; lane < innerLanes_; ++lane)
-          for (Scalar body : repeatedBodies())
+          for (Scalar body : kernel_.repeatedBodies())
             load(body, row.moved(kernel_.inner, position + lane));
     });
     for (const Store &store : kernel_.stores)

@@ -52,6 +52,17 @@ std::vector<Scalar> Kernel::scalars() const {
   return all;
 }
 
+std::vector<Scalar> Kernel::repeatedBodies() const {
+  std::vector<Scalar> repeated;
+  repeated.reserve(reductions.size() + stores.size());
+  for (const Reduction &reduction : reductions)
+    repeated.push_back(reduction.term);
+  for (const Store &store : stores)
+    if (store.perElement)
+      repeated.push_back(store.value);
+  return repeated;
+}
+
 Expr hasFewRows(const Kernel &kernel) {
   return isAtMost(LoopGroup{kernel.rows.variables}.count(), kMostVectorRows);
 }

@@ -25,13 +25,6 @@ constexpr std::array<Facts, kDTypeCount> kFacts = {{{"bool", 1},
 
 std::string toString(DType dtype) { return std::string(kFacts[static_cast<size_t>(dtype)].name); }
 
-std::optional<DType> parseDType(std::string_view name) {
-  for (size_t position = 0; position < kFacts.size(); ++position)
-    if (kFacts[position].name == name)
-      return static_cast<DType>(position);
-  return std::nullopt;
-}
-
 int64_t byteSize(DType dtype) { return kFacts[static_cast<size_t>(dtype)].bytes; }
 
 } // namespace pumice

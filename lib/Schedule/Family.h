@@ -107,7 +107,6 @@ struct Offer {
 };
 
 struct Family {
-  std::string_view name;
   KernelKind kernel;
   void (*offer)(const Work &, std::vector<Offer> &);
 };
@@ -118,7 +117,7 @@ template <class Kind>
 concept DispatchedInRounds = requires { Kind::kTakesRounds; };
 
 template <class Kind> struct Registration {
-  Registration() noexcept { families().push_back({Kind::kName, Kind::kKernel, offer}); }
+  Registration() noexcept { families().push_back({Kind::kKernel, offer}); }
 
   static void offer(const Work &work, std::vector<Offer> &offers) {
     for (const Kind &candidate : Kind::candidates(work)) {

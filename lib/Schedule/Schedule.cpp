@@ -248,13 +248,6 @@ Schedules chooseSchedules(const Graph &graph, const FusedGraph &fused, Chooser &
   return schedules;
 }
 
-std::vector<std::string_view> scheduleKinds() {
-  std::vector<std::string_view> names;
-  for (const schedule::Family &family : schedule::families())
-    names.push_back(family.name);
-  return names;
-}
-
 std::string Schedule::description() const {
   return concat(decision.problem, ": ", decision.chosen);
 }

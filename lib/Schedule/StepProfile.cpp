@@ -85,12 +85,7 @@ int64_t takeLevels(const Kernel &kernel, const FusedGraph &fused, const Graph &g
 } // namespace
 
 StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Graph &graph) {
-  std::vector<Scalar> repeated;
-  for (const Reduction &reduction : kernel.reductions)
-    repeated.push_back(reduction.term);
-  for (const Store &store : kernel.stores)
-    if (store.perElement)
-      repeated.push_back(store.value);
+  std::vector<Scalar> repeated = kernel.repeatedBodies();
   StepProfile step{.passes = std::ssize(repeated),
                    .mostPositions = upperBound(kernel.inner.count())};
   if (repeated.empty())

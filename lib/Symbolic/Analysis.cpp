@@ -179,6 +179,13 @@ Expr definedWhenEmpty(Expr bound) {
 
 bool provablyDivisible(Expr expr, int64_t divisor) { return mod(expr, divisor) == 0; }
 
+double likelyCount(const std::vector<Expr> &extents) {
+  double count = 1;
+  for (Expr extent : extents)
+    count *= static_cast<double>(std::max<int64_t>(typicalValue(extent), 1));
+  return count;
+}
+
 int64_t typicalValue(Expr expr) {
   constexpr int64_t kTypicalSize = 128;
   Expr value = rewrite(expr, [&](Expr part) -> std::optional<Expr> {

@@ -19,13 +19,6 @@ constexpr double kWorkOfDispatch = 65536;
 /// Keeps shaders small enough for every driver's compiler.
 constexpr size_t kLargestInlinedCode = 224;
 
-double sizeOf(const Shape &shape) {
-  double size = 1;
-  for (Expr extent : shape)
-    size *= static_cast<double>(std::max<int64_t>(typicalValue(extent), 1));
-  return size;
-}
-
 int costOf(ScalarOp op) {
   if (op == ScalarOp::Constant || op == ScalarOp::Symbolic)
     return 0;
@@ -51,12 +44,12 @@ struct BodyUse {
 };
 
 std::vector<BodyUse> bodyUsesOf(const Value &user) {
-  double outer = sizeOf(user.shape), inner = sizeOf(user.inner());
+  double outer = likelyCount(user.shape), inner = likelyCount(user.inner());
   if (const auto *sum = user.as<prim::Contraction>())
     return {{sum->lhs, outer * inner, true}, {sum->rhs, outer * inner, true}, {sum->addend, outer}};
   if (const auto *attention = user.as<prim::Attention>()) {
-    double queries = outer / sizeOf({user.shape.back()}),
-           scores = queries * sizeOf({attention->keys});
+    double queries = outer / likelyCount({user.shape.back()}),
+           scores = queries * likelyCount({attention->keys});
     return {{attention->query, scores, true},
             {attention->key, scores, true},
             {attention->value, scores, true},
@@ -72,7 +65,7 @@ std::vector<BodyUse> bodyUsesOf(const Value &user) {
   }
   const auto *scatter = user.as<prim::Scatter>();
   for (Scalar body : user.bodies())
-    uses.push_back({body, !scatter ? sizeOf(user.extents()) : uses.empty() ? outer : inner});
+    uses.push_back({body, !scatter ? likelyCount(user.extents()) : uses.empty() ? outer : inner});
   return uses;
 }
 
@@ -158,7 +151,7 @@ private:
     // Where a kernel can end by quantizing, it stores a quarter of the bytes.
     if (feedsProduct || (hosted_[id] && isInteger(map.dtype) && byteSize(map.dtype) == 1))
       return false;
-    double repeats = evaluated / sizeOf(map.shape) - 1;
+    double repeats = evaluated / likelyCount(map.shape) - 1;
     if (repeats < 0.01)
       return true;
     double cost = costOf(map);

@@ -84,6 +84,8 @@ struct Kernel {
   template <class Kind> const Kind &get() const { return std::get<Kind>(anchor); }
   /// Every scalar that the kernel evaluates.
   std::vector<Scalar> scalars() const;
+  /// Those that it evaluates at each position of `inner`, the reductions' terms first.
+  std::vector<Scalar> repeatedBodies() const;
 };
 
 /// The Partials of attention. The last two are the greatest score, and the sum of the weights

@@ -13,7 +13,6 @@ inline constexpr unsigned kDTypeCount = 10;
 
 /// "bool", "u8", "i64", "bf16" and so on.
 std::string toString(DType dtype);
-std::optional<DType> parseDType(std::string_view name);
 int64_t byteSize(DType dtype);
 
 constexpr bool isFloating(DType dtype) { return dtype >= DType::F16; }

@@ -89,9 +89,6 @@ using Schedules = std::vector<std::vector<Schedule>>;
 
 Schedules chooseSchedules(const Graph &graph, const FusedGraph &fused, Chooser &chooser);
 
-/// The kinds of schedule that there are.
-std::vector<std::string_view> scheduleKinds();
-
 /// Each kernel's schedules, with their needs and reasons, as text for tests.
 std::string toString(const Schedules &schedules, const Graph &graph);
 

@@ -13,6 +13,8 @@ std::optional<int64_t> upperBound(Expr expr);
 
 /// The value of a uniform expression at middling sizes. For choices that affect only speed.
 int64_t typicalValue(Expr expr);
+/// Likewise for the positions within these extents, and at least 1.
+double likelyCount(const std::vector<Expr> &extents);
 
 /// Uniform expressions that bound `expr` over all values of its variables and indirect indices.
 std::optional<Expr> lowestOverVariables(Expr expr);
