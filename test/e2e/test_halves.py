@@ -107,6 +107,27 @@ def test_a_phone_multiplies_in_halves_and_long_sums_stay_accurate(pumice, target
     assert any("outer-halves" in kernel["kind"] for kernel in report["kernels"])
 
 
+@pytest.mark.parametrize("column", range(4))
+def test_a_run_of_halves_that_overflows_in_any_one_lane_is_done_again(pumice, column):
+    layer = nn.Linear(64, 32, bias=False)
+    nn.init.constant_(layer.weight, 0.01)
+    layer.weight.data[column] = 8
+    calls = [(torch.full((40, 64), 2000.0),)]
+    report = pumice.check(layer, calls, flags=[*FP16, "--target", "adreno"], tolerance=2e-3)
+    assert any("outer-halves" in kernel["kind"] for kernel in report["kernels"])
+
+
+def test_an_entry_too_large_for_a_cache_of_halves_fails_the_call(pumice, flags):
+    def recall(m, at, entry, query):
+        return query @ m.cache.index_copy_(0, at, entry).T
+
+    model = Holder(recall, cache=torch.zeros(16, 32))
+    quiet = (torch.tensor([3]), torch.randn(1, 32), torch.randn(8, 32))
+    program = pumice.lower(pumice.export(model, quiet), *flags).program
+    pumice.compare(program, model, [quiet], HALF_TOLERANCE)
+    assert "65504" in pumice.refusal(program, (quiet[0], quiet[1] * 1e6, quiet[2]))
+
+
 def test_float32_state_does_not_drift(pumice, flags):
     def listen(m, x):
         m.mean.copy_(m.mix(m.mean) + 1e-4 * m.inner(x))

@@ -54,6 +54,15 @@ def test_a_norm_and_a_gate_cost_no_dispatch_at_few_rows(pumice, large_gpu, norm,
     assert [len(profile(pumice, program, calls[index])) for index in (2, 3)] == [2, 4]
 
 
+def test_every_count_of_rows_has_a_schedule(pumice, large_gpu):
+    model = nn.Linear(64, 512)
+    calls = [(torch.randn(rows, 64),) for rows in (*range(60, 0, -1), *range(505, 520))]
+    archive = pumice.export(model, calls[0], ({0: Dim("rows", min=1, max=2048)},))
+    lowered = pumice.lower(archive, "--precision", "fp16", "--target", large_gpu())
+    assert pumice("inspect", lowered.program).stdout.count(" m=") > 1
+    pumice.compare(lowered.program, model, calls, HALF_TOLERANCE)
+
+
 class ResidualConvolution(nn.Module):
     def __init__(self):
         super().__init__()

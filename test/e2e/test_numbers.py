@@ -50,6 +50,7 @@ def test_an_integer_is_right_or_refused(function, refused, message, options):
         lambda k: k / 2**63,
         lambda k: math.trunc(k / 2) % 8,
         lambda k: k // 4 + k % 3,
+        lambda k: 11 % (2 * k - 9) + 11 // (2 * k - 9),
     ],
 )
 def test_arithmetic_is_pythons(function):
