@@ -161,7 +161,7 @@ class Source:
         ]
         return any(changed)
 
-    def lower(self) -> Program:
+    def lower(self, *, warns: bool = True) -> Program:
         path, report = self.scratch / "model.pumice", self.scratch / "report.json"
         while (done := self.command("lower", "-o", path, "--report", report)).returncode != 0:
             error = _command.error_of(done)
@@ -169,7 +169,7 @@ class Source:
                 raise error
             if not self.decompose_unsupported(json.loads(self.explain("json"))):
                 raise error
-        if cautions := done.stderr.strip():
+        if warns and (cautions := done.stderr.strip()):
             LOGGER.warning("%s", cautions)
         if len(self._exported) > 1:
             refuse_renamed_state(self._exported, path)

@@ -60,9 +60,10 @@ def read_in_pieces(program):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_the_cache_gives_the_logits_of_the_whole_text(name):
+def test_the_cache_gives_the_logits_of_the_whole_text(name, caplog):
     model = model_of(name)
     program = language.lower(model, CONTEXT, gives="logits", require_gpu=True)
+    assert "Guards refuse" not in caplog.text
     for text, logits in read_in_pieces(program):
         assert_matches(logits, logits_after(model, text))
 

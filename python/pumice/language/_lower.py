@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 
 from .._command import UsageError
-from .._lower import Options
-from .._lower import lower as lower_exported
+from .._lower import Options, Source
 from .._program import Program
 from ._generator import CONTEXT_KEY, STOP_TOKENS_KEY, VOCABULARY_KEY, Sampling, pieces_of
 
@@ -129,4 +128,5 @@ def lower(
                 )
             ]
         }
-    return lower_exported(exported, **options)
+    # The guard that keeps a prompt within the context is meant, so it is no cause for a warning.
+    return Source(exported, options).lower(warns=False)
