@@ -1,6 +1,6 @@
 #include "pumice/IR/Builder.h"
 
-#include "pumice/Support/Error.h"
+#include "pumice/IR/Misfit.h"
 
 #include <set>
 
@@ -12,7 +12,7 @@ namespace pumice {
 constexpr double kMostElements = 0x1p40;
 
 Scalar Tensor::operator()(Index at) const {
-  invariant(at.size() == rank(), "an index of ", at.size(), " axes into a tensor of ", rank());
+  requireFit(at.size() == rank(), "an index of ", at.size(), " axes into a tensor of ", rank());
   return Scalar::load(id_, dtype_, std::move(at));
 }
 
@@ -29,7 +29,7 @@ Scalar Tensor::loadOr(const Index &at, Scalar outside) const {
 }
 
 Expr isInside(const Index &at, const Shape &shape) {
-  invariant(at.size() == shape.size(), "an index of ", at.size(), " axes into ", shape);
+  requireFit(at.size() == shape.size(), "an index of ", at.size(), " axes into ", shape);
   Expr inside = 1;
   for (size_t axis = 0; axis < at.size(); ++axis)
     inside = both(inside, isWithin(at[axis], shape[axis]));
@@ -47,9 +47,9 @@ bool Builder::isOnCpu() const {
 
 Tensor Builder::add(const Shape &shape, DType dtype, Primitive primitive) {
   Value value{.dtype = dtype, .shape = shape, .primitive = std::move(primitive)};
-  invariant(std::ranges::none_of(shape, &Expr::isReal) &&
-                std::ranges::none_of(value.extents(), &Expr::isReal),
-            "an extent of ", shape, " is not an integer");
+  requireFit(std::ranges::none_of(shape, &Expr::isReal) &&
+                 std::ranges::none_of(value.extents(), &Expr::isReal),
+             "an extent of ", shape, " is not an integer");
   double fewestElements = 1;
   for (Expr size : value.shape)
     fewestElements *= static_cast<double>(std::max<int64_t>(size.range().lower, 0));
@@ -102,7 +102,7 @@ Tensor Builder::contract(const Shape &shape, DType dtype, const Shape &inner, co
                          const InnerBody &rhs, const Body &addend) {
   Index at = variablesFor(shape), along = variablesFor(inner, shape.size());
   Scalar left = lhs(at, along), right = rhs(at, along);
-  invariant(left.type() == right.type(), "a product of ", left.type(), " and ", right.type());
+  requireFit(left.type() == right.type(), "a product of ", left.type(), " and ", right.type());
   Scalar start = addend ? cast(addend(at), left.type()) : Scalar::integer(0, left.type());
   if (isFloating(left.type()))
     return add(shape, dtype, prim::Contraction{inner, left, right, start});
@@ -136,7 +136,7 @@ Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const 
                         const std::function<Update(const Index &inner)> &update) {
   Scalar start = cast(initial(variablesFor(shape)), dtype);
   Update one = update(variablesFor(updates, shape.size()));
-  invariant(one.destination.size() == shape.size(), "a destination does not match ", shape);
+  requireFit(one.destination.size() == shape.size(), "a destination does not match ", shape);
   prim::Scatter scatter{combine, updates, start, cast(one.value, dtype), one.mask};
   for (Expr position : one.destination)
     scatter.destination.push_back(Scalar::of(position, DType::I64));

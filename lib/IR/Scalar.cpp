@@ -1,6 +1,6 @@
 #include "pumice/IR/Scalar.h"
 
-#include "pumice/Support/Error.h"
+#include "pumice/IR/Misfit.h"
 #include "pumice/Support/Hash.h"
 
 #include <algorithm>
@@ -237,12 +237,10 @@ Scalar Scalar::apply(ScalarOp function, std::vector<Scalar> operands) {
   DType type = operands.back().type();
   for (size_t position = 0; position < operands.size(); ++position) {
     DType wanted = function == ScalarOp::Select && position == 0 ? DType::Bool : type;
-    if (operands[position].type() != wanted)
-      fail(ErrorKind::Internal, "operand ", position, " of ", function, " is ",
-           operands[position].type(), ", not ", wanted);
+    requireFit(operands[position].type() == wanted, "operand ", position, " of ", function, " is ",
+               operands[position].type(), ", not ", wanted);
   }
-  if (function >= ScalarOp::Floor && !isFloating(type))
-    fail(ErrorKind::Internal, function, " needs floats, not ", type);
+  requireFit(function < ScalarOp::Floor || isFloating(type), function, " needs floats, not ", type);
   if (function == ScalarOp::Equal || function == ScalarOp::Less || function == ScalarOp::AtMost)
     type = DType::Bool;
   if (std::optional<Scalar> result = simplified(function, type, operands))
@@ -270,14 +268,14 @@ Scalar cast(Scalar value, DType dtype) {
 
 Scalar bitcast(Scalar value) {
   DType from = value.type();
-  invariant(from != DType::Bool, "a bool has no bits to reinterpret");
+  requireFit(from != DType::Bool, "a bool has no bits to reinterpret");
   bool wide = byteSize(from) == 8;
   DType to = isFloating(from) ? (wide ? DType::I64 : DType::I32) : (wide ? DType::F64 : DType::F32);
   return intern({.op = ScalarOp::Bitcast, .type = to, .operands = {value}});
 }
 
 Expr indirectIndex(Scalar position, Expr extent) {
-  invariant(isInteger(position.type()), "an index is ", position.type());
+  requireFit(isInteger(position.type()), "an index is ", position.type());
   if (std::optional<Expr> direct = asExpr(position))
     return max(min(*direct, extent - 1), 0);
   return Expr::indirect({position.node(), position->hash, position->variables}, extent);

@@ -1,6 +1,7 @@
 #include "Reader/Reader.h"
 
 #include "Limits.h"
+#include "pumice/IR/Misfit.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -108,9 +109,11 @@ void Reader::translate(const GraphDef &graph, const NodeDef &definition, Names &
     return;
   } catch (const Unavailable &) {
     refuseUnknownWithin(definition);
+  } catch (const Misfit &misfit) {
+    blame(concat("its inputs do not fit together: ", misfit.what()));
   } catch (const Error &error) {
     if (error.kind() == ErrorKind::Internal)
-      blame(concat("its inputs do not fit together: ", error.what()));
+      throw;
     if (error.kind() != ErrorKind::Unsupported)
       blame(error.what());
     writer_.refuse(error.what());

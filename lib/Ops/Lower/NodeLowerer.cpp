@@ -3,6 +3,7 @@
 #include "Common/Pointwise.h"
 #include "Lower/Implied.h"
 #include "Registry/Binding.h"
+#include "pumice/IR/Misfit.h"
 #include "pumice/Import/NumberOps.h"
 
 namespace pumice::ops {
@@ -78,11 +79,12 @@ void NodeLowerer::lower(const ModelNode &node) {
       lowerHigherOrder(node);
     else
       defineResults(node, apply(node));
+  } catch (const Misfit &misfit) {
+    // A definition that is given what PyTorch would refuse breaks a rule of the IR.
+    fail(ErrorKind::BadInput, subject, "its arguments do not fit together: ", misfit.what(),
+         kIfValid);
   } catch (const Error &error) {
     std::string_view message = error.what();
-    // A definition that is given what PyTorch would refuse breaks a rule of the IR.
-    if (error.kind() == ErrorKind::Internal)
-      fail(ErrorKind::BadInput, subject, "its arguments do not fit together: ", message, kIfValid);
     if (error.kind() != ErrorKind::Unsupported)
       fail(error.kind(), message.starts_with("node '") ? "" : subject, message);
     graph().guards.resize(guardCount);
