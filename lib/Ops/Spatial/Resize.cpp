@@ -35,6 +35,7 @@ using Resizer = std::function<Tensor(Builder &, const Tensor &, const ResizedAxe
 
 Expr scaledSize(Expr size, Expr factor) {
   std::optional<double> known = toReal(factor).realConstant();
+  require(!known || std::abs(*known) < 0x1p40, "a scale factor of ", factor, " is too large");
   if (known && *known == std::floor(*known))
     return size * static_cast<int64_t>(*known);
   return Expr::apply(ExprKind::Trunc, {toReal(size) * toReal(factor)});
