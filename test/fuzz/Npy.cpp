@@ -5,7 +5,8 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   using namespace pumice;
-  auto array = test::unlessRefused([&] { return cli::parseNpy(test::asText(data, size)); });
+  std::string_view file = test::asText(data, size);
+  auto array = test::unlessRefused(file, [&] { return cli::parseNpy(file); });
   // Pumice never writes None, nor a dtype that it does not know.
   if (array && (array->type == "f4" || array->type == "i8" || array->type == "U2")) {
     cli::Array again = cli::parseNpy(npyHeader(*array) + array->data);

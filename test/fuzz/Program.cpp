@@ -37,9 +37,8 @@ bool isQuick(const engine::EntryPoint &entryPoint, const engine::Expressions &si
   return quick && plan.random_key_slot() < 0;
 }
 
-void callAtSmallestSizes(engine::Bytes bytes) {
-  auto program = std::make_shared<engine::Program>(bytes, engine::LoadOptions());
-  const engine::EntryPoint &entryPoint = program->entryPoints.front();
+void callAtSmallestSizes(const std::shared_ptr<const engine::Program> &program, size_t position) {
+  const engine::EntryPoint &entryPoint = program->entryPoints[position];
   engine::Expressions sizes(entryPoint.plan());
   for (const fb::Input *input : list(entryPoint.tables.inputs()))
     for (const fb::Dimension *dimension : list(input->dimensions()))
@@ -47,11 +46,8 @@ void callAtSmallestSizes(engine::Bytes bytes) {
   sizes.update();
   if (!isQuick(entryPoint, sizes))
     return;
-  for (const fb::Store *store : list(program->tables().stores()))
-    if (store->size() > kMostElements * sizeof(double))
-      return;
 
-  engine::Instance instance(program, {.poison = 1});
+  engine::Instance instance(program, {.poison = 1}, position);
   std::deque<std::vector<std::byte>> tensors;
   for (uint32_t index = 0; index < entryPoint.signature.inputs().size(); ++index) {
     const pumice_port &port = entryPoint.signature.inputs()[index];
@@ -71,6 +67,37 @@ void callAtSmallestSizes(engine::Bytes bytes) {
   instance.restoreState(state);
 }
 
+/// Reads, writes and resets what the program has names for.
+void useNamedTensors(const std::shared_ptr<const engine::Program> &program) {
+  auto zerosFor = [](const fb::NamedTensor &tensor) {
+    return std::vector<std::byte>(std::min(engine::denseSizeOf(tensor), kMostElements));
+  };
+  for (const fb::NamedTensor *weight : list(program->tables().replaceable())) {
+    std::vector<std::byte> zeros = zerosFor(*weight);
+    pumice_port port = engine::portOf(*weight);
+    pumice_value value{PUMICE_TENSOR,  port.dtype,   port.rank,
+                       port.min_shape, zeros.data(), zeros.size()};
+    engine::setWeights(*program, std::array{pumice_named_value{port.name, value}});
+  }
+  engine::Instance instance(program, {});
+  for (const fb::NamedTensor *state : list(program->tables().states())) {
+    std::vector<std::byte> dense = zerosFor(*state);
+    instance.idleState().read(*state, dense);
+    instance.idleState().write(*state, dense);
+    instance.idleState().reset(*state);
+  }
+}
+
+void useWithoutGpu(engine::Bytes bytes) {
+  auto program = std::make_shared<const engine::Program>(bytes, engine::LoadOptions());
+  for (const fb::Store *store : list(program->tables().stores()))
+    if (store->size() > kMostElements * sizeof(double))
+      return;
+  useNamedTensors(program);
+  for (size_t position = 0; position < program->entryPoints.size(); ++position)
+    callAtSmallestSizes(program, position);
+}
+
 } // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -87,9 +114,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
       engine::requiredFeatures(plan);
     });
     if (!engine::usesGpu(file.program()))
-      callAtSmallestSizes(bytes);
-  } catch (const runtime::Error &) {
-    return 0;
+      useWithoutGpu(bytes);
+  } catch (const runtime::Error &error) {
+    if (error.status() == PUMICE_ERROR_INTERNAL)
+      throw;
   }
   return 0;
 }

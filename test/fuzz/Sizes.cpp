@@ -39,7 +39,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const Model model = modelWithLayout();
   std::string text(test::asText(data, size));
   nlohmann::json recorded = {{"as_expr", {{"expr_str", text}}}};
-  test::unlessRefused([&] { return toString(SizeReader(ranges.root()).read({recorded, "size"})); });
-  test::unlessRefused([&] { return readGuard(text, model, {{"x"}, {"options", "n"}, {"scale"}}); });
+  test::unlessRefused(text,
+                      [&] { return toString(SizeReader(ranges.root()).read({recorded, "size"})); });
+  test::unlessRefused(text,
+                      [&] { return readGuard(text, model, {{"x"}, {"options", "n"}, {"scale"}}); });
   return 0;
 }

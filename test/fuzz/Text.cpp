@@ -12,7 +12,7 @@ using namespace pumice;
 template <class Form>
 std::optional<Form> readAndPrint(std::string_view text,
                                  Form (*parse)(std::string_view, const std::string &)) {
-  std::optional<Form> form = test::unlessRefused([&] { return parse(text, "the input"); });
+  std::optional<Form> form = test::unlessRefused(text, [&] { return parse(text, "the input"); });
   if (form)
     parse(toString(*form, {.allWeights = true}), "the printed text");
   return form;
@@ -25,6 +25,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!isModelText(text))
     readAndPrint(text, parseGraph);
   else if (std::optional<Model> model = readAndPrint(text, parseModel))
-    test::unlessRefused([&] { return lowerToPrimitives(*model); });
+    test::unlessRefused(text, [&] { return lowerToPrimitives(*model); });
   return 0;
 }
