@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import torch
 from harness import ROOT
+from snippets import Small, blocks_in, run_snippets
 
 from bench import publish
 
@@ -32,17 +33,8 @@ RUNNABLE = ["README.md"] + [
 ]
 
 
-class Small(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.linear = torch.nn.Linear(3, 4)
-
-    def forward(self, x):
-        return self.linear(x).tanh()
-
-
 def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return blocks_in(page.read_text())
 
 
 def anchors(page):
@@ -61,33 +53,12 @@ def check_transcript(transcript):
         assert is_gap or any(re.fullmatch(pattern, text) for text in printed), (line, done)
 
 
-def first_number_printed_by(language, source):
-    compiler = {"c": ["cc", "-xc", "-std=c99"], "cpp": ["c++", "-xc++", "-std=c++20"]}[language]
-    library = ROOT / "build/runtime"
-    flags = [f"-I{ROOT}/runtime/include", f"-L{library}", f"-Wl,-rpath,{library}", "-lpumice"]
-    subprocess.run([*compiler, "-Wall", "-Werror", "-", *flags], input=source.encode(), check=True)
-    return float(subprocess.run(["./a.out"], capture_output=True, check=True).stdout)
-
-
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_snippets_run(pumice, monkeypatch, page):
-    model = Small()
-    pumice.lower(pumice.export(model, (torch.randn(1, 3),)))
     monkeypatch.chdir(pumice.folder)
     # Setting up and installing have tests of their own.
     snippets = [(kind, code) for kind, code in blocks(ROOT / page) if "tools/dev" not in code]
-    assert any(kind in ("sh", "python", "c") for kind, _ in snippets)
-    names = {"__name__": "manual"}
-    for kind, code in snippets:
-        if kind == "python":
-            exec(compile(code, page, "exec"), names)
-        elif kind == "sh":
-            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
-        elif kind == "console":
-            check_transcript(code)
-        elif kind in ("c", "cpp"):
-            expected = model(torch.tensor([1.0, 2.0, 3.0]))[0].item()
-            assert first_number_printed_by(kind, code) == pytest.approx(expected, rel=1e-4)
+    run_snippets(pumice, snippets, check_transcript)
 
 
 def test_every_flag_in_a_command_exists(pumice):

@@ -49,6 +49,15 @@ TEST_CASE("A target file of version 1 is read whole", "[target][compatibility]")
   CHECK(findTarget(path).largestBuffer() == written.at("maxMemoryAllocationSize"));
 }
 
+TEST_CASE("A target file of version 2 is read whole", "[target][compatibility]") {
+  const std::string path = PUMICE_SOURCE_DIR "/test/unit/target-v2.json";
+  const nlohmann::json written = nlohmann::json::parse(std::ifstream(path)).flatten();
+  const nlohmann::json read = nlohmann::json::parse(toJson(findTarget(path))).flatten();
+  // `version` is among them, so a later version fails here until it has a file of its own.
+  for (const auto &[key, value] : written.items())
+    CHECK(read.at(key) == value);
+}
+
 TEST_CASE("The tightest of the limits on one thing counts", "[target]") {
   auto with = [](const std::string &limits) {
     return parseTarget(R"({"version": 2, "base": "nvidia", )" + limits + "}", "t.json");
