@@ -3,6 +3,8 @@
 
 #include "Context.h"
 
+#include <algorithm>
+
 namespace pumice::fusion {
 
 struct Misfit {
@@ -44,6 +46,12 @@ bool splitToFit(Context &context, ValueId id, const Misfit &misfit);
 inline constexpr int64_t kMostPositions = (int64_t{1} << 31) - (int64_t{1} << 20);
 
 /// The most `codeSize` of a kernel's bodies, which a shader repeats for each lane.
-inline int64_t largestBodies(const Target &target) { return target.codeBudget / 6; }
+inline int64_t largestBodies(const Target &target) {
+  return std::min<int64_t>(target.codeBudget / 6, 280);
+}
+/// Parting one value costs a dispatch that no fusion saved, so it is allowed more.
+inline int64_t largestWholeMap(const Target &target) {
+  return std::min<int64_t>(target.codeBudget / 4, 300);
+}
 
 } // namespace pumice::fusion

@@ -135,7 +135,7 @@ private:
   std::optional<Misfit> place(ValueId id, LargeBounds bounds) {
     // Code that will not part is only slow to compile.
     if (graph_[id].is<prim::Map>() &&
-        std::cmp_greater(codeSize(graph_[id].bodies()), largestBodies(context_.target) * 3 / 2))
+        std::cmp_greater(codeSize(graph_[id].bodies()), largestWholeMap(context_.target)))
       if (std::optional<Misfit> left = placePieces(id, {Misfit::Kind::Code}, bounds);
           !left || left->kind != Misfit::Kind::Code)
         return left;

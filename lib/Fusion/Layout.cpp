@@ -13,6 +13,8 @@ namespace {
 
 /// A loop shorter than this does not repay vector loads that may be misaligned.
 constexpr int64_t kShortLoop = 8;
+/// A shader repeats a term for each lane of the loop, in each of four rows.
+constexpr size_t kLargestVectorizedTerm = 160;
 
 Expr extentOf(Expr variable) { return variable->operands[0]; }
 
@@ -114,6 +116,9 @@ void arrangeReduction(const Context &context, const Value &value, Reduction redu
     // Only weights vary along the sum, as rows of an embedding do, and they take any layout.
     kernel.inner.vectorized |= typicalValue(extentOf(kernel.inner.variables.back())) >= kShortLoop;
   }
+  if (!kernel.rows.variables.empty() &&
+      codeSize(std::span(&reduction.term, 1)) > kLargestVectorizedTerm)
+    kernel.inner.vectorized = false;
   kernel.rows.vectorized = !kernel.inner.vectorized;
 }
 

@@ -254,6 +254,30 @@ def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
     pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
 
 
+@pytest.mark.parametrize(
+    ("function", "call", "shapes"),
+    [
+        (lambda *terms: sum(terms), tuple(randn(4) for _ in range(400)), None),
+        (
+            lambda x: x.tanh().mean((1, 2)),
+            (randn(64, 9, 9),),
+            [{1: Dim("h", max=33), 2: Dim("w", max=32)}],
+        ),
+        (
+            nn.Sequential(nn.Conv2d(4, 128, 1), nn.GroupNorm(32, 128)),
+            (randn(1, 4, 384, 384),),
+            None,
+        ),
+    ],
+    ids=["many inputs", "masked steps", "short groups"],
+)
+def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(pumice, function, call, shapes):
+    archive = pumice.export(function, call, shapes)
+    program = pumice.lower(archive, "--target", "h100", "--precision", "fp16").program
+    pumice("inspect", program, "--spirv", "kernels")
+    assert max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv")) < 128 * 1024
+
+
 def test_a_long_sum_over_short_unbounded_axes(pumice):
     calls = [(randn(*sizes),) for sizes in ((2, 480, 7), (3, 480, 1200))]
     pumice.check(lambda x: x.sum(), calls, [{0: Dim("a"), 2: Dim("b")}])

@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kLongestRun = 4;
 /// A sum of floats loses accuracy as one invocation's share of it grows.
 constexpr int64_t kMostAccurateSteps = 512;
+/// More steps than this hide no more latency by being written out, and take long to compile.
+constexpr int64_t kMostUnrolledSteps = 64;
 /// Loads that a driver keeps in flight in a loop.
 constexpr double kOverlappedSteps = 2;
 /// Neighbouring invocations must read so many bytes side by side to use all of a cache line.
@@ -90,7 +92,10 @@ struct Walk {
     int64_t finding = rows.parts > 1 || rows.unroll == Rows::kLoop
                           ? 3 * (std::ssize(kernel.inner.variables) - 1)
                           : 0;
-    stepCode = loops.rowLanes * step.rowCode +
+    // Steps that are written out for the bound are each masked, and so are their loads.
+    int64_t masking =
+        isUnrolled && !kernel.inner.count().constant() ? lanes + 3 * step.loads + 2 : 0;
+    stepCode = masking + loops.rowLanes * step.rowCode +
                lanes * (isUnrolled ? step.laneCode : step.loopedLaneCode) +
                loaded * (isUnrolled ? step.vectorCode : step.loopedVectorCode) +
                (isUnrolled ? 1 : step.passes) * std::max<int64_t>(finding, 0);
@@ -142,8 +147,8 @@ std::vector<Rows> Rows::candidates(const Work &work) {
         continue;
       std::vector<int64_t> unrolls;
       // Positions past the end are masked, but a window holds nothing for them to load.
-      if (work.step.passes == 0 || (groupsOf(most, parts) <= work.target.codeBudget / 8 &&
-                                    !work.isWindowed && !kernel.limit))
+      if (work.step.passes == 0 ||
+          (groupsOf(most, parts) <= kMostUnrolledSteps && !work.isWindowed && !kernel.limit))
         unrolls = parts > 1 ? std::vector<int64_t>{kWholeLoadedFirst, kWhole}
                             : std::vector<int64_t>{kWhole};
       if (parts == 1 && !kernel.inner.vectorized && kernel.inner.variables.size() > 1 &&
