@@ -5,6 +5,7 @@
 #include <catch2/catch_get_random_seed.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include <algorithm>
 #include <future>
 #include <random>
 
@@ -18,7 +19,7 @@ bool holdsOnThreads(unsigned count, const std::function<bool(unsigned thread)> &
   std::vector<std::future<bool>> threads;
   for (unsigned thread = 0; thread < count; ++thread)
     threads.push_back(std::async(std::launch::async, work, thread));
-  return std::ranges::all_of(threads, &std::future<bool>::get);
+  return std::ranges::all_of(threads, [](std::future<bool> &thread) { return thread.get(); });
 }
 
 /// Where threads leave a tensor for each other.
