@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import assert_matches
+from harness import Holder, assert_matches
 from torch import linalg, nn, randn
 from torch.export import Dim
 
@@ -121,3 +121,19 @@ def test_program_does_not_grow_with_the_matrix(pumice):
         return lowered.report["dispatches"]
 
     assert size(200) == size(20)
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        lambda m: torch.fft.fft(m.table).real + m.table,
+        lambda m: m.table.topk(5).values,
+        lambda m: m.layer(m.table)[0],
+        lambda m: torch.nn.functional.scaled_dot_product_attention(*[m.table[None, None]] * 3),
+    ],
+    ids=["fourier", "topk", "recurrence", "attention"],
+)
+def test_a_constant_that_needs_an_algorithm_can_be_factored(pumice, constant):
+    members = {"table": torch.randn(5, 16), "layer": torch.nn.GRU(16, 8)}
+    model = Holder(lambda m, x: x * torch.linalg.svdvals(constant(m)), **members)
+    pumice.check(model, [(torch.randn(5),)], flags=["--cpu-only"], all_on_gpu=False)

@@ -6,6 +6,13 @@
 
 namespace pumice::ops {
 
+/// The CPU executor runs these only once a later stage has rewritten them as other primitives.
+static bool awaitsAnAlgorithm(const Value &value) {
+  if (const auto *sort = value.as<prim::Sort>())
+    return sort->length != value.shape[sort->axis];
+  return value.is<prim::Fourier, prim::Attention>();
+}
+
 bool areConstant(const Graph &graph, const Tensors &tensors) {
   std::vector<ValueId> pending;
   for (const Tensor &tensor : tensors)
@@ -13,7 +20,7 @@ bool areConstant(const Graph &graph, const Tensors &tensors) {
   for (std::set<ValueId> seen; !pending.empty();) {
     ValueId id = pending.back();
     pending.pop_back();
-    if (!graph.isFixed(id))
+    if (!graph.isFixed(id) || awaitsAnAlgorithm(graph[id]))
       return false;
     for (ValueId operand : graph.operandsOf(id))
       if (seen.insert(operand).second)
