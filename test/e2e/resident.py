@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,11 +12,13 @@ from harness import Pumice
 LIBRARIES = ["libvulkan.so.1", "libvulkan_lvp.so", "libVkLayer_khronos_validation.so"]
 # Lavapipe then compiles a kernel in a third of the time, and has subgroups of 4.
 QUICK_COMPILES = {"GALLIVM_PERF": "nopt", "LP_NATIVE_VECTOR_WIDTH": "128"}
+# The last is how the compiler reports a definition that broke a rule of the IR.
+BREAKDOWNS = ["internal error", "by signal", "timed out", "Validation Error", "do not fit together"]
 
 
 def is_breakdown(error):
     """Whether a command crashed, hung or found a bug of its own, which no input excuses."""
-    return bool(re.search(r"internal error|ended by signal|timed out|Validation Error", str(error)))
+    return any(sign in str(error) for sign in BREAKDOWNS)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Writes a trial's files, runs them in some configuration, and shrinks both if that goes wrong."""
 
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -25,6 +26,7 @@ FAIR_REFUSALS = re.compile(
     r"would change the rank|would exceed the target's|size must not be negative"
 )
 HALF_OVERFLOWS = re.compile(r"(overflow|65,?504).*fp32", re.DOTALL)
+MISRECORDED = "PyTorch traces a step otherwise than it runs it"
 IDLE_FLAG = re.compile(r"error: (--cpu-op|--replaceable|--quantize)")
 
 
@@ -38,7 +40,7 @@ class Refused(Skipped):
 
 def refusal(message):
     reason = re.sub(r"(?s).*\(\w+\.[\w.]+\)[^:\n]*:", "", message)
-    return Refused(cause_of(reason), message)
+    return Refused(cause_of(re.split(r"\s+at \S+:\d", reason)[0]), message)
 
 
 class Judge:
@@ -166,6 +168,8 @@ class Judge:
                 program = self.programs.get(oracle.entry_point)
                 if self.trial.form == "decomposed" and oracle.is_lost_by(program[0]):
                     raise Skipped("the decomposed graph differs from eager PyTorch")
+                if program and math.inf in wrong.values() and self.is_pytorchs_fault():
+                    raise Skipped(MISRECORDED)
                 if oracle.is_unstable(wrong, has_halves):
                     raise Skipped("rounding alone changes PyTorch's answer")
                 np.savez(self.folder / f"expected{index}.npz", **oracle.expected)
@@ -189,7 +193,7 @@ class Judge:
             if HALF_OVERFLOWS.search(said) and configuration.has_halves and may_overflow:
                 raise Refused("a half overflows", said) from error
             if self.is_pytorchs_fault():
-                raise Skipped("PyTorch traces a step otherwise than it runs it", said) from error
+                raise Skipped(MISRECORDED, said) from error
             return said
         return self.compare(configuration.has_halves)
 

@@ -4,12 +4,22 @@ import functools
 from dataclasses import dataclass, replace
 
 import torch
-from sweep.samples import MOST_RESULTS, call, results_of
+from sweep.samples import MOST_RESULTS, call, complex_arguments, results_of
 from torch.utils import _pytree as pytree
 
+CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
+INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
 PROMISES = {
     "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
     "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
+    # Without input channels, PyTorch gives no output channels either.
+    **dict.fromkeys(CONVOLUTIONS, lambda given: given["weight"].numel() > 0),
+    "aten.addbmm_.default": lambda given: (
+        given["self"].shape == (given["batch1"].size(1), given["batch2"].size(2))
+    ),
+    **dict.fromkeys(
+        INDEXED, lambda given: (given["index"] < given["self"].size(given["dim"])).all()
+    ),
     "aten.take_along_dim.default": lambda given: (
         given.get("dim") is None or (given["indices"] < given["self"].size(given["dim"])).all()
     ),
@@ -92,6 +102,9 @@ class Step(Node):
         """Some of PyTorch's kernels overlook a broken promise, or that a view is lazily negated."""
         if (promise := PROMISES.get(self.op)) and not promise(arguments):
             raise ValueError("the call is not valid, though PyTorch would not notice")
+        names = complex_arguments(self.operator) if self.is_complex else []
+        if any(arguments[x][0].shape != arguments[x][-1].shape for x in names):
+            raise ValueError("the parts of a complex tensor have one shape")
         if self.overload.is_view or self.mutates:
             return arguments
         return mapped(torch.Tensor, torch.Tensor.resolve_neg, arguments)

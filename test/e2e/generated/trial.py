@@ -119,7 +119,8 @@ def draw_trial(seed, has_real_sizes, export_share):
     if chance.random() < 0.7:
         generous = chance.choice([1, 1, 4, 100_000] if has_real_sizes else [1, 1, 1, 4, 300])
         trial = replace(trial, headroom=tuple(chance.sample([1, generous], 2)))
-    if chance.random() < 0.35:
+    # Export cannot trace a body that reads an integer input from outside.
+    if chance.random() < 0.35 and not (is_exported and graph.takes_integer):
         start = chance.randrange(len(names))
         span = names[start : start + chance.randint(1, 5)]
         trial = if_valid(trial, control=(chance.choice(SETTINGS), span, chance.random() < 0.6))
