@@ -9,7 +9,20 @@ from torch.utils import _pytree as pytree
 
 CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
 INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
+ANTIALIASED = [
+    f"aten._upsample_{kind}2d_aa.{form}"
+    for kind in ("bilinear", "bicubic", "lanczos")
+    for form in ("default", "vec")
+]
 PROMISES = {
+    # For a result that is one pixel wide, PyTorch repeats the first row.
+    **dict.fromkeys(
+        ANTIALIASED,
+        lambda given: (
+            given.get("self", given.get("input")).size(-1) > 1
+            and (given.get("output_size") or [0])[-1] != 1
+        ),
+    ),
     "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
     "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
     # Without input channels, PyTorch gives no output channels either.
