@@ -89,7 +89,7 @@ Scalar Affine::steps(Scalar x, const Index &at, DType work) const {
     return x * Scalar::of(trueDiv(1, scale->value), DType::F32);
   if (scaleType_ == DType::F64 && product(blocks_.counts()) != 1)
     return x / parameter(scale_, at);
-  DType reciprocalType = isFloating(scaleType_) ? scaleType_ : DType::F32;
+  DType reciprocalType = isFloating(scale_.dtype()) ? scale_.dtype() : DType::F32;
   return cast(x * cast(1 / parameter(scale_, at), reciprocalType), work);
 }
 
