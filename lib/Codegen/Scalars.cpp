@@ -121,6 +121,9 @@ std::string_view spellingOf(Scalar scalar, const ShaderWriter &writer) {
     return spell(kConversions[columnOf(type)], scalar.type());
   if (scalar.op() == ScalarOp::Narrow)
     return narrowing(scalar->stored);
+  if (double by = scalar->operands.back().constant().value_or(-1);
+      scalar.op() == ScalarOp::ShiftRight && type == DType::I32 && by >= 0 && by < 32)
+    return "A >> B";
   if (scalar.op() == ScalarOp::Bitcast)
     return columnOf(type) == 0 ? "floatBitsToInt(A)" : "intBitsToFloat(A)";
   if (std::string_view special = type == DType::F32 ? specialSpelling(scalar, writer) : "";

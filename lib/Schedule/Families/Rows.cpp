@@ -50,7 +50,9 @@ std::vector<int64_t> lanesOf(const Work &work) {
   for (int64_t lanes : {work.step.levelsInLoad, work.step.narrowest < 4 ? 2 * kLanes : 0})
     if (lanes != 0 && provablyDivisible(inner.variables.back()->operands[0], lanes))
       all.push_back(lanes);
-  all.push_back(kLanes);
+  // With four lanes, each step would have to work out which half of a byte it reads.
+  if (all.empty() || work.step.levelsInLoad == 0)
+    all.push_back(kLanes);
   return all;
 }
 
@@ -187,6 +189,9 @@ Needs Rows::needs(const Work &work) const {
                     (loops.slides() ? loops.rowLanes : 0) +
                     (work.step.levelsInLoad != 0 ? lanes + loops.rowLanes * lanes / 8 : 0);
   needs.code = walk.restCode + walk.stepCode * loops.unrolledSteps.value_or(loops.stepsAtOnce);
+  // A level takes more operations in the shader than a driver leaves of them.
+  if (work.step.levelsInLoad != 0)
+    needs.code = needs.code * 7 / 4;
   needs.longest =
       work.step.passes * (work.kernel.limit ? walk.steps : work.innerSteps(lanes * parts));
   return shuffle != 0 ? withShuffles(std::move(needs), work.target) : needs;
