@@ -25,6 +25,11 @@ PROMISES = {
     ),
     "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
     "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
+    # PyTorch reads `v` as if it were contiguous.
+    **dict.fromkeys(
+        ["aten._weight_norm.default", "aten._weight_norm_interface.default"],
+        lambda given: given["v"].is_contiguous(),
+    ),
     # Without input channels, PyTorch gives no output channels either.
     **dict.fromkeys(CONVOLUTIONS, lambda given: given["weight"].numel() > 0),
     "aten.addbmm_.default": lambda given: (
