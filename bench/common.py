@@ -36,7 +36,7 @@ def real_gpu(device: str) -> str:
     return device
 
 
-def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
+def median_ms(call: Callable[[], object], seconds: float = 0.6) -> float:
     """Calls for about `seconds`. The first third of the calls warm the device up."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
@@ -48,5 +48,6 @@ def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
 
 
 def time_program(pumice: str, program: Path, call: Path) -> Row:
-    timing = json.loads(output_of(pumice, "bench", program, call, "--json"))
+    cache = ["--pipeline-cache", program.with_suffix(".cache")]
+    timing = json.loads(output_of(pumice, "bench", program, call, "--json", *cache))
     return {"ms": timing["median_ms"], "device": real_gpu(timing["device"])}

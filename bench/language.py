@@ -1,10 +1,13 @@
-"""Tokens a second at SmolLM2-135M's shape, for a 512-token prompt and for generation."""
+"""Tokens a second at Llama-3.2-1B's shape, for a prompt and for generation, at two depths."""
 
 import argparse
+import copy
+import itertools
 import json
 import statistics
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,36 +17,34 @@ import transformers
 import pumice
 from bench.common import Row, chosen, output_of, real_gpu, row_of, time_program
 
-PROMPT = 512
-GENERATED = 128
-ROUNDS = 5
+CONTEXT, PROMPT, GENERATED, ROUNDS = 8192, 512, 32, 5
+DEPTHS = 0, 7168
 CONFIG = transformers.LlamaConfig(
-    vocab_size=49152,
-    hidden_size=576,
-    intermediate_size=1536,
-    num_hidden_layers=30,
-    num_attention_heads=9,
-    num_key_value_heads=3,
-    rms_norm_eps=1e-5,
+    vocab_size=128256,
+    hidden_size=2048,
+    intermediate_size=8192,
+    num_hidden_layers=16,
+    num_attention_heads=32,
+    num_key_value_heads=8,
+    max_position_embeddings=CONTEXT,
     tie_word_embeddings=True,
 )
-# For each kind of weights: Pumice's flags, and llama.cpp's type.
-WEIGHTS = {"fp16": ([], "F16"), "int4": (["--quantize", "int4"], "Q4_0")}
+# For each kind of weights: the checkpoint's dtype, Pumice's flags, and llama.cpp's type.
+WEIGHTS = {
+    "fp16": (torch.float32, [], "F16"),
+    "bf16": (torch.bfloat16, [], None),
+    "int4": (torch.float32, ["--quantize", "int4"], "Q4_0"),
+}
 
 
-def time_pumice(options: argparse.Namespace, model: torch.nn.Module, kind: str, work: Path) -> Row:
-    archive, program, call = work / "model.pt2", work / "model.pumice", work / "call.npz"
-    if not archive.exists():
-        torch.export.save(pumice.language.export(model, PROMPT, gives="logits")["prompt"], archive)
-    flags = ["--target", options.target, "--precision", "fp16", "--require-gpu", *WEIGHTS[kind][0]]
-    output_of(options.pumice, "lower", archive, "-o", program, *flags)
-
+def time_pumice(options: argparse.Namespace, stem: Path, depth: int) -> Row:
     def timed(length: int, start: int) -> Row:
+        call = stem.with_suffix(".npz")
         np.savez(call, torch.randint(CONFIG.vocab_size, (length,)).numpy(), np.array(start))
-        return time_program(options.pumice, program, call)
+        return time_program(options.pumice, stem.with_suffix(".pumice"), call)
 
-    # llama-bench generates from an empty cache, so its average token is the middle one.
-    prompt, token = timed(PROMPT, 0), timed(1, GENERATED // 2)
+    # llama-bench averages over the tokens that it generates, so this is the middle one.
+    prompt, token = timed(PROMPT, depth), timed(1, depth + GENERATED // 2)
     speeds = {"prompt": PROMPT * 1e3 / prompt["ms"], "generation": 1e3 / token["ms"]}
     return speeds | {"device": prompt["device"]}
 
@@ -54,7 +55,7 @@ def write_gguf(model: torch.nn.Module, type_name: str, path: Path) -> None:
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(CONFIG.vocab_size)
-    writer.add_context_length(CONFIG.max_position_embeddings)
+    writer.add_context_length(CONTEXT)
     writer.add_embedding_length(CONFIG.hidden_size)
     writer.add_feed_forward_length(CONFIG.intermediate_size)
     writer.add_block_count(CONFIG.num_hidden_layers)
@@ -72,11 +73,10 @@ def write_gguf(model: torch.nn.Module, type_name: str, path: Path) -> None:
     writer.close()
 
 
-def time_llama(options: argparse.Namespace, model: torch.nn.Module, kind: str, work: Path) -> Row:
-    write_gguf(model, WEIGHTS[kind][1], work / "model.gguf")
-    command = [options.llama_bench, "-m", work / "model.gguf", "-p", PROMPT, "-n", GENERATED]
+def time_llama(options: argparse.Namespace, stem: Path, depth: int) -> Row:
+    command = [options.llama_bench, "-m", stem.with_suffix(".gguf"), "-p", PROMPT, "-n", GENERATED]
     prompt, generation = json.loads(
-        output_of(*command, "-ngl", 99, "-fa", 1, "-r", ROUNDS + 1, "-o", "json")
+        output_of(*command, "-d", depth, "-ngl", 99, "-fa", 1, "-r", ROUNDS + 1, "-o", "json")
     )
     if "Vulkan" not in prompt["backends"]:
         raise RuntimeError(f"llama.cpp ran on {prompt['backends']}, not on Vulkan")
@@ -87,11 +87,36 @@ def time_llama(options: argparse.Namespace, model: torch.nn.Module, kind: str, w
     }
 
 
-def measure(options: argparse.Namespace) -> Iterator[Row]:
+def prepare(options: argparse.Namespace, kinds: list[str], peers: list[str], work: Path) -> None:
     torch.manual_seed(0)
     model = transformers.LlamaForCausalLM(CONFIG).eval()
+    with ThreadPoolExecutor() as pool:
+        jobs: list[Future[object]] = []
+        for kind in kinds:
+            if (type_name := WEIGHTS[kind][2]) and "llama.cpp" in peers:
+                jobs.append(pool.submit(write_gguf, model, type_name, work / f"{kind}.gguf"))
+        for kind in kinds if "pumice" in peers else []:
+            dtype, flags, _ = WEIGHTS[kind]
+            archive = work / f"{dtype}.pt2"
+            if not archive.exists():
+                typed = model if dtype == model.dtype else copy.deepcopy(model).to(dtype)
+                exported = pumice.language.export(
+                    typed, CONTEXT, prompt_length=PROMPT, gives="logits"
+                )
+                torch.export.save(exported["prompt"], archive)
+            command = [options.pumice, "lower", archive, "-o", work / f"{kind}.pumice", *flags]
+            best = ["--target", options.target, "--precision", "fp16", "--require-gpu"]
+            jobs.append(pool.submit(output_of, *command, *best))
+        for job in jobs:
+            job.result()
+
+
+def measure(options: argparse.Namespace) -> Iterator[Row]:
     runners = {"pumice": time_pumice, "llama.cpp": time_llama}
+    kinds, peers = chosen(WEIGHTS, options.models), chosen(runners, options.peers)
     with tempfile.TemporaryDirectory() as folder:
-        for kind in chosen(WEIGHTS, options.models):
-            for peer in chosen(runners, options.peers):
-                yield row_of(kind, peer, runners[peer], options, model, kind, Path(folder))
+        prepare(options, kinds, peers, Path(folder))
+        for kind, depth, peer in itertools.product(kinds, DEPTHS, peers):
+            if peer == "pumice" or WEIGHTS[kind][2]:
+                name = f"{kind} after {depth:,}"
+                yield row_of(name, peer, runners[peer], options, Path(folder) / kind, depth)

@@ -1,125 +1,86 @@
-"""The time of one call in fp16, from inputs in host memory to fp32 outputs in host memory."""
+"""The time of one call, from inputs in host memory to float32 outputs in host memory."""
 
 import argparse
+import contextlib
 import copy
 import functools
+import multiprocessing
+import os
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from threading import Barrier
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from bench.common import Row, chosen, median_ms, output_of, real_gpu, row_of, time_program
-from bench.models import CNNS, WORKLOADS, Workload
+from bench import runners
+from bench.common import Row, chosen, row_of
+from bench.models import WORKLOADS
+from bench.workload import Workload
 
-Timed = tuple[Row, np.ndarray]
+Runner = Callable[[Workload, Path], runners.Ready]
+# cuDNN times its algorithms while these are made ready.
+NEED_AN_IDLE_GPU = ("cuda-graphs", "cuda-graphs-fp32")
 
 
-def time_pumice(options: argparse.Namespace, workload: Workload, folder: Path) -> Timed:
-    archive, program, call = folder / "model.pt2", folder / "model.pumice", folder / "call.npz"
-    torch.export.save(workload.export(), archive)
-    np.savez(call, *(x.numpy() for x in workload.inputs))
-    flags = ["--target", options.target, "--precision", "fp16", "--require-gpu"]
-    output_of(options.pumice, "lower", archive, "-o", program, *flags)
-    output_of(options.pumice, "run", program, call, "-o", folder / "results")
-    answer = np.load(folder / "results" / call.name)["output_0"]
-    return time_program(options.pumice, program, call), answer
+def runners_for(options: argparse.Namespace) -> dict[str, Runner]:
+    return {
+        "pumice": functools.partial(runners.pumice_in_c, options, flags=True),
+        "pumice-python": functools.partial(runners.pumice_in_python, options),
+        "cuda-graphs": functools.partial(runners.pytorch, halves=True, compiled=False),
+        "compile": functools.partial(runners.pytorch, halves=True, compiled=True),
+        "pumice-plain": functools.partial(runners.pumice_in_c, options, flags=False),
+        "cuda-graphs-fp32": functools.partial(runners.pytorch, halves=False, compiled=False),
+    }
 
 
 @torch.no_grad()
-def time_pytorch(workload: Workload, _: Path, *, captured: bool, compiled: bool) -> Timed:
-    torch.backends.cudnn.benchmark = True
-    torch.compiler.reset()
-    module = copy.deepcopy(workload.module).to(
-        "cuda", torch.half, memory_format=torch.channels_last
-    )
+def prepare(
+    options: argparse.Namespace, name: str, folder: Path, gpu: Any
+) -> tuple[list[Row], dict[str, runners.Ready]]:
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+    workload = WORKLOADS[name]()
+    with gpu:
+        reference = copy.deepcopy(workload.module).cuda()
+        expected = reference(*(x.cuda() for x in workload.inputs)).cpu().numpy()
+    all_runners, ready = runners_for(options), {}
 
-    def to_half(x: Tensor) -> Tensor:
-        layout = torch.channels_last if x.dim() == 4 else torch.preserve_format
-        return x.to(torch.half, memory_format=layout) if x.is_floating_point() else x
+    def make_ready(peer: str) -> Row:
+        with gpu if peer in NEED_AN_IDLE_GPU else contextlib.nullcontext():
+            ready[peer] = all_runners[peer](workload, folder)
+        difference = np.linalg.norm(ready[peer].answer - expected)
+        return {"error": float(difference / np.linalg.norm(expected))}
 
-    def forward(*inputs: Tensor) -> Tensor:
-        return module(*map(to_half, inputs)).float()
-
-    function = torch.compile(forward) if compiled else forward
-    pinned = [x.pin_memory() for x in workload.inputs]
-    answer = function(*(x.cuda() for x in pinned)).cpu().pin_memory()
-
-    def enqueue() -> None:
-        answer.copy_(function(*(x.cuda(non_blocking=True) for x in pinned)), non_blocking=True)
-
-    for _round in range(3):
-        enqueue()
-    graph = torch.cuda.CUDAGraph()
-    if captured:
-        with torch.cuda.graph(graph):
-            enqueue()
-    submit = graph.replay if captured else enqueue
-    staging = [(to.numpy(), x.numpy()) for to, x in zip(pinned, workload.inputs, strict=True)]
-
-    def call() -> None:
-        for destination, source in staging:
-            destination[...] = source
-        submit()
-        torch.cuda.synchronize()
-
-    row = {"ms": median_ms(call), "device": torch.cuda.get_device_name()}
-    return row | {"version": f"PyTorch {torch.__version__}"}, answer.numpy()
+    peers = chosen(all_runners, options.peers)
+    return [row_of(name, peer, make_ready, peer) for peer in peers], ready
 
 
-def time_ncnn(workload: Workload, folder: Path) -> Timed:
-    import ncnn
-    import pnnx
-
-    pnnx.export(workload.module, str(folder / "model.pt"), workload.inputs, check_trace=False)
-    index = ncnn.get_default_gpu_index()
-    device = real_gpu(ncnn.get_gpu_info(index).device_name() if index >= 0 else "")
-    image = workload.inputs[0][0].numpy()
-    with ncnn.Net() as net:
-        net.opt.use_vulkan_compute = True
-        net.set_vulkan_device(index)
-        failed = net.load_param(str(folder / "model.ncnn.param"))
-        if failed or net.load_model(str(folder / "model.ncnn.bin")):
-            raise RuntimeError("ncnn could not load the model")
-        # ncnn falls back without a word, so ask it what it will do.
-        layers = net.layers()
-        if not net.opt.use_vulkan_compute or not all(layer.support_vulkan for layer in layers):
-            raise RuntimeError("ncnn keeps a layer on the CPU")
-
-        def call() -> np.ndarray:
-            with net.create_extractor() as extractor:
-                extractor.input("in0", ncnn.Mat(image))
-                return np.array(extractor.extract("out0")[1])
-
-        # Its first seconds on a device are much slower than the rest.
-        row = {"ms": median_ms(call, seconds=6), "device": device}
-        return row | {"version": f"ncnn {ncnn.__version__}"}, call()[None]
-
-
-def with_error(
-    runner: Callable[[Workload, Path], Timed], workload: Workload, expected: np.ndarray
-) -> Row:
+def measure_model(options: argparse.Namespace, name: str, others: Barrier, gpu: Any) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        row, answer = runner(workload, Path(folder))
-    return row | {"error": float(np.linalg.norm(answer - expected) / np.linalg.norm(expected))}
+        try:
+            rows, ready = prepare(options, name, Path(folder), gpu)
+        finally:
+            others.wait()
+        with gpu:
+            return [
+                row
+                if "failure" in row
+                else row | row_of(name, row["peer"], ready[row["peer"]].time)
+                for row in rows
+            ]
 
 
 def measure(options: argparse.Namespace) -> Iterator[Row]:
-    runners: dict[str, Callable[[Workload, Path], Timed]] = {
-        "pumice": functools.partial(time_pumice, options),
-        "eager": functools.partial(time_pytorch, captured=False, compiled=False),
-        "cuda-graphs": functools.partial(time_pytorch, captured=True, compiled=False),
-        "compile": functools.partial(time_pytorch, captured=True, compiled=True),
-        "ncnn": time_ncnn,
-    }
-    for name in chosen(WORKLOADS, options.models):
-        torch.manual_seed(0)
-        workload = WORKLOADS[name]()
-        with torch.no_grad():
-            expected = workload.module(*workload.inputs).numpy()
-        for peer in chosen(runners, options.peers):
-            only_pumice = workload.dynamic_shapes is not None and peer != "pumice"
-            if not only_pumice and (peer != "ncnn" or name in CNNS):
-                yield row_of(name, peer, with_error, runners[peer], workload, expected)
+    """Prepares a model on each core, and then times those one after another."""
+    context = multiprocessing.get_context("spawn")
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    wanted, cores = chosen(WORKLOADS, options.models), len(os.sched_getaffinity(0))
+    for names in (wanted[at : at + cores] for at in range(0, len(wanted), cores)):
+        with context.Manager() as manager, ProcessPoolExecutor(len(names), context) as pool:
+            shared = manager.Barrier(len(names)), manager.Lock()
+            for job in [pool.submit(measure_model, options, name, *shared) for name in names]:
+                yield from job.result()

@@ -2,25 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.export import Dim, ExportedProgram
+from torch.export import Dim
 
-
-@dataclass
-class Workload:
-    module: nn.Module
-    inputs: tuple[Tensor, ...]
-    # With dynamic sizes, Pumice compiles for a range and is timed at the size of `inputs`.
-    example: tuple[Tensor, ...] | None = None
-    dynamic_shapes: Any = None
-
-    def export(self) -> ExportedProgram:
-        example = self.example or self.inputs
-        return torch.export.export(self.module, example, dynamic_shapes=self.dynamic_shapes)
+from bench import other_work
+from bench.workload import Workload
 
 
 @torch.no_grad()
@@ -78,16 +66,35 @@ def minilm(layers: int = 6) -> Workload:
 def minilm_dynamic() -> Workload:
     sizes = {0: Dim("batch", min=1, max=32), 1: Dim("length", min=1, max=512)}
     static = minilm()
-    return Workload(static.module, static.inputs, sentences(2, 8), (sizes, sizes))
+    return Workload(static.module, static.inputs, True, sentences(2, 8), (sizes, sizes))
 
 
-CNNS = ("mobilenet_v2", "resnet18", "resnet50")
+def recommender() -> Workload:
+    model = other_work.Recommender().eval()
+    history = torch.randint(model.items.num_embeddings, (64, 50))
+    return Workload(model, (history, torch.randn(64, 16)), halves=False)
+
+
+CLASSIFIERS = "mobilenet_v2", "resnet18", "resnet50", "efficientnet_b0", "convnext_tiny", "vit_b_16"
 WORKLOADS: dict[str, Callable[[], Workload]] = {
-    **{name: functools.partial(classifier, name) for name in (*CNNS, "vit_b_16")},
+    **{name: functools.partial(classifier, name) for name in CLASSIFIERS},
     "minilm": minilm,
     "minilm_dynamic": minilm_dynamic,
     "bert_batch32": lambda: Workload(SentenceEncoder().eval(), sentences(32, 128)),
-    "efficientnet_b0": functools.partial(classifier, "efficientnet_b0"),
-    "convnext_tiny": functools.partial(classifier, "convnext_tiny"),
     "whisper_encoder": lambda: Workload(SpeechEncoder().eval(), (torch.randn(1, 80, 3000),)),
+    "volume_segmenter": lambda: Workload(
+        other_work.VolumeSegmenter().eval(), (torch.randn(1, 1, 64, 64, 64),)
+    ),
+    "style_transfer": lambda: Workload(
+        other_work.style_transfer().eval(), (torch.rand(1, 3, 512, 512),)
+    ),
+    "point_cloud": lambda: Workload(
+        other_work.PointCloudClassifier().eval(),
+        (torch.randint(1024, (2048, 3)).float(),),
+        halves=False,
+    ),
+    "speech_denoiser": lambda: Workload(
+        other_work.SpeechDenoiser().eval(), (torch.randn(1, 32000),), halves=False
+    ),
+    "recommender": recommender,
 }

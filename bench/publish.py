@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,12 +14,18 @@ DOCS = RESULTS.parents[1] / "docs"
 # Each peer's label and its colour in the chart.
 PEERS = {
     "pumice": ("Pumice", "#d9480f"),
-    "eager": ("PyTorch eager", "#ced4da"),
+    "pumice-python": ("from Python", "#ffa94d"),
     "cuda-graphs": ("CUDA Graphs", "#868e96"),
-    "compile": ("torch.compile + CUDA Graphs", "#343a40"),
-    "ncnn": ("ncnn Vulkan", "#1c7ed6"),
+    "compile": ("with torch.compile", "#343a40"),
+    "pumice-plain": ("Pumice, no flags", "#1c7ed6"),
+    "cuda-graphs-fp32": ("CUDA Graphs, fp32", "#ced4da"),
     "llama.cpp": ("llama.cpp Vulkan", ""),
     "executorch": ("ExecuTorch Vulkan", ""),
+}
+COMPARISONS = {
+    "pumice": ("With the best flags", "PyTorch's best", ("cuda-graphs", "compile")),
+    "pumice-python": ("The same from Python", "PyTorch's best", ("cuda-graphs", "compile")),
+    "pumice-plain": ("With no flags", "CUDA Graphs in fp32", ("cuda-graphs-fp32",)),
 }
 CELLS: dict[str, Callable[[Row], str]] = {
     "latency": lambda row: f"{row['ms']:.3f} ({row['error']:.0e})",
@@ -52,6 +59,25 @@ def table(suite: str, rows: list[Row]) -> str:
     facts = [fact for key in ("device", "processor", "version") for fact in distinct(rows, key)]
     text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     return f"{text}\nMeasured on {', '.join(distinct(rows, 'date'))} with: {'; '.join(facts)}.\n"
+
+
+def ratios(rows: list[Row]) -> str:
+    """Pumice's times over those of the fastest rival at the same precision."""
+    times = {(row["model"], row["peer"]): row["ms"] for row in rows if "ms" in row}
+    text = "| Pumice's time | over | Geometric mean | Best | Worst |\n"
+    text += "| --- | --- | --: | --- | --- |\n"
+    for peer, (own, rival, rivals) in COMPARISONS.items():
+        found = sorted(
+            (times[model, peer] / min(others), model)
+            for model in distinct(rows, "model")
+            if (model, peer) in times
+            and (others := [times[model, other] for other in rivals if (model, other) in times])
+        )
+        if found:
+            mean = statistics.geometric_mean(ratio for ratio, _ in found)
+            ends = " | ".join(f"{ratio:.2f}, `{model}`" for ratio, model in (found[0], found[-1]))
+            text += f"| {own} | {rival} | {mean:.2f} | {ends} |\n"
+    return text
 
 
 def chart(rows: list[Row]) -> str:
@@ -97,7 +123,7 @@ def filled_page() -> str:
         rows = read_rows(RESULTS / f"{suite}.json")
         text = table(suite, rows) if rows else "Not measured.\n"
         if rows and suite == "latency":
-            text += "\n![The same times as bars](latency.svg)\n"
+            text += f"\n{ratios(rows)}\n![The same times as bars](latency.svg)\n"
         return f"<!-- {suite} -->\n{text}<!-- end -->"
 
     page = (DOCS / "benchmarks.md").read_text()

@@ -91,7 +91,9 @@ Offers offersFor(const Job &job, const prim::Reduce &reduce) {
                                                                   identityOf(reduce.combine, type));
     return combineChunks(b, b.add(shape, type, partial), reduce.combine);
   };
-  return offerChunks(job, reduce.inner, likelyCount(job.value.shape), kTermsPerWait, build);
+  // The pixels of a channel lie far apart, so a load brings fewer terms.
+  double perWait = reduce.inner.size() > 1 ? kTermsPerWait / 2 : kTermsPerWait;
+  return offerChunks(job, reduce.inner, likelyCount(job.value.shape), perWait, build);
 }
 
 Offers offersFor(const Job &job, const prim::Contraction &product) {

@@ -20,6 +20,17 @@ Index factorsOf(Expr monomial) {
   return monomial == 1 ? Index{} : Index{monomial};
 }
 
+/// If both `x >= 0` and `last - x >= 0` are asked, which one unsigned comparison answers.
+std::optional<Expr> lastOfRange(Expr both) {
+  Expr first = both->operands[0], second = both->operands[1];
+  if (first.kind() != ExprKind::NonNegative || second.kind() != ExprKind::NonNegative)
+    return std::nullopt;
+  Expr last = first->operands[0] + second->operands[0];
+  return last.isUniform() && last.range().lower >= 0 && last.range().fitsInt32()
+             ? std::optional(last)
+             : std::nullopt;
+}
+
 std::string_view bitwiseOperator(Expr expr) {
   switch (expr.kind()) {
   case ExprKind::BitAnd:
@@ -167,6 +178,10 @@ std::string Block::condition(Expr expr) {
       return let("bool",
                  isZero ? concat(wide, " == uvec2(0)") : concat("!isNegative64(", wide, ")"));
     }
+    if (std::optional<Expr> last = kind == ExprKind::Min ? lastOfRange(expr) : std::nullopt;
+        last && writer_.fitsWord(operands[0]->operands[0]))
+      return let("bool",
+                 concat("uint(", index(operands[0]->operands[0]), ") <= uint(", index(*last), ")"));
     if ((kind == ExprKind::Min || kind == ExprKind::Max) && isCondition(operands[0]) &&
         isCondition(operands[1])) {
       std::string a = condition(operands[0]), b = condition(operands[1]);

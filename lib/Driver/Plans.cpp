@@ -63,18 +63,21 @@ bool sharesStateWith(const CompiledPlan &plan, const CompiledPlan &baseline) {
   return layoutOfState(plan) == layoutOfState(baseline);
 }
 
-/// Whether a kernel uses the most demanding feature that the plan brings. If none does, the next
+/// Whether a kernel uses the most demanding features that the plan brings. If none does, the next
 /// plan is as good.
 bool earnsItsPlace(const CompiledPlan &plan) {
   std::vector<const Needs *> all;
   for (const CompiledGraph &compiled : plan.graphs)
     for (const Shader &shader : compiled.code.shaders)
       all.push_back(&shader.needs);
-  for (std::string_view feature : {format::kCooperativeMatrix2, format::kCooperativeMatrix})
-    if (plan.target.has(feature))
-      return std::ranges::any_of(
-          all, [&](const Needs *needs) { return needs->features.contains(feature); });
-  return !all.empty();
+  auto uses = [&](std::string_view feature) {
+    return std::ranges::any_of(
+        all, [&](const Needs *needs) { return needs->features.contains(feature); });
+  };
+  if (plan.target.has(format::kCooperativeMatrix2))
+    return uses(format::kCooperativeMatrix2) || uses(format::kQuadFragments);
+  return plan.target.has(format::kCooperativeMatrix) ? uses(format::kCooperativeMatrix)
+                                                     : !all.empty();
 }
 
 /// A plan's estimates suit the devices with its size of subgroup, so it asks for that in any case.

@@ -22,6 +22,8 @@ constexpr int64_t kMostParts = 64;
 constexpr int64_t kLongContext = 8192;
 /// With fewer keys than this for each part, the one kernel runs.
 constexpr int64_t kFewestKeysInPart = 16;
+/// The rows of one fragment.
+constexpr int64_t kMostSharers = 16;
 
 int64_t chooseParts(Context &context, const Kernel &kernel) {
   const Target &target = context.chooser.target();
@@ -71,6 +73,33 @@ Kernel overPart(const Kernel &whole, Expr part, int64_t parts) {
   return kernel;
 }
 
+/// Makes rows of the heads that share their keys and values, so that a workgroup reads those once.
+void gatherSharingHeads(Kernel &kernel, Expr head) {
+  const auto &attention = kernel.get<prim::Attention>();
+  int64_t heads = head->operands[0].constant().value_or(1);
+  for (int64_t sharers = std::min(heads, kMostSharers); sharers > 1; --sharers) {
+    if (heads % sharers != 0)
+      continue;
+    Shape extents = joined(kernel.extents, {sharers});
+    extents[head->number] = heads / sharers;
+    Index values = variablesFor(extents);
+    Expr group = values[head->number], member = values.back();
+    values[head->number] = group * sharers + member;
+    Rewriter regrouped = Rewriter::substituting(values);
+    if (((regrouped(attention.key)->variables | regrouped(attention.value)->variables) &
+         member->variables) != 0)
+      continue;
+    rewriteBodies(kernel.anchor, [&](Scalar body) { return regrouped(body); });
+    for (Store &store : kernel.stores)
+      store.at = regrouped(store.at);
+    kernel.extents = std::move(extents);
+    std::ranges::replace(kernel.batch.variables, head, group);
+    std::erase(kernel.batch.variables, Expr(0));
+    kernel.rows.variables.push_back(member);
+    return;
+  }
+}
+
 Kernel merging(const Kernel &whole, Expr part,
                const std::function<Scalar(AttentionPartial)> &ofPart) {
   Kernel kernel{.members = whole.members, .extents = joined(whole.extents, {part->operands[0]})};
@@ -117,9 +146,12 @@ std::vector<PlacedKernel> splitKernels(Context &context, const Kernel &whole, in
   first.stores.clear();
   for (AttentionPartial which : {kAttended, kLargestScore, kTotalWeight})
     first.stores.push_back({scratch, placeOf(which), Scalar::partial(which, DType::F32)});
+  if (!whole.batch.variables.empty())
+    gatherSharingHeads(first, whole.batch.variables.back());
   std::vector<PlacedKernel> kernels = {{first}, {merging(whole, part, [&](AttentionPartial which) {
                                          return graph.load(scratch, placeOf(which));
                                        })}};
+  kernels[0].typicalRows = std::max<int64_t>(first.rows.count().range().lower, 1);
   kernels[1].typicalRows = typicalValue(whole.batch.count() * whole.columns.count());
   for (PlacedKernel &placed : kernels)
     if (fit(context, placed) || placed.launches.size() > 1)

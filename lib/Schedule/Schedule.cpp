@@ -61,28 +61,21 @@ public:
     if (kernel.batch.count() * kernel.rows.count() * kernel.columns.count() == 0 ||
         placed_.skipped == 1 || (innerIsWork && kernel.inner.count() == 0))
       return {};
-    if (kernel.kind != KernelKind::Product && kernel.kind != KernelKind::Attention)
+    if (placed_.typicalRows ||
+        (kernel.kind != KernelKind::Product && kernel.kind != KernelKind::Attention))
       return {choose(kernel, placed_.typicalRows.value_or(typicalValue(kernel.rows.count())), 1)};
 
     int64_t fewest = rows_.range().lower;
-    bool isSplit = isPartial(kernel);
     if (fewest <= kMostVectorRows &&
         (placed_.launches.size() == 1 || kernel.kind != KernelKind::Product)) {
       scheduleFewRows(fewest);
       fewest = kMostVectorRows + 1;
     }
-    if (!isSplit)
-      scheduleManyRows(fewest);
+    scheduleManyRows(fewest);
     return std::move(schedules_);
   }
 
 private:
-  /// Attention over a part of the keys, which runs only at few rows.
-  static bool isPartial(const Kernel &kernel) {
-    return kernel.kind == KernelKind::Attention && !kernel.stores.empty() &&
-           kernel.stores.back().value == Scalar::partial(kTotalWeight, DType::F32);
-  }
-
   void add(Schedule schedule, int64_t from, int64_t to) {
     schedules_.insert(from <= typical_ && typical_ <= to ? schedules_.begin() : schedules_.end(),
                       std::move(schedule));

@@ -81,6 +81,20 @@ template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Vis
     visit(kind + std::string("start"), tiles->start);
     visit(kind + std::string("lone"), tiles->lone);
   }
+  visit("fragment.fetch", rates.fragments.fetch);
+  visit("fragment.deviceFetch", rates.fragments.deviceFetch);
+  visit("fragment.memory", rates.fragments.memory);
+  visit("fragment.shared", rates.fragments.shared);
+  visit("fragment.products", rates.fragments.products);
+  visit("fragment.windowCode", rates.fragments.windowCode);
+  visit("fragment.conversionCode", rates.fragments.conversionCode);
+  visit("fragment.latency", rates.fragments.latency);
+  visit("fragment.stagingLatency", rates.fragments.stagingLatency);
+  visit("fragment.exchange", rates.fragments.exchange);
+  visit("fragment.resultLatency", rates.fragments.resultLatency);
+  visit("fragment.start", rates.fragments.start);
+  visit("fragment.coldCode", rates.fragments.coldCode);
+  visit("fragment.lone", rates.fragments.lone);
 }
 
 std::vector<std::string> planNames();

@@ -118,6 +118,43 @@ def test_every_drawn_schedule_gives_the_same_answer(pumice, work):
     assert len(programs) == len(SEEDS)
 
 
+def ragged_products():
+    def run(m, picture, tokens, many):
+        hidden = m.wide(tokens).relu()
+        features = m.second(m.first(picture).relu())
+        return features, m.narrow(hidden) + tokens, hidden @ hidden.T, m.narrow(m.wide(many).tanh())
+
+    convolutions = {"first": nn.Conv2d(3, 24, 1), "second": nn.Conv2d(24, 42, 3, 2, padding=1)}
+    model = Holder(run, wide=nn.Linear(77, 302), narrow=nn.Linear(302, 77), **convolutions)
+    calls = lengths(lambda n: (randn(2, 3, 19, 23), randn(n, 77), randn(523, 77)), 37, 3, 200)
+    return model, calls, ((None, {0: Dim("rows", max=200)}, None),)
+
+
+def ragged_attention():
+    def run(m, q, k, v, mask):
+        masked = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+        own = m.tokens * q.mean().cos()
+        return masked, F.scaled_dot_product_attention(own, own, own, is_causal=True)
+
+    def call(queries, keys):
+        operands = randn(2, 6, queries, 40), randn(2, 2, keys, 40), randn(2, 2, keys, 72)
+        return *operands, randn(queries, keys) + torch.linspace(-2, 2, keys)
+
+    queries, keys = Dim("queries", max=70), Dim("keys", max=1500)
+    sizes = {2: queries}, {2: keys}, {2: keys}, {0: queries, 1: keys}
+    calls = [call(67, 131), call(1, 1101), call(2, 1499), call(5, 2)]
+    return Holder(run, tokens=randn(3, 2, 99, 64)), calls, (sizes,)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("work", [ragged_products, ragged_attention])
+def test_matrix_units_take_sizes_that_fill_no_tile(pumice, work, seed):
+    model, calls, dynamic = work()
+    flags = ["--target", "native", "--precision", "fp16", "--schedule-seed", seed, "--require-gpu"]
+    program = pumice.lower(pumice.export(model, calls[0], dynamic), *flags).program
+    pumice.compare(program, model, calls, 4e-3)
+
+
 def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
     page = (ROOT / "docs" / "performance.md").read_text()
     listed = set(re.findall(r"^\|[^|]*\| `([a-z-]+)` \|", page, re.MULTILINE))

@@ -16,6 +16,20 @@ struct ProductRates {
   double lone;
 };
 
+/// Of subgroups that load their own fragments.
+struct FragmentRates {
+  /// Bytes from the unit's cache, from the device's, from memory, and through shared memory.
+  double fetch, deviceFetch, memory, shared;
+  double products;
+  /// Operations to find a chunk in a window, and to make one from anything but halves.
+  double windowCode, conversionCode;
+  /// What a subgroup waits for loads, for a load that it hands on, for an exchange of sums, for the
+  /// loads of an epilogue, to start, and for each operation that is run for the first time.
+  double latency, stagingLatency, exchange, resultLatency, start, coldCode;
+  /// How much longer a subgroup's work takes than its share of a busy unit.
+  double lone;
+};
+
 struct Rates {
   double cyclesPerMicrosecond;
   /// From the end of one dispatch to the start of one that waits for it.
@@ -31,6 +45,7 @@ struct Rates {
   /// Factors for matrices that span a workgroup.
   double wideWork, wideLatency, wideEpilogue;
   ProductRates matrixProducts, floatProducts;
+  FragmentRates fragments;
 };
 
 } // namespace pumice

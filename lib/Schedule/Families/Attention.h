@@ -17,6 +17,13 @@ struct AttentionSizes {
         features(work.kernel.columns.variables[0]->operands[0].constant().value_or(0)) {}
 };
 
+/// Whether it has a query or two, if only for each of the heads that share a part of the keys.
+inline bool hasFewQueries(const Work &work) {
+  const std::vector<Store> &stores = work.kernel.stores;
+  return work.rows <= kMostVectorRows ||
+         (!stores.empty() && stores.back().value == Scalar::partial(kTotalWeight, DType::F32));
+}
+
 inline int64_t mostKeyBlocks(const Work &work, int64_t keys) {
   return mostSteps(work.kernel.get<prim::Attention>().keys, keys);
 }

@@ -4,8 +4,6 @@
 namespace pumice::schedule {
 namespace {
 
-constexpr int64_t kMostSubgroups = 8;
-
 struct MatrixTiles : Tile {
   static constexpr KernelKind kKernel = KernelKind::Product;
   static constexpr std::string_view kName = "matrices";

@@ -16,7 +16,7 @@ struct SingleQueryAttention {
 
   static std::vector<SingleQueryAttention> candidates(const Work &work) {
     std::vector<SingleQueryAttention> all;
-    if (!hasShuffles(work.target) || work.rows > kMostVectorRows)
+    if (!hasShuffles(work.target) || !hasFewQueries(work))
       return all;
     // Two vectors to each invocation of a team.
     AttentionSizes sizes(work);
@@ -43,9 +43,14 @@ struct SingleQueryAttention {
 
   double cost(const Work &work) const {
     double turns = std::ceil(real(work.batch * work.rows) / work.units());
-    double rounds = real(groupsOf(AttentionSizes(work).keys, keysAtOnce()));
-    return std::ceil(turns / work.resident(needs(work))) * (1 + rounds) *
-               work.rates().memoryLatency +
+    AttentionSizes sizes(work);
+    double rounds = real(groupsOf(sizes.keys, keysAtOnce()));
+    // Each query reads all its keys and values for itself.
+    double bytes =
+        turns * real(sizes.keys * (sizes.depth + sizes.features)) * (work.fragment ? 2 : 4);
+    return std::hypot(std::ceil(turns / work.resident(needs(work))) * (1 + rounds) *
+                          work.rates().memoryLatency,
+                      bytes / work.rates().floatProducts.deviceFetch) +
            turns * rounds * real(threads) * real(needs(work).code) / 4 / work.rates().lanes;
   }
 

@@ -6,6 +6,8 @@
 
 namespace pumice::schedule {
 
+inline constexpr int64_t kMostSubgroups = 8;
+
 struct Tile {
   int64_t m, n, k;
   /// Into how many parts it is divided along each axis, among subgroups or among invocations.

@@ -17,8 +17,7 @@ struct WideAttention {
 
   static std::vector<WideAttention> candidates(const Work &work) {
     AttentionSizes sizes(work);
-    if (!work.isStrided || work.rows <= kMostVectorRows || sizes.features > 128 ||
-        sizes.depth > 128)
+    if (!work.isStrided || hasFewQueries(work) || sizes.features > 128 || sizes.depth > 128)
       return {};
     if (sizes.features > 64)
       return {{128, 64, 256}, {64, 64, 128}, {32, 64, 128}};
@@ -40,9 +39,10 @@ struct WideAttention {
     // Below this many queries for each subgroup, the scores pass through shared memory.
     constexpr int64_t kQueriesInRegisters = 16;
     bool keepsScores = queries * work.target.subgroupSize >= kQueriesInRegisters * threads;
-    // The driver takes a while to fill its pipeline.
+    // The driver takes a while to fill its pipeline, in each workgroup.
+    double turns = std::ceil(real(work.batch * groupsOf(work.rows, queries)) / work.units());
     return costOfBlocks(work, needs(work), queries, keys, rates, keepsScores ? 10 : 30, 0) +
-           1.5 * rates.start;
+           9 * turns * rates.start;
   }
 
   Recipe recipe(const Work &work) const {

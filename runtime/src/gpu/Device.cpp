@@ -103,8 +103,9 @@ void Device::readEnabled(const pumice_vulkan_context &context) {
   const VkDeviceCreateInfo *creation = context.device_info;
   if (!creation) {
     enabled_.insert(context.features, context.features + context.feature_count);
-    // Vulkan has nothing to enable for it.
+    // Vulkan has nothing to enable for these.
     enabled_.emplace(format::kSubgroupOperations);
+    enabled_.emplace(format::kQuadFragments);
     return;
   }
   if (std::ranges::count(std::span(creation->pQueueCreateInfos, creation->queueCreateInfoCount),

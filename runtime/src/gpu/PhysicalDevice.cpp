@@ -163,6 +163,10 @@ void PhysicalDevice::queryFeatures(const InstanceFunctions &vk) {
       return false;
     if (feature == format::kCooperativeMatrix)
       return (matrix_.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+    // No query tells. Drivers with NVIDIA's extension are known to, and a test at load makes sure.
+    if (feature == format::kQuadFragments)
+      return api_.provides(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME) &&
+             supported.has(format::kCooperativeMatrix) && subgroup_.subgroupSize == 32;
     // Its shaders are SPIR-V 1.6.
     return feature != format::kCooperativeMatrix2 ||
            (api_.version >= VK_API_VERSION_1_3 && hasMatrix2Shapes(vk));

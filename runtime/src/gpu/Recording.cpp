@@ -42,9 +42,22 @@ Recording::Recording(const GpuPlan &gpu, const fb::Segment &segment, const Resou
 Recording::Work Recording::selectWork(const GpuPlan &gpu, const fb::Segment &segment,
                                       const Expressions &expressions) {
   Work work;
-  bool barrier = false;
+  // What no barrier parts is independent, as the directions of a recurrent layer are, so each round
+  // of those runs side by side.
+  std::vector<std::pair<const fb::Dispatch *, uint64_t>> together;
+  auto addTogether = [&] {
+    for (uint32_t round = 0; !together.empty(); ++round) {
+      for (const auto &[dispatch, rounds] : together) {
+        work.dispatches.push_back(dispatch);
+        work.barrierBefore.push_back(dispatch == together.front().first);
+        work.rounds.push_back(round);
+      }
+      std::erase_if(together, [&](const auto &entry) { return entry.second == round + 1; });
+    }
+  };
   for (const fb::Dispatch *dispatch : list(segment.dispatches())) {
-    barrier = barrier || dispatch->barrier_before();
+    if (dispatch->barrier_before())
+      addTogether();
     if (evaluateGrid(gpu, expressions, *dispatch).x == 0)
       continue;
     const char *name = dispatchName(gpu.plan(), *dispatch);
@@ -55,12 +68,10 @@ Recording::Work Recording::selectWork(const GpuPlan &gpu, const fb::Segment &seg
       raise(PUMICE_ERROR_INPUT, "for these inputs ", name, " takes ", rounds,
             " steps, and one call can take ", kMostRounds,
             ". Call the model with shorter sequences.");
-    for (uint32_t round = 0; round < rounds; ++round) {
-      work.dispatches.push_back(dispatch);
-      work.barrierBefore.push_back(std::exchange(barrier, false) || round > 0);
-      work.rounds.push_back(round);
-    }
+    if (rounds > 0)
+      together.emplace_back(dispatch, rounds);
   }
+  addTogether();
   return work;
 }
 

@@ -20,6 +20,9 @@ constexpr auto kMatrixTest = std::to_array<uint32_t>(
 constexpr auto kWideMatrixTest = std::to_array<uint32_t>(
 #include "test_wide_matrices.spirv"
 );
+constexpr auto kQuadFragmentTest = std::to_array<uint32_t>(
+#include "test_quad_fragments.spirv"
+);
 
 /// Small whole numbers without a short period, so that sums are exact in any order.
 size_t scrambled(size_t position, size_t count) { return (position * 2654435761U >> 13) % count; }
@@ -126,6 +129,10 @@ std::vector<std::string> failedSelfTests(const fb::Plan &plan, const Device &dev
                 return matricesWork(device, kMatrixTest, size,
                                     {shape->m(), shape->n(), shape->k()});
               });
+    if (features.contains(format::kQuadFragments))
+      require("fragments in a known order", [&] {
+        return size == 32 && matricesWork(device, kQuadFragmentTest, size, {16, 16, 16});
+      });
     if (features.contains(format::kCooperativeMatrix2))
       require("workgroup matrices", [&] {
         return matricesWork(device, kWideMatrixTest, size, format::kMatrix2Granularity);

@@ -17,6 +17,10 @@ inline constexpr std::string_view kRoundingModeRte = "shaderRoundingModeRTEFloat
 inline constexpr std::string_view kSubgroupOperations = "subgroupOperations";
 /// Brings the Vulkan memory model with it.
 inline constexpr std::string_view kCooperativeMatrix = "cooperativeMatrix";
+/// Vulkan leaves open which elements of a cooperative matrix an invocation holds. With this, in a
+/// 16 by 16 one and a subgroup of 32, element e of invocation i is on line i / 4 + 8 * (e / 4), at
+/// 2 * (i % 4) + e % 2 + 8 * (e / 2 % 2). A line is a row, or a column of the right operand.
+inline constexpr std::string_view kQuadFragments = "quadFragments";
 /// VK_NV_cooperative_matrix2: workgroup scope, flexible dimensions, reductions, conversions,
 /// per-element operations and tensor addressing. A device has it only if it meets the rest here.
 inline constexpr std::string_view kCooperativeMatrix2 = "cooperativeMatrix2";
@@ -31,7 +35,8 @@ inline constexpr uint32_t kSharedBytesBesideMatrix2 = 24 << 10;
 inline constexpr std::string_view kIntegerDotProduct = "shaderIntegerDotProduct";
 
 inline constexpr std::array kFeatures = {
-    kShaderFloat16,     kStorageBuffer16BitAccess, kSignedZeroInfNanPreserve, kSubgroupOperations,
-    kCooperativeMatrix, kCooperativeMatrix2,       kIntegerDotProduct,        kRoundingModeRte};
+    kShaderFloat16,      kStorageBuffer16BitAccess, kSignedZeroInfNanPreserve,
+    kSubgroupOperations, kCooperativeMatrix,        kCooperativeMatrix2,
+    kIntegerDotProduct,  kRoundingModeRte,          kQuadFragments};
 
 } // namespace pumice::format
