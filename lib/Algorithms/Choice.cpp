@@ -74,6 +74,12 @@ std::optional<Setting> parseSetting(std::string_view text) {
   return setting;
 }
 
+Wanted Chooser::wanted(const std::string &problem) const {
+  auto entry = target_.tuning.find(problem);
+  return {options_.seed || options_.rank,
+          entry == target_.tuning.end() ? std::nullopt : parseSetting(entry->second)};
+}
+
 Choice Chooser::choose(const std::string &problem, std::span<const Candidate> candidates) {
   invariant(!candidates.empty(), "nothing can do ", problem);
   Ranking ranking;

@@ -84,6 +84,12 @@ bool isWithinLimits(const Needs &needs, const Target &target) {
          (needs.subgroupSize == 0 || needs.invocations % needs.subgroupSize == 0);
 }
 
+double excessOf(const Needs &needs, const Target &target) {
+  return std::max({1.0, real(needs.registers) / real(target.registerBudget),
+                   real(needs.code) / real(target.codeBudget),
+                   real(needs.longest) / real(target.stepBudget)});
+}
+
 int64_t Work::innerSteps(int64_t length) const {
   return groupsOf(std::min<int64_t>(step.mostPositions.value_or(inner), INT32_MAX), length);
 }

@@ -108,10 +108,12 @@ struct Offer {
 
 struct Family {
   KernelKind kernel;
-  void (*offer)(const Work &, std::vector<Offer> &);
+  void (*offer)(const Work &, const Wanted &, std::vector<Offer> &);
 };
 std::vector<Family> &families();
 bool isWithinLimits(const Needs &needs, const Target &target);
+/// How many times over a budget it goes, or 1.
+double excessOf(const Needs &needs, const Target &target);
 
 template <class Kind>
 concept DispatchedInRounds = requires { Kind::kTakesRounds; };
@@ -119,20 +121,32 @@ concept DispatchedInRounds = requires { Kind::kTakesRounds; };
 template <class Kind> struct Registration {
   Registration() noexcept { families().push_back({Kind::kKernel, offer}); }
 
-  static void offer(const Work &work, std::vector<Offer> &offers) {
-    for (const Kind &candidate : Kind::candidates(work)) {
+  /// A family may have thousands of candidates, so only those that can matter become offers.
+  static void offer(const Work &work, const Wanted &wanted, std::vector<Offer> &offers) {
+    std::vector<std::pair<double, Kind>> ranking;
+    for (const Kind &candidate : Kind::candidates(work))
+      ranking.emplace_back(candidate.cost(work), candidate);
+    std::ranges::stable_sort(ranking, {}, &std::pair<double, Kind>::first);
+    bool isMeasured = wanted.measured && wanted.measured->kind == Kind::kName;
+    int withinBudgets = 0;
+    for (const auto &[cost, candidate] : ranking) {
+      auto values = std::bit_cast<std::array<int64_t, Kind::kParameters.size()>>(candidate);
+      if (!wanted.all && withinBudgets >= 2 &&
+          !(isMeasured && std::ranges::equal(values, wanted.measured->parameters, {}, {},
+                                             &std::pair<std::string, int64_t>::second)))
+        continue;
       Needs needs = candidate.needs(work);
       if (!isWithinLimits(needs, work.target))
         continue;
+      withinBudgets += excessOf(needs, work.target) == 1 ? 1 : 0;
       Setting setting{std::string(Kind::kName)};
-      auto values = std::bit_cast<std::array<int64_t, Kind::kParameters.size()>>(candidate);
       for (size_t position = 0; position < values.size(); ++position)
         setting.parameters.emplace_back(Kind::kParameters[position], values[position]);
       auto recipe = [&work, candidate] { return candidate.recipe(work); };
       auto workgroups = [&work, candidate](const Positions &positions) {
         return candidate.workgroups(work, positions);
       };
-      offers.push_back({{std::move(setting), candidate.cost(work)},
+      offers.push_back({{std::move(setting), cost},
                         std::move(needs),
                         recipe,
                         workgroups,

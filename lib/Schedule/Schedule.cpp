@@ -40,13 +40,6 @@ std::string problemOf(const Work &work) {
                 " code ", codeSize(kernel.scalars()));
 }
 
-/// How many times over a budget it goes, or 1.
-double excessOf(const Needs &needs, const Target &target) {
-  return std::max({1.0, real(needs.registers) / real(target.registerBudget),
-                   real(needs.code) / real(target.codeBudget),
-                   real(needs.longest) / real(target.stepBudget)});
-}
-
 class Scheduler {
 public:
   Scheduler(const Graph &graph, const FusedGraph &fused, const PlacedKernel &placed,
@@ -154,11 +147,11 @@ private:
   }
 
   /// Where no candidate keeps every budget, those that come nearest are legal.
-  std::vector<Offer> legalOffers(const Work &work) const {
+  std::vector<Offer> legalOffers(const Work &work, const Wanted &wanted) const {
     std::vector<Offer> offers;
     for (const Family &family : families())
       if (family.kernel == work.kernel.kind)
-        family.offer(work, offers);
+        family.offer(work, wanted, offers);
     if (offers.empty())
       refuseSmallTarget(target_, concat("a ", work.kernel.kind, " kernel"));
     auto excess = [&](const Offer &offer) { return excessOf(offer.needs, target_); };
@@ -170,11 +163,12 @@ private:
 
   Schedule choose(const Kernel &kernel, int64_t rows, Expr condition) {
     Work work = workOf(kernel, rows);
-    std::vector<Offer> offers = legalOffers(work);
+    std::string problem = problemOf(work);
+    std::vector<Offer> offers = legalOffers(work, chooser_.wanted(problem));
     std::vector<Candidate> candidates;
     for (Offer &offer : offers)
       candidates.push_back(std::move(offer.candidate));
-    Choice decision = chooser_.choose(problemOf(work), candidates);
+    Choice decision = chooser_.choose(problem, candidates);
     const Offer &offer =
         offers[std::ranges::find(candidates, decision.chosen, &Candidate::setting) -
                candidates.begin()];

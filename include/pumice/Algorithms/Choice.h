@@ -41,11 +41,18 @@ struct ChoiceOptions {
   std::optional<size_t> rank;
 };
 
+/// Which candidates a choice depends on, besides the two that are estimated to be fastest.
+struct Wanted {
+  bool all = false;
+  std::optional<Setting> measured;
+};
+
 class Chooser {
 public:
   Chooser(const Target &target, ChoiceOptions options) : target_(target), options_(options) {}
 
   const Target &target() const { return target_; }
+  Wanted wanted(const std::string &problem) const;
   /// Takes what the target's table has for the problem, or else what is estimated to be fastest.
   Choice choose(const std::string &problem, std::span<const Candidate> candidates);
 

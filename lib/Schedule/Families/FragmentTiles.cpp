@@ -8,8 +8,6 @@ namespace {
 constexpr int64_t kBlock = 32;
 /// A subgroup's sums take eight registers for each.
 constexpr int64_t kMostFragments = 16;
-/// Estimates are better than this, and there are thousands of candidates.
-constexpr double kWorthOffering = 1.4;
 
 bool slides(const Work &work) { return work.kernel.inner.variables.size() > 1; }
 
@@ -76,21 +74,22 @@ struct FragmentTiles {
     return all;
   }
 
+  /// Whether it would mostly multiply padding, or its sums would not fit the registers.
+  bool isHopeless(const Work &work) const {
+    return m > std::max(2 * work.rows, kFragmentSide) ||
+           n > std::max(2 * work.columns, kFragmentSide) ||
+           registers(work) > work.target.registerBudget;
+  }
+
   static std::vector<FragmentTiles> candidates(const Work &work) {
+    std::vector<FragmentTiles> all;
     if (!hasQuadFragments(work) || !loadsInChunks(work))
-      return {};
-    std::vector<std::pair<double, FragmentTiles>> costed;
-    double least = INFINITY;
+      return all;
     for (FragmentTiles each : divisions())
       for (each.staged = 0; each.staged <= (each.columns > each.rows ? 1 : 0); ++each.staged)
         for (each.ahead = each.staged; each.ahead <= (each.staged != 0 ? 2 : 4); ++each.ahead)
-          if (Needs own = each.ownNeeds(work);
-              own.registers <= work.target.registerBudget && isWithinLimits(own, work.target))
-            least = std::min(least, costed.emplace_back(each.cost(work), each).first);
-    std::vector<FragmentTiles> all;
-    for (const auto &[cost, each] : costed)
-      if (cost <= kWorthOffering * least + work.rates().dispatch)
-        all.push_back(each);
+          if (!each.isHopeless(work))
+            all.push_back(each);
     return all;
   }
 

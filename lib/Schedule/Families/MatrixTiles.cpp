@@ -67,19 +67,21 @@ struct MatrixTiles : Tile {
     return all;
   }
 
-  Needs needs(const Work &work) const {
+  Needs ownNeeds(const Work &work) const {
     int64_t fetches = groupsOf((m + n) * k, 8 * threads(work));
-    return withMatrices({.invocations = threads(work),
-                         .sharedBytes = staging(work).sharedVectors * 16,
-                         .registers = std::min<int64_t>(
-                             40 + (m * n * partsK + (m + n) * k / 2) / threads(work) * 6 / 5, 255),
-                         .code = fetches * work.operandCode + kLanes * work.storeCode,
-                         .longest = work.innerSteps(k)},
-                        work.target, fragmentOf(work));
+    return {.invocations = threads(work),
+            .sharedBytes = staging(work).sharedVectors * 16,
+            .registers = std::min<int64_t>(
+                40 + (m * n * partsK + (m + n) * k / 2) / threads(work) * 6 / 5, 255),
+            .code = fetches * work.operandCode + kLanes * work.storeCode,
+            .longest = work.innerSteps(k)};
+  }
+  Needs needs(const Work &work) const {
+    return withMatrices(ownNeeds(work), work.target, fragmentOf(work));
   }
 
   double cost(const Work &work) const {
-    return costOfTile(*this, work, needs(work), work.rates().matrixProducts, 2);
+    return costOfTile(*this, work, ownNeeds(work), work.rates().matrixProducts, 2);
   }
 
   Recipe recipe(const Work &work) const {
