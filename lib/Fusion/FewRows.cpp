@@ -4,6 +4,7 @@
 #include "Fit.h"
 
 #include "pumice/IR/Edit.h"
+#include "pumice/IR/Levels.h"
 #include "pumice/IR/Rewrite.h"
 #include "pumice/Support/Text.h"
 #include "pumice/Symbolic/Analysis.h"
@@ -17,6 +18,19 @@ namespace {
 constexpr double kColumnsWorthDispatch = 8200;
 
 Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
+
+/// In dispatches.
+double costOfRepeating(const Kernel &norm, const Kernel &product) {
+  // Waiting for weights hides a plain norm. It cannot hide the rounding to bfloat16, and quantized
+  // weights leave no time to spare.
+  constexpr double kUnhidden = 4;
+  bool isHidden = !asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs);
+  forEachPart(std::span(&norm.stores[0].value, 1), [&](Scalar part) {
+    isHidden = isHidden && !(part.op() == ScalarOp::Narrow && part->stored == DType::BF16);
+  });
+  return static_cast<double>(typicalValue(product.columns.count())) / kColumnsWorthDispatch *
+         (isHidden ? 1 : kUnhidden);
+}
 
 bool reads(std::span<const Scalar> bodies, ValueId tensor) {
   return std::ranges::any_of(loadsOf(bodies), [&](Scalar load) { return load->tensor == tensor; });
@@ -46,11 +60,11 @@ public:
       if (const PlacedKernel *norm = normOf(*product); norm && product->skipped == 0)
         readers[norm - context_.fused.kernels.data()].push_back(product);
     for (const auto &[norm, products] : readers) {
-      int64_t columns = 0;
+      double repeated = 0;
       for (const PlacedKernel *product : products)
-        columns = std::max(columns, typicalValue(product->kernel.columns.count()));
-      if (prefersTogether("norm", *products[0],
-                          static_cast<double>(columns) / kColumnsWorthDispatch))
+        repeated = std::max(repeated,
+                            costOfRepeating(context_.fused.kernels[norm].kernel, product->kernel));
+      if (prefersTogether("norm", *products[0], repeated))
         absorb(products, &context_.fused.kernels[norm], nullptr);
     }
   }

@@ -140,7 +140,7 @@ def ragged_attention():
         operands = randn(2, 6, queries, 40), randn(2, 2, keys, 40), randn(2, 2, keys, 72)
         return *operands, randn(queries, keys) + torch.linspace(-2, 2, keys)
 
-    queries, keys = Dim("queries", max=70), Dim("keys", max=1500)
+    queries, keys = Dim.DYNAMIC(max=70), Dim.DYNAMIC(max=1500)
     sizes = {2: queries}, {2: keys}, {2: keys}, {0: queries, 1: keys}
     calls = [call(67, 131), call(1, 1101), call(2, 1499), call(5, 2)]
     return Holder(run, tokens=randn(3, 2, 99, 64)), calls, (sizes,)

@@ -27,7 +27,8 @@ struct FragmentAttention {
 
   static std::vector<FragmentAttention> candidates(const Work &work) {
     std::vector<FragmentAttention> all;
-    if (!hasQuadFragments(work) || depthBlocks(work) == 0 || featureBlocks(work) == 0)
+    if (!hasQuadFragments(work) || hasFewQueries(work) || depthBlocks(work) == 0 ||
+        featureBlocks(work) == 0)
       return all;
     for (int64_t own : {16, 32})
       for (int64_t keys : {16, 32, 64})

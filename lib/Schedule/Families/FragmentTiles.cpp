@@ -74,6 +74,9 @@ struct FragmentTiles {
     return all;
   }
 
+  /// Each fragment that comes through shared memory should be multiplied more than once.
+  bool gainsByStaging() const { return columns > rows && fragmentsN() > 1; }
+
   /// Whether it would mostly multiply padding, or its sums would not fit the registers.
   bool isHopeless(const Work &work) const {
     return m > std::max(2 * work.rows, kFragmentSide) ||
@@ -86,7 +89,7 @@ struct FragmentTiles {
     if (!hasQuadFragments(work) || !loadsInChunks(work))
       return all;
     for (FragmentTiles each : divisions())
-      for (each.staged = 0; each.staged <= (each.columns > each.rows ? 1 : 0); ++each.staged)
+      for (each.staged = 0; each.staged <= (each.gainsByStaging() ? 1 : 0); ++each.staged)
         for (each.ahead = each.staged; each.ahead <= (each.staged != 0 ? 2 : 4); ++each.ahead)
           if (!each.isHopeless(work))
             all.push_back(each);
@@ -122,8 +125,7 @@ struct FragmentTiles {
         real(work.batch) * real(groupsOf(work.rows, m)) * real(groupsOf(work.columns, n));
     double rounds = real(blocks(work)) / real(sets()), finished = real(turns().ownVectors());
     // While one workgroup hands on its loads, another can multiply.
-    double staging = real(staged * lhsLoads()) * rates.stagingLatency * kFragmentLanes /
-                     real(threads()) /
+    double staging = real(staged) * rates.stagingLatency * kFragmentLanes / real(threads()) /
                      std::min(work.resident(own), std::ceil(workgroups / work.units()));
     int64_t copies = staged != 0  ? ahead * ahead
                      : rounds > 1 ? std::max<int64_t>(2 * ahead, 1)

@@ -50,7 +50,7 @@ struct SingleQueryAttention {
         turns * real(sizes.keys * (sizes.depth + sizes.features)) * (work.fragment ? 2 : 4);
     return std::hypot(std::ceil(turns / work.resident(needs(work))) * (1 + rounds) *
                           work.rates().memoryLatency,
-                      bytes / work.rates().floatProducts.deviceFetch) +
+                      bytes / work.rates().cacheBytes) +
            turns * rounds * real(threads) * real(needs(work).code) / 4 / work.rates().lanes;
   }
 
