@@ -58,6 +58,35 @@ def test_factors_of_any_shape(pumice):
     pumice.check(factored, calls, ({0: Dim.DYNAMIC(max=16), 1: Dim.DYNAMIC(max=16)},))
 
 
+@pytest.mark.parametrize("is_full", [False, True])
+def test_the_call_decides_which_side_is_turned(pumice, is_full):
+    """Turning the 3000 columns of a wide matrix would take hours."""
+    long = 40 if is_full else 3000
+    calls = [(randn(shape),) for shape in ((6, 4), (3, long), (long, 3), (5, 5))]
+    model = pumice.folder / "model.model"
+    model.write_text(f"""traced model {{
+      symbol n in [1, inf]
+      symbol m in [1, inf]
+      symbol p data in [1, inf]
+      symbol q data in [1, inf]
+      symbol r data in [1, inf]
+      input %a: f32[n, m] as inputs_0
+      %u: f32[n, p], %s: f32[q], %vh: f32[r, m] = aten.linalg_svd.default(A=%a,
+        full_matrices={str(is_full).lower()})
+      output %u
+      output %s
+      output %vh
+    }}""")
+    for (a,), found in zip(calls, pumice.run(pumice.lower(model).program, calls), strict=True):
+        u, s, vh = (torch.from_numpy(found[f"output_{i}"]) for i in range(3))
+        expected = linalg.svd(a, full_matrices=is_full)
+        assert (u.shape, vh.shape) == (expected.U.shape, expected.Vh.shape)
+        assert_matches(s.numpy(), expected.S.numpy())
+        assert_matches((u[:, : len(s)] * s @ vh[: len(s)]).numpy(), a.numpy())
+        for gram in (u.mT @ u, vh @ vh.mT):
+            assert_matches(gram.numpy(), torch.eye(len(gram)).numpy())
+
+
 def test_rank_and_pseudo_inverse_ignore_rounding_noise(pumice):
     low = randn(4, 6, 2) @ randn(4, 2, 5)
     pumice.check(lambda a: (linalg.matrix_rank(a), linalg.pinv(a, rtol=1e-4)), [(low,)])

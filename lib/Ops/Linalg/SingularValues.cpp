@@ -13,6 +13,8 @@ namespace {
 
 constexpr const char *kNoConvergence =
     "the algorithm failed to converge, as it does for a matrix with non-finite values";
+/// So many columns cost little even if there are fewer rows.
+constexpr int64_t kFewColumns = 16;
 
 /// The first `count` positions of the last axis, in the order that `order` gives for each matrix.
 Tensor columnsInOrder(Builder &b, const Tensor &stack, const Tensor &order, Expr count) {
@@ -29,14 +31,9 @@ struct Svd {
   Tensor right;
 };
 
-Svd decomposeSingular(Builder &b, const Tensor &stack, bool full) {
-  Expr rows = stack.size(1), columns = stack.size(2), shorter = min(rows, columns);
-  // Either way round is right, and fewer columns are faster.
-  if (upperBound(rows).value_or(Interval::kNoUpper) <
-      upperBound(columns).value_or(Interval::kNoUpper)) {
-    Svd other = decomposeSingular(b, transposed(b, stack), full);
-    return {other.right, other.values, other.left};
-  }
+/// Right for any shape, but its time grows with the cube of the columns.
+Svd decomposeByColumns(Builder &b, const Tensor &stack, bool full, Expr shorter) {
+  Expr rows = stack.size(1), columns = stack.size(2);
   Diagonalized turned = diagonalize(b, stack, false);
   Tensor lengths = normOf(b, {stack.shape(), {1}, false}, stack.dtype(), 2, turned.scaled);
   Tensor order = b.sort(lengths.shape(), 1, true, lengths);
@@ -54,6 +51,30 @@ Svd decomposeSingular(Builder &b, const Tensor &stack, bool full) {
     return checkedBy(b, part, turned.failures, kNoConvergence);
   };
   return {checked(left), checked(values), checked(right)};
+}
+
+Svd decomposeSingular(Builder &b, const Tensor &stack, bool full) {
+  Expr count = stack.size(0), rows = stack.size(1), columns = stack.size(2);
+  Expr shorter = min(rows, columns);
+  int64_t mostRows = upperBound(rows).value_or(Interval::kNoUpper);
+  int64_t mostColumns = upperBound(columns).value_or(Interval::kNoUpper);
+  if (provably(isAtMost(columns, rows)) || mostColumns <= std::min(mostRows, kFewColumns))
+    return decomposeByColumns(b, stack, full, shorter);
+  if (provably(isAtMost(rows, columns)) || mostRows <= kFewColumns) {
+    Svd other = decomposeByColumns(b, transposed(b, stack), full, shorter);
+    return {other.right, other.values, other.left};
+  }
+
+  // Only the call says which side is shorter.
+  auto ifWide = [&](const Tensor &wide, const Tensor &tall, Expr height, Expr width) {
+    return b.map({count, height, width}, stack.dtype(), [&](const Index &at) {
+      return select(holds(isLess(rows, columns)), wide.loadOrZero(at), tall.loadOrZero(at));
+    });
+  };
+  Tensor upright = ifWide(transposed(b, stack), stack, max(rows, columns), shorter);
+  Svd svd = decomposeByColumns(b, upright, full, shorter);
+  return {ifWide(svd.right, svd.left, rows, full ? rows : shorter), svd.values,
+          ifWide(svd.left, svd.right, columns, full ? columns : shorter)};
 }
 
 const std::initializer_list<Constraint> kSvdOperand = {dtypes("A", kFactorable), ranks("A", 2)};
