@@ -143,6 +143,26 @@ Tensor byPasses(Builder &b, Tensor signal, const Tensor &circle, const PaddedLen
   return signal;
 }
 
+/// The same where each radix is 1 or 2. That takes the fewest operations, and needs no sum.
+Tensor byPairs(Builder &b, Tensor signal, const Tensor &circle, const PaddedLength &padded) {
+  Expr length = padded.length, done = 1;
+  for (Expr radix : padded.radices) {
+    Expr span = max(min(done * radix, length), 1);
+    signal = b.map(signal.shape(), signal.dtype(), [&](const Index &at) {
+      Expr from = floorDiv(at[2], span) * done + mod(at[2], done);
+      Expr root = mod(at[2], span) * floorDiv(length, span);
+      auto partner = [&](Expr part) { return signal({at[0], part, from + floorDiv(length, 2)}); };
+      Scalar own = signal({at[0], at[1], from});
+      Scalar crossed = partner(1 - at[1]) * circle({root, 1});
+      Scalar turned =
+          partner(at[1]) * circle({root, 0}) + Scalar::of(2 * at[1] - 1, own.type()) * crossed;
+      return select(holds(isEqual(radix, 1)), own, own + turned);
+    });
+    done = span;
+  }
+  return signal;
+}
+
 Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, Expr count,
                 int64_t passBits) {
   DType dtype = signal.dtype();
@@ -171,7 +191,8 @@ Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, E
     return select(holds(isLess(at[0], rowCount)), chirped,
                   select(holds(isEqual(at[1], 0)), mirrored, -mirrored));
   });
-  Tensor spectra = byPasses(b, waves, circle, padded);
+  auto transform = passBits == 1 ? byPairs : byPasses;
+  Tensor spectra = transform(b, waves, circle, padded);
   // The inverse is the forward transform with the parts exchanged, before and after. With the same
   // shape, its passes share their kernels with the first.
   Tensor filtered = b.map(spectra.shape(), dtype, [&](const Index &at) {
@@ -179,7 +200,7 @@ Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, E
                        [&](Expr part) { return spectra({rowCount, part, at[2]}); }, 1 - at[1]) /
            Scalar::of(padded.length, dtype);
   });
-  Tensor convolved = byPasses(b, filtered, circle, padded);
+  Tensor convolved = transform(b, filtered, circle, padded);
   return b.map(
       replaced(replaced(signal.shape(), axis, count), last, 2), dtype, [&](const Index &at) {
         Expr row = linearize(erased(erased(at, last), axis), rows);
@@ -229,7 +250,9 @@ Offers offersFor(const Job &job, const prim::Fourier &fourier) {
          }});
     earlier = sizes;
   }
-  for (int64_t bits : kPassBits) {
+  // A pass costs the CPU no dispatch, so the narrowest are fastest there.
+  for (int64_t bits :
+       whole.onCpu ? std::vector<int64_t>{1} : std::vector(kPassBits.begin(), kPassBits.end())) {
     double passes = 2 * static_cast<double>(padFor(fourier.length, bits).radices.size());
     double pass = job.rates.dispatch + job.streaming(12 * samples * std::exp2(bits) / 4);
     offers.legal.push_back(

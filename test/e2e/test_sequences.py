@@ -38,6 +38,14 @@ def test_transforms_of_dynamic_length(pumice):
     pumice.check(transform, calls, ({1: Dim.DYNAMIC(min=4, max=64)},))
 
 
+def test_transforms_of_any_length_on_the_cpu(pumice):
+    def transform(x, prime):
+        return torch.view_as_real(torch.fft.fft(x)), torch.view_as_real(torch.fft.rfft(prime))
+
+    calls = [(randn(3, n), randn(1031)) for n in (16, 37, 2, 5000)]
+    pumice.check(transform, calls, ({1: Dim.DYNAMIC}, None), flags=["--cpu-only"], all_on_gpu=False)
+
+
 def test_a_long_transform_needs_no_large_matrix(pumice):
     def convolve(x, kernel):
         return torch.fft.irfft(torch.fft.rfft(x) * torch.fft.rfft(kernel, 6000).conj())
