@@ -131,3 +131,34 @@ def test_embedding_bags(pumice, mode):
     """The second bag is empty."""
     call = (randint(9, (11,)), torch.tensor([0, 4, 4, 7]))
     pumice.check(nn.EmbeddingBag(9, 5, mode=mode, padding_idx=2), [call])
+
+
+def test_an_empty_index_may_be_larger_than_its_operand(pumice):
+    def function(x, index):
+        return x.gather(1, index), x.scatter(1, index, x)
+
+    calls = [(randn(5, 4), randint(4, shape)) for shape in ((3, 2), (9, 0), (0, 7))]
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol n in [0, inf]
+      symbol m in [0, inf]
+      input %x: f32[5, 4] as inputs_0
+      input %index: i64[n, m] as inputs_1
+      %picked: f32[n, m] = aten.gather.default(self=%x, dim=1, index=%index)
+      %put: f32[5, 4] = aten.scatter.src(self=%x, dim=1, index=%index, src=%x)
+      output %picked
+      output %put
+    }""")
+    program = pumice.lower(model).program
+    pumice.compare(program, function, calls)
+    assert "no larger than" in pumice.refusal(program, (randn(5, 4), randint(4, (9, 1))))
+
+
+def test_a_loss_of_listed_classes_takes_time_only_for_those(pumice):
+    def call(classes, listed):
+        target = torch.stack([torch.randperm(classes) for _ in range(2)])
+        target[0, listed:] = target[1, listed // 2 :] = -1
+        return randn(2, classes), target
+
+    calls = [call(300, 300), call(7, 0), call(400_000, 3)]
+    pumice.check(F.multilabel_margin_loss, calls, ({1: Dim.DYNAMIC}, {1: Dim.DYNAMIC}))

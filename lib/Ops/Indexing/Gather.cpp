@@ -60,9 +60,10 @@ Tensor gather(Builder &b, const Tensor &self, int64_t dim, const Tensor &index) 
   require(source.rank() == positions.rank(), "self has rank ", self.rank(), " and index ",
           index.rank());
   size_t axis = wrapAxis(dim, source.rank());
+  Expr isEmpty = isEqual(index.numel(), 0);
   for (size_t other = 0; other < source.rank(); ++other)
     if (other != axis)
-      b.guard(isAtMost(positions.size(other), source.size(other)),
+      b.guard(either(isAtMost(positions.size(other), source.size(other)), isEmpty),
               "index must be no larger than self, except along dim");
   Tensor result = view(b, source, positions.shape(), [&](const Index &at) {
     return replaced(at, axis, b.checkedIndex(positions(at), source.size(axis), false));

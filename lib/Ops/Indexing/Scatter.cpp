@@ -73,11 +73,12 @@ Tensor scatterElements(Builder &b, const Tensor &self, int64_t dim, const Tensor
           "self, index and src have ranks ", target.rank(), ", ", positions.rank(), " and ",
           values.rank());
   size_t axis = wrapAxis(dim, target.rank());
+  Expr isEmpty = isEqual(index.numel(), 0);
   for (size_t other = 0; other < target.rank(); ++other) {
-    b.guard(isAtMost(positions.size(other), values.size(other)),
+    b.guard(either(isAtMost(positions.size(other), values.size(other)), isEmpty),
             "index must be no larger than src");
     if (other != axis)
-      b.guard(isAtMost(positions.size(other), target.size(other)),
+      b.guard(either(isAtMost(positions.size(other), target.size(other)), isEmpty),
               "index must be no larger than self, except along dim");
   }
   Tensor result = scatterInto(b, target, rule, positions.shape(), [&](const Index &at) {

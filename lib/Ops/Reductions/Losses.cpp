@@ -1,6 +1,7 @@
 // Losses.
 #include "Common/Lowering.h"
 #include "Elementwise/Families.h"
+#include "pumice/Symbolic/Analysis.h"
 
 #include <numbers>
 
@@ -206,6 +207,9 @@ const Op
                       ranks("target", 0, 1)},
                      multiMarginLoss);
 
+/// With more, it pays to tell the host how long the longest list of classes is.
+constexpr int64_t kMostClassesUncounted = 256;
+
 /// Each row of `target` lists classes, up to its first negative item.
 Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &target,
                              int64_t reduction) {
@@ -215,19 +219,28 @@ Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &targe
   DType wide = computeType(self.dtype());
   Tensor isListed = b.scan(Combine::Min, labels.shape(), DType::Bool, 1,
                            [&](const Index &at) { return isAtMost(0, labels(at)); });
-  Tensor isTarget =
-      b.reduce(Combine::Max, scores.shape(), DType::Bool, {classes},
-               [&](const Index &at, const Index &item) {
-                 return isListed({at[0], item[0]}) &
-                        isEqual(labels({at[0], item[0]}), Scalar::of(at[1], DType::I64));
-               });
-  Tensor terms = b.reduce(Combine::Sum, {scores.size(0)}, wide, {classes, classes},
+  auto labelAt = [&](const Index &item) {
+    return b.checkedIndex(select(isListed(item), labels(item), 0), classes, false);
+  };
+  Tensor isTarget = b.scatter(
+      Combine::Replace, scores.shape(), DType::Bool,
+      [](const Index &) { return Scalar::boolean(false); }, labels.shape(),
+      [&](const Index &item) {
+        return Builder::Update{{item[0], labelAt(item)}, Scalar::boolean(true), isListed(item)};
+      });
+  Expr longest = classes;
+  if (!provably(isAtMost(classes, kMostClassesUncounted))) {
+    Tensor last = b.reduce(Combine::Max, {}, DType::I64, labels.shape(),
+                           [&](const Index &, const Index &item) {
+                             return select(isListed(item), Scalar::of(item[1] + 1, DType::I64), 0);
+                           });
+    longest = min(b.read(max(last({}), 0), {.lower = 0}), classes);
+  }
+  Tensor terms = b.reduce(Combine::Sum, {scores.size(0)}, wide, {longest, classes},
                           [&](const Index &row, const Index &pair) {
                             Index item{row[0], pair[0]};
                             Index other{row[0], pair[1]};
-                            Expr label = b.checkedIndex(select(isListed(item), labels(item), 0),
-                                                        classes, false);
-                            Scalar excess = 1 - scores({row[0], label}) + scores(other);
+                            Scalar excess = 1 - scores({row[0], labelAt(item)}) + scores(other);
                             return select(isListed(item) & ~isTarget(other) & isLess(0, excess),
                                           excess / Scalar::of(classes, wide), 0);
                           });
