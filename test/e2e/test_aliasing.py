@@ -217,6 +217,12 @@ def test_as_strided_may_not_read_the_gaps_of_an_input():
         package.lower(exported)
 
 
+def test_as_strided_scatter_may_not_write_outside_its_operand():
+    module = Lambda(lambda x, y: x[4:].as_strided_scatter(y, (3,), (1,), 1))
+    with pytest.raises(package.UnsupportedError, match="outside its operand"):
+        package.lower(export(module, (torch.ones(8), torch.ones(3))))
+
+
 def test_a_branch_may_write_a_buffer(pumice):
     def refresh(x, cache):
         cache[1].copy_(x.tanh())

@@ -64,9 +64,12 @@ public:
               "a size or a stride must not be negative");
       last += (sizes_[axis] - 1) * strides_[axis];
     }
-    b.guard(
-        either(isEqual(product(sizes_), 0), both(isAtMost(0, offset_), isLess(last, base.numel()))),
-        "the view must lie within its operand");
+    Expr liesWithin =
+        either(isEqual(product(sizes_), 0), both(isAtMost(0, offset_), isLess(last, base.numel())));
+    // PyTorch allows that where the operand is a part of a larger storage.
+    require(liesWithin != Expr(0), "the view reaches outside its operand, into memory that is not "
+                                   "part of it; apply it to the whole tensor");
+    b.guard(liesWithin, "the view must lie within its operand");
   }
 
   Index operator()(const Index &at) const {
