@@ -8,6 +8,7 @@ import collections
 import functools
 import gc
 import io
+import itertools
 import math
 import random
 import shutil
@@ -64,9 +65,12 @@ def features_of(judge, configuration):
 
 
 def tell_fault(trial, configuration, fault, folder, seed, options):
-    deadline = time.monotonic() + options.shrink_seconds
-    trial, configuration = shrink(trial, configuration, folder, deadline)
-    again = Judge(trial, folder).find_fault(configuration)
+    again = fault
+    # Each try at shrinking a hang would take as long.
+    if "timed out" not in fault:
+        deadline = time.monotonic() + options.shrink_seconds
+        trial, configuration = shrink(trial, configuration, folder, deadline)
+        again = Judge(trial, folder).find_fault(configuration)
     story = f"{trial}\nwith {configuration}\n{again or f'Only at times: {fault}'}"
     if options.keep:
         (folder / "fault.txt").write_text(story)
@@ -132,11 +136,17 @@ def read_options():
     return parse_options(parser)
 
 
+def longest_row(wrong, tried):
+    edges = [tried.start - 1, *sorted(wrong), tried.stop]
+    return max(after - before - 1 for before, after in itertools.pairwise(edges))
+
+
 def main():
     options = read_options()
     warm_up(options.export_share > 0)
     deadline = time.monotonic() + 60 * options.minutes
     seeds = collections.deque(range(options.seed, options.seed + options.count))
+    wrong = []
     runs, graphs, shown = Tally("runs"), Tally("graphs"), collections.Counter()
     unseen, work = {op.name for op in operators()}, functools.partial(try_seed, options=options)
     for seed, outcome in in_processes(work, seeds, options.jobs, GRAPHS_IN_A_PROCESS):
@@ -150,14 +160,17 @@ def main():
         graphs.verdicts[
             next(x for x in ("wrong", "right", "refused", "skipped") if x in kinds)
         ] += 1
+        wrong += [seed] * ("wrong" in kinds)
         shown.update(features)
         unseen.difference_update(names)
         if time.monotonic() > deadline:
             seeds.clear()
-    status = runs.finish()
+    status, tried = runs.finish(), range(options.seed, options.seed + graphs.verdicts.total())
     print("Right with", ", ".join(f"{name}: {count}" for name, count in sorted(shown.items())))
     print(f"{len(unseen)} operators were in no right graph", *sorted(unseen) * (len(unseen) < 40))
     print(graphs)
+    print(f"The longest row of seeds with nothing wrong has {longest_row(wrong, tried)}")
+    print(f"The next seed is {tried.stop}")
     return status
 
 

@@ -27,6 +27,8 @@ FAIR_REFUSALS = re.compile(
 )
 HALF_OVERFLOWS = re.compile(r"(overflow|65,?504).*fp32", re.DOTALL)
 MISRECORDED = "PyTorch traces a step otherwise than it runs it"
+UNSTABLE = "rounding alone changes PyTorch's answer"
+FAILED_CALL = re.compile(r"error: call(\d+)\.npz: node ")
 IDLE_FLAG = re.compile(r"error: (--cpu-op|--replaceable|--quantize)")
 
 
@@ -171,7 +173,7 @@ class Judge:
                 if program and math.inf in wrong.values() and self.is_pytorchs_fault():
                     raise Skipped(MISRECORDED)
                 if oracle.is_unstable(wrong, has_halves):
-                    raise Skipped("rounding alone changes PyTorch's answer")
+                    raise Skipped(UNSTABLE)
                 np.savez(self.folder / f"expected{index}.npz", **oracle.expected)
                 counts = (f"{count} elements of {name}" for name, count in wrong.items())
                 return f"in call {index}, at {oracle.sizes}, {', '.join(counts)} differ"
@@ -194,6 +196,9 @@ class Judge:
                 raise Refused("a half overflows", said) from error
             if self.is_pytorchs_fault():
                 raise Skipped(MISRECORDED, said) from error
+            call = FAILED_CALL.search(said)
+            if call and self.oracles[int(call[1])].has_unstable_shapes(configuration.has_halves):
+                raise Skipped(UNSTABLE, said) from error
             return said
         return self.compare(configuration.has_halves)
 

@@ -1,5 +1,6 @@
 """What eager PyTorch says that a generated graph should give, and how surely."""
 
+import contextlib
 import math
 from dataclasses import replace
 
@@ -40,6 +41,20 @@ def widened(graph):
 
     tensors = {"inputs": in_doubles(graph.inputs), "weights": in_doubles(graph.weights)}
     return replace(graph, steps=wide_steps(graph.steps), **tensors)
+
+
+def rounding_errors(has_halves, floor):
+    """Changes each tensor that it is given, as if every element were larger by `floor`."""
+    generator = torch.Generator().manual_seed(0)
+
+    def disturb(tensor):
+        if torch.is_tensor(tensor) and tensor.is_floating_point() and 0 not in tensor.stride():
+            least = 2e-3 if has_halves else 2e-6
+            noise = torch.randn(tensor.shape, generator=generator).double()
+            noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
+            tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + floor))
+
+    return disturb
 
 
 class Oracle:
@@ -162,15 +177,7 @@ class Oracle:
 
     def is_unstable(self, wrong, has_halves):
         """Whether errors of rounding alone would change PyTorch's own answer, as in `wrong`."""
-        generator = torch.Generator().manual_seed(0)
-
-        def disturb(tensor):
-            if torch.is_tensor(tensor) and tensor.is_floating_point() and 0 not in tensor.stride():
-                least = 2e-3 if has_halves else 2e-6
-                noise = torch.randn(tensor.shape, generator=generator).double()
-                noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
-                tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + 0.1))
-
+        disturb = rounding_errors(has_halves, floor=0.1)
         for _ in range(12):
             try:
                 results = self.results_in(self.replayed(disturb=disturb))
@@ -181,4 +188,15 @@ class Oracle:
             wrong = {name: n for name, n in wrong.items() if n > margin * moved.get(name, 0)}
             if not wrong:
                 return True
+        return False
+
+    def has_unstable_shapes(self, has_halves):
+        """Whether rounding alone changes a size that depends on data. Zeros stay exact."""
+        disturb = rounding_errors(has_halves, floor=0)
+        shapes = {name: x.shape for name, x in self.values.items() if torch.is_tensor(x)}
+        for _ in range(12):
+            with contextlib.suppress(*REFUSALS):
+                values = self.replayed(disturb=disturb)
+                if any(values[name].shape != shape for name, shape in shapes.items()):
+                    return True
         return False

@@ -7,41 +7,7 @@ import torch
 from sweep.samples import MOST_RESULTS, call, complex_arguments, results_of
 from torch.utils import _pytree as pytree
 
-CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
-INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
-ANTIALIASED = [
-    f"aten._upsample_{kind}2d_aa.{form}"
-    for kind in ("bilinear", "bicubic", "lanczos")
-    for form in ("default", "vec")
-]
-PROMISES = {
-    # For a result that is one pixel wide, PyTorch repeats the first row.
-    **dict.fromkeys(
-        ANTIALIASED,
-        lambda given: (
-            given.get("self", given.get("input")).size(-1) > 1
-            and (given.get("output_size") or [0])[-1] != 1
-        ),
-    ),
-    "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
-    "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
-    # PyTorch reads `v` as if it were contiguous.
-    **dict.fromkeys(
-        ["aten._weight_norm.default", "aten._weight_norm_interface.default"],
-        lambda given: given["v"].is_contiguous(),
-    ),
-    # Without input channels, PyTorch gives no output channels either.
-    **dict.fromkeys(CONVOLUTIONS, lambda given: given["weight"].numel() > 0),
-    "aten.addbmm_.default": lambda given: (
-        given["self"].shape == (given["batch1"].size(1), given["batch2"].size(2))
-    ),
-    **dict.fromkeys(
-        INDEXED, lambda given: (given["index"] < given["self"].size(given["dim"])).all()
-    ),
-    "aten.take_along_dim.default": lambda given: (
-        given.get("dim") is None or (given["indices"] < given["self"].size(given["dim"])).all()
-    ),
-}
+from .promises import require_fair
 
 
 @dataclass(frozen=True)
@@ -118,8 +84,7 @@ class Step(Node):
 
     def made_safe(self, arguments):
         """Some of PyTorch's kernels overlook a broken promise, or that a view is lazily negated."""
-        if (promise := PROMISES.get(self.op)) and not promise(arguments):
-            raise ValueError("the call is not valid, though PyTorch would not notice")
+        require_fair(self.op, arguments)
         names = complex_arguments(self.operator) if self.is_complex else []
         if any(arguments[x][0].shape != arguments[x][-1].shape for x in names):
             raise ValueError("the parts of a complex tensor have one shape")

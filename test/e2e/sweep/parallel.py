@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import re
 import shlex
+import sys
 import traceback
 import warnings
 from multiprocessing.connection import wait
@@ -42,6 +43,8 @@ def flags_at(options, seed):
 
 def _work(function, pipe, parents_end):
     parents_end.close()
+    # PyTorch's kernels print warnings that no filter sees. A failure goes through the pipe.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     while (item := pipe.recv()) is not None:
         try:
             pipe.send(function(item))

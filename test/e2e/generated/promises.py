@@ -1,0 +1,74 @@
+"""Calls that PyTorch takes, but whose answers could not judge Pumice's."""
+
+import re
+
+import torch
+
+CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
+INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
+ANTIALIASED = [
+    f"aten._upsample_{kind}2d_aa.{form}"
+    for kind in ("bilinear", "bicubic", "lanczos")
+    for form in ("default", "vec")
+]
+PROMISES = {
+    # For a result that is one pixel wide, PyTorch repeats the first row.
+    **dict.fromkeys(
+        ANTIALIASED,
+        lambda given: (
+            given.get("self", given.get("input")).size(-1) > 1
+            and (given.get("output_size") or [0])[-1] != 1
+        ),
+    ),
+    "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
+    "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
+    # PyTorch reads `v` as if it were contiguous.
+    **dict.fromkeys(
+        ["aten._weight_norm.default", "aten._weight_norm_interface.default"],
+        lambda given: given["v"].is_contiguous(),
+    ),
+    # Without input channels, PyTorch gives no output channels either.
+    **dict.fromkeys(CONVOLUTIONS, lambda given: given["weight"].numel() > 0),
+    "aten.addbmm_.default": lambda given: (
+        given["self"].shape == (given["batch1"].size(1), given["batch2"].size(2))
+    ),
+    **dict.fromkeys(
+        INDEXED, lambda given: (given["index"] < given["self"].size(given["dim"])).all()
+    ),
+    # If an operand is empty, PyTorch compares no sizes.
+    "aten.scaled_dot_product_attention.default": lambda given: (
+        given["query"].size(-1) == given["key"].size(-1)
+        and given["key"].size(-2) == given["value"].size(-2)
+    ),
+    # For a large count, Stirling's term cancels the others and leaves only their rounding.
+    "aten.poisson_nll_loss.default": lambda given: (
+        not given["full"] or given["target"].is_floating_point() or (given["target"] < 127).all()
+    ),
+    "aten.take_along_dim.default": lambda given: (
+        given.get("dim") is None or (given["indices"] < given["self"].size(given["dim"])).all()
+    ),
+}
+# The most elements times the shorter side. Factoring is cubic, and Pumice's methods are for
+# matrices of a few hundred rows: on larger ones the CPU executor is too slow to tell from a hang.
+MOST_WORK = {
+    r"svd|eigh|eigvalsh|pinv|matrix_rank|linalg_cond|nuclear_norm": 4 * 10**7,
+    r"linalg_(inv|solve|lu)|cholesky|[._](s?logdet|det|(ge)?qrf?|inverse)\.": 10**9,
+}
+
+
+def is_too_much_work(op, given):
+    matrices = next(iter(given.values()), None)
+    if not torch.is_tensor(matrices) or matrices.dim() < 2:
+        return False
+    dims = given.get("dim") or [-2, -1]
+    if re.search(r"linalg_(matrix_)?norm", op) and given.get("ord") in (2, -2, "nuc"):
+        op = "svd" if len(dims) == 2 else op
+    limits = (most for names, most in MOST_WORK.items() if re.search(names, op))
+    return any(matrices.numel() * min(map(matrices.size, dims)) > most for most in limits)
+
+
+def require_fair(op, given):
+    if (promise := PROMISES.get(op)) and not promise(given):
+        raise ValueError("the call is not valid, though PyTorch would not notice")
+    if is_too_much_work(op, given):
+        raise ValueError("the matrices are too large to factor")
