@@ -38,8 +38,10 @@ def test_systems_of_any_size(pumice, form):
     pumice.check(solved, calls, ({1: side, 2: side}, {1: side}), form=form)
 
 
-@pytest.mark.parametrize("shape", [(3, 3), (50, 19)])
-def test_factors_of_hard_matrices(pumice, shape):
+@pytest.mark.parametrize(
+    ("shape", "flags"), [((3, 3), []), ((50, 19), []), ((300, 6), ["--cpu-only"])]
+)
+def test_factors_of_hard_matrices(pumice, shape, flags):
     """Of low rank, with repeated values, zero, huge and tiny. Only full rank has a unique QR."""
     low = randn(shape[0], 1) * randn(shape[1])
     hard = [low, torch.ones(shape), torch.eye(*shape), torch.zeros(shape)]
@@ -50,7 +52,7 @@ def test_factors_of_hard_matrices(pumice, shape):
         q, r, *rest = factored(a)
         return q @ r, q.mT @ q, *rest
 
-    pumice.check(unique_results, calls)
+    pumice.check(unique_results, calls, flags=flags, all_on_gpu=not flags)
 
 
 def test_factors_of_any_shape(pumice):
@@ -77,7 +79,8 @@ def test_the_call_decides_which_side_is_turned(pumice, is_full):
       output %s
       output %vh
     }}""")
-    for (a,), found in zip(calls, pumice.run(pumice.lower(model).program, calls), strict=True):
+    program = pumice.lower(model, "--cpu-only").program
+    for (a,), found in zip(calls, pumice.run(program, calls), strict=True):
         u, s, vh = (torch.from_numpy(found[f"output_{i}"]) for i in range(3))
         expected = linalg.svd(a, full_matrices=is_full)
         assert (u.shape, vh.shape) == (expected.U.shape, expected.Vh.shape)

@@ -6,8 +6,6 @@ namespace pumice::ops {
 namespace {
 
 constexpr int64_t kMostSweeps = 40;
-/// Up to this many columns a fixed number of sweeps is cheaper than asking whether it is done.
-constexpr int64_t kMostColumnsUntested = 4;
 
 /// Works on the matrices with their bases below them, since both have their columns turned.
 class JacobiSweeps {

@@ -6,6 +6,9 @@
 
 namespace pumice::ops {
 
+/// Up to this many columns a fixed number of sweeps is cheaper than asking whether it is done.
+inline constexpr int64_t kMostColumnsUntested = 4;
+
 struct Diagonalized {
   /// Divided by `magnitudes`.
   Tensor scaled;

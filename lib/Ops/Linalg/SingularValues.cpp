@@ -15,6 +15,7 @@ constexpr const char *kNoConvergence =
     "the algorithm failed to converge, as it does for a matrix with non-finite values";
 /// So many columns cost little even if there are fewer rows.
 constexpr int64_t kFewColumns = 16;
+constexpr int64_t kFewRows = 256;
 
 /// The first `count` positions of the last axis, in the order that `order` gives for each matrix.
 Tensor columnsInOrder(Builder &b, const Tensor &stack, const Tensor &order, Expr count) {
@@ -53,15 +54,27 @@ Svd decomposeByColumns(Builder &b, const Tensor &stack, bool full, Expr shorter)
   return {checked(left), checked(values), checked(right)};
 }
 
+/// The sweeps pass over a matrix some ten times as often as QR does, so a long one is shortened.
+Svd decomposeTall(Builder &b, const Tensor &stack, bool full, Expr shorter) {
+  Expr rows = stack.size(1), columns = stack.size(2);
+  if (full || provably(isAtMost(rows, kFewRows)) || provably(isAtMost(rows, 2 * columns)) ||
+      provably(isAtMost(columns, kMostColumnsUntested)))
+    return decomposeByColumns(b, stack, full, shorter);
+  Reflections reflections = reflectToTriangle(b, stack);
+  Tensor triangle = triangleOf(b, narrow(b, reflections.packed, 1, 0, shorter), true);
+  Svd svd = decomposeByColumns(b, triangle, false, shorter);
+  return {multiplied(b, reflections.firstColumns(b, shorter), svd.left), svd.values, svd.right};
+}
+
 Svd decomposeSingular(Builder &b, const Tensor &stack, bool full) {
   Expr count = stack.size(0), rows = stack.size(1), columns = stack.size(2);
   Expr shorter = min(rows, columns);
   int64_t mostRows = upperBound(rows).value_or(Interval::kNoUpper);
   int64_t mostColumns = upperBound(columns).value_or(Interval::kNoUpper);
   if (provably(isAtMost(columns, rows)) || mostColumns <= std::min(mostRows, kFewColumns))
-    return decomposeByColumns(b, stack, full, shorter);
+    return decomposeTall(b, stack, full, shorter);
   if (provably(isAtMost(rows, columns)) || mostRows <= kFewColumns) {
-    Svd other = decomposeByColumns(b, transposed(b, stack), full, shorter);
+    Svd other = decomposeTall(b, transposed(b, stack), full, shorter);
     return {other.right, other.values, other.left};
   }
 
@@ -72,7 +85,7 @@ Svd decomposeSingular(Builder &b, const Tensor &stack, bool full) {
     });
   };
   Tensor upright = ifWide(transposed(b, stack), stack, max(rows, columns), shorter);
-  Svd svd = decomposeByColumns(b, upright, full, shorter);
+  Svd svd = decomposeTall(b, upright, full, shorter);
   return {ifWide(svd.right, svd.left, rows, full ? rows : shorter), svd.values,
           ifWide(svd.left, svd.right, columns, full ? columns : shorter)};
 }
