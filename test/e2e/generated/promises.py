@@ -40,6 +40,9 @@ PROMISES = {
         given["query"].size(-1) == given["key"].size(-1)
         and given["key"].size(-2) == given["value"].size(-2)
     ),
+    "aten._unsafe_masked_index.default": lambda given: (
+        given["self"].numel() > 0 or given["mask"].numel() == 1
+    ),
     # For a large count, Stirling's term cancels the others and leaves only their rounding.
     "aten.poisson_nll_loss.default": lambda given: (
         not given["full"] or given["target"].is_floating_point() or (given["target"] < 127).all()
