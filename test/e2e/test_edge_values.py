@@ -158,3 +158,29 @@ def test_a_symbolic_exponent_of_a_half_is_a_square_root(pumice):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64, torch.float32])
 def test_the_median_of_nothing_is_a_nan_in_its_dtype(pumice, dtype):
     pumice.check(lambda x: (x.median(), x.nanmedian()), [(torch.zeros(0, dtype=dtype),)])
+
+
+def test_a_mean_into_halves_takes_terms_past_their_range(pumice):
+    pumice.check(lambda x: x.mean(dtype=torch.half), [(tensor([9e4, -8e4, 6.0, 2.0]),)])
+
+
+def test_the_product_in_a_poisson_loss_of_bytes_wraps(pumice):
+    call = (tensor([2, 3, 5], dtype=torch.uint8), tensor([200, 7, 90], dtype=torch.uint8))
+    pumice.check(lambda x, y: F.poisson_nll_loss(x, y, reduction="none"), [call])
+
+
+def test_grouped_queries_may_have_no_heads(pumice):
+    def attend(query, shared):
+        return F.scaled_dot_product_attention(query, shared, shared, enable_gqa=True)
+
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol n in [0, inf]
+      input %q: f32[2*n, 3, 4] as inputs_0
+      input %k: f32[n, 5, 4] as inputs_1
+      %y: f32[2*n, 3, 4] = aten.scaled_dot_product_attention.default(
+        query=%q, key=%k, value=%k, enable_gqa=true)
+      output %y
+    }""")
+    calls = [(randn(2 * n, 3, 4), randn(n, 5, 4)) for n in (3, 0)]
+    pumice.compare(pumice.lower(model).program, attend, calls)

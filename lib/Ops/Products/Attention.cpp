@@ -10,7 +10,11 @@ Tensor shareHeads(Builder &b, const Tensor &shared, const Tensor &query) {
   require(shared.rank() > 2 && query.rank() > 2, "grouped queries need a dimension of heads");
   size_t axis = shared.rank() - 3;
   Expr heads = query.size(query.rank() - 3);
-  Expr group = heads == 0 ? 1 : inferSizes(b, {-1, shared.size(axis)}, heads)[0];
+  Expr groups = shared.size(axis);
+  if (heads == groups)
+    return shared;
+  b.guard(either(isLess(0, groups), isEqual(heads, 0)), "the keys and values have no heads");
+  Expr group = max(inferSizes(b, {-1, max(groups, 1)}, heads)[0], 1);
   return view(b, shared, replaced(shared.shape(), axis, heads),
               [&](const Index &at) { return replaced(at, axis, floorDiv(at[axis], group)); });
 }

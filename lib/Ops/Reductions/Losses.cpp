@@ -103,25 +103,26 @@ const Op kKlDiv(
       });
     });
 
+Tensor poissonLoss(Builder &b, const Tensor &input, const Tensor &target, bool isLog,
+                   bool addsStirling, Number eps, int64_t reduction) {
+  DType common = resultType({input, target}), floating = floatingType(input.dtype());
+  Operands operands{convert(b, input, isLog ? promoteTypes(floating, common) : floating), target,
+                    eps};
+  // A product of integers wraps.
+  bool wraps = isLog && !isFloating(common);
+  if (wraps)
+    operands.emplace_back(combined(b, ScalarOp::Mul, target, input));
+  return lossOf(b, operands, reduction, [=](const Scalars &x) {
+    Scalar count = x[1];
+    Scalar loss =
+        isLog ? exp(x[0]) - (wraps ? x[3] : count * x[0]) : x[0] - count * log(x[0] + x[2]);
+    Scalar stirling = count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);
+    return addsStirling ? loss + select(isAtMost(count, 1), 0, stirling) : loss;
+  });
+}
 const Op kPoissonLoss("poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, "
                       "float eps, int reduction) -> Tensor",
-                      {outputDTypes(0, kFloats)},
-                      [](Builder &b, const Tensor &input, const Tensor &target, bool isLog,
-                         bool addsStirling, Number eps, int64_t reduction) {
-                        DType exponent = isLog ? promoteTypes(floatingType(input.dtype()),
-                                                              resultType({input, target}))
-                                               : floatingType(input.dtype());
-                        Tensor rate = convert(b, input, exponent);
-                        return lossOf(b, {rate, target, eps}, reduction, [=](const Scalars &x) {
-                          Scalar count = x[1];
-                          Scalar loss =
-                              isLog ? exp(x[0]) - count * x[0] : x[0] - count * log(x[0] + x[2]);
-                          Scalar stirling =
-                              count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);
-                          return addsStirling ? loss + select(isAtMost(count, 1), 0, stirling)
-                                              : loss;
-                        });
-                      });
+                      {outputDTypes(0, kFloats)}, poissonLoss);
 
 const Op kMarginRankingLoss("margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, "
                             "float margin=0.0, int reduction=Mean) -> Tensor",

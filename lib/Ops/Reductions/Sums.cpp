@@ -44,7 +44,9 @@ const Op kMean(
     kIsLinear, {outputDTypes(0, kFloats)},
     [](Builder &b, const Tensor &self, const Ints &dims, bool keepdim, MaybeType requested) {
       DType dtype = requested.value_or(self.dtype());
-      return meanOf(b, Reduction(self.shape(), dims, keepdim), dtype, convert(b, self, dtype));
+      // Unlike a sum's, its terms are not rounded to a half first.
+      Tensor terms = dtype == self.dtype() ? self : convert(b, self, computeType(dtype));
+      return meanOf(b, Reduction(self.shape(), dims, keepdim), dtype, terms);
     });
 
 Tensor withoutNans(Builder &b, const Tensor &self) {
