@@ -23,7 +23,7 @@ from .weights import matrices_of
 SECONDS_TO_HANG = 120
 # The calls that a program may turn down though PyTorch answers them.
 FAIR_REFUSALS = re.compile(
-    r"would change the rank|would exceed the target's|size must not be negative"
+    r"would change the (rank|axis)|would exceed the target's|size must not be negative"
 )
 HALF_OVERFLOWS = re.compile(r"(overflow|65,?504).*fp32", re.DOTALL)
 MISRECORDED = "PyTorch traces a step otherwise than it runs it"

@@ -6,6 +6,7 @@ import torch
 
 CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
 INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
+MASKED = [f"aten._unsafe_masked_index{name}.default" for name in ("", "_put_accumulate")]
 ANTIALIASED = [
     f"aten._upsample_{kind}2d_aa.{form}"
     for kind in ("bilinear", "bicubic", "lanczos")
@@ -40,9 +41,7 @@ PROMISES = {
         given["query"].size(-1) == given["key"].size(-1)
         and given["key"].size(-2) == given["value"].size(-2)
     ),
-    "aten._unsafe_masked_index.default": lambda given: (
-        given["self"].numel() > 0 or given["mask"].numel() == 1
-    ),
+    **dict.fromkeys(MASKED, lambda given: given["self"].numel() > 0),
     # For a large count, Stirling's term cancels the others and leaves only their rounding.
     "aten.poisson_nll_loss.default": lambda given: (
         not given["full"] or given["target"].is_floating_point() or (given["target"] < 127).all()
@@ -71,7 +70,9 @@ def is_too_much_work(op, given):
 
 
 def require_fair(op, given):
-    if (promise := PROMISES.get(op)) and not promise(given):
+    # With an empty batch, PyTorch overlooks a dilation of 0.
+    is_collapsed = "conv" in op and not torch.tensor(given.get("dilation", 1)).all()
+    if is_collapsed or ((promise := PROMISES.get(op)) and not promise(given)):
         raise ValueError("the call is not valid, though PyTorch would not notice")
     if is_too_much_work(op, given):
         raise ValueError("the matrices are too large to factor")
