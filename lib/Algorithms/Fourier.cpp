@@ -143,24 +143,27 @@ Tensor byPasses(Builder &b, Tensor signal, const Tensor &circle, const PaddedLen
   return signal;
 }
 
-/// The same where each radix is 1 or 2. That takes the fewest operations, and needs no sum.
-Tensor byPairs(Builder &b, Tensor signal, const Tensor &circle, const PaddedLength &padded) {
-  Expr length = padded.length, done = 1;
+/// The same where each radix is 1 or 2, which takes the fewest operations. Between passes the shape
+/// is [2, frequencies so far, all else], so that the CPU reads runs and never single elements.
+Tensor byPairs(Builder &b, const Tensor &signal, const Tensor &circle, const PaddedLength &padded) {
+  Expr rows = signal.size(0), length = padded.length, done = 1;
+  DType dtype = signal.dtype();
+  Tensor work = b.map({2, 1, length * rows}, dtype, [&](const Index &at) {
+    return signal({mod(at[2], rows), at[0], floorDiv(at[2], rows)});
+  });
   for (Expr radix : padded.radices) {
-    Expr span = max(min(done * radix, length), 1);
-    signal = b.map(signal.shape(), signal.dtype(), [&](const Index &at) {
-      Expr from = floorDiv(at[2], span) * done + mod(at[2], done);
-      Expr root = mod(at[2], span) * floorDiv(length, span);
-      auto partner = [&](Expr part) { return signal({at[0], part, from + floorDiv(length, 2)}); };
-      Scalar own = signal({at[0], at[1], from});
-      Scalar crossed = partner(1 - at[1]) * circle({root, 1});
-      Scalar turned =
-          partner(at[1]) * circle({root, 0}) + Scalar::of(2 * at[1] - 1, own.type()) * crossed;
+    Expr span = max(min(done * radix, length), 1), left = floorDiv(length, span);
+    work = b.map({2, span, left * rows}, dtype, [&](const Index &at) {
+      Expr from = mod(at[1], done), across = at[2] + (radix - 1) * left * rows;
+      Scalar own = work({at[0], from, at[2]});
+      Scalar crossed = work({1 - at[0], from, across}) * circle({at[1] * left, 1});
+      Scalar turned = work({at[0], from, across}) * circle({at[1] * left, 0}) +
+                      Scalar::of(2 * at[0] - 1, own.type()) * crossed;
       return select(holds(isEqual(radix, 1)), own, own + turned);
     });
     done = span;
   }
-  return signal;
+  return b.map(signal.shape(), dtype, [&](const Index &at) { return work({at[1], at[2], at[0]}); });
 }
 
 Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, Expr count,
@@ -191,8 +194,10 @@ Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, E
     return select(holds(isLess(at[0], rowCount)), chirped,
                   select(holds(isEqual(at[1], 0)), mirrored, -mirrored));
   });
-  auto transform = passBits == 1 ? byPairs : byPasses;
-  Tensor spectra = transform(b, waves, circle, padded);
+  auto transform = [&](const Tensor &lines) {
+    return passBits == 1 ? byPairs(b, lines, circle, padded) : byPasses(b, lines, circle, padded);
+  };
+  Tensor spectra = transform(waves);
   // The inverse is the forward transform with the parts exchanged, before and after. With the same
   // shape, its passes share their kernels with the first.
   Tensor filtered = b.map(spectra.shape(), dtype, [&](const Index &at) {
@@ -200,7 +205,7 @@ Tensor byChirps(Builder &b, const Tensor &signal, size_t axis, bool isInverse, E
                        [&](Expr part) { return spectra({rowCount, part, at[2]}); }, 1 - at[1]) /
            Scalar::of(padded.length, dtype);
   });
-  Tensor convolved = transform(b, filtered, circle, padded);
+  Tensor convolved = transform(filtered);
   return b.map(
       replaced(replaced(signal.shape(), axis, count), last, 2), dtype, [&](const Index &at) {
         Expr row = linearize(erased(erased(at, last), axis), rows);
