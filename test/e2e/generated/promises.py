@@ -69,6 +69,15 @@ def is_too_much_work(op, given):
     return any(matrices.numel() * min(map(matrices.size, dims)) > most for most in limits)
 
 
+def is_nearly_singular(op, given):
+    """Rounding then decides whether a pivot is exactly zero, and so whether the call fails."""
+    if not re.search(r"(linalg_(lu_factor|inv|solve)(_ex)?|\.inverse)\.", op):
+        return False
+    matrices = next(iter(given.values()))
+    ranks = torch.linalg.matrix_rank(matrices.double(), rtol=3e-7)
+    return bool((ranks < min(matrices.shape[-2:])).any())
+
+
 def require_fair(op, given):
     # With an empty batch, PyTorch overlooks a dilation of 0.
     is_collapsed = "conv" in op and not torch.tensor(given.get("dilation", 1)).all()
@@ -76,3 +85,5 @@ def require_fair(op, given):
         raise ValueError("the call is not valid, though PyTorch would not notice")
     if is_too_much_work(op, given):
         raise ValueError("the matrices are too large to factor")
+    if is_nearly_singular(op, given):
+        raise ValueError("rounding decides whether the call fails")
