@@ -184,3 +184,37 @@ def test_grouped_queries_may_have_no_heads(pumice):
     }""")
     calls = [(randn(2 * n, 3, 4), randn(n, 5, 4)) for n in (3, 0)]
     pumice.compare(pumice.lower(model).program, attend, calls)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_long_scattered_sums_of_halves_round_as_pytorchs_do(pumice, dtype):
+    def add_up(ones, index):
+        ones = ones.to(dtype)
+        totals, column = ones[:2], ones[:, 0]
+        return [
+            totals.scatter_add(0, index[:, None].expand(-1, 3), ones).float(),
+            totals.scatter_reduce(0, index[:, None], ones, "mean").float(),
+            totals.index_add(0, index, ones).float(),
+            column[:2].scatter_add(0, index, column).float(),
+        ]
+
+    pumice.check(add_up, [(torch.ones(4095, 3), torch.zeros(4095, dtype=torch.int64))])
+
+
+def test_closeness_of_halves_rounds_each_step(pumice):
+    call = (tensor([-0.004, 0.004, -0.5]), tensor([2.0, 2, 2]))
+    pumice.check(lambda x, y: torch.isclose(x.bfloat16(), y.bfloat16(), rtol=1), [call])
+
+
+def test_a_dynamic_length_of_minus_one_is_the_signals_own(pumice):
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol k in [-8, 8]
+      symbol u data in [0, inf]
+      input %x: f32[6] as inputs_0
+      input %k: int(k)
+      %y: f32[u] = aten.fft_hfftn.default(self=%x, s=[int(k)], dim=[0])
+      output %y
+    }""")
+    calls = [(randn(6), k) for k in (4, -1)]
+    pumice.compare(pumice.lower(model).program, lambda x, k: torch.fft.hfftn(x, [k], [0]), calls)

@@ -33,8 +33,9 @@ const Op kIsClose("isclose(Tensor self, Tensor other, float rtol=1e-05, float at
                      bool equalNan) {
                     DType dtype = floatingType(resultType({self, other}));
                     return pointwise(b, {self, other}, dtype, DType::Bool, [&](const Scalars &x) {
-                      Scalar error = abs(x[0] - x[1]);
-                      Scalar allowed = atol.as(dtype) + abs(rtol.as(dtype) * x[1]);
+                      Scalar error = abs(cast(x[0] - x[1], dtype));
+                      Scalar share = abs(cast(rtol.as(computeType(dtype)) * x[1], dtype));
+                      Scalar allowed = cast(atol.as(dtype) + share, dtype);
                       Scalar close =
                           isEqual(x[0], x[1]) | (~isInfinite(error) & isAtMost(error, allowed));
                       return equalNan ? close | (isNan(x[0]) & isNan(x[1])) : close;

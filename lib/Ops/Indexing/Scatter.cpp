@@ -59,6 +59,11 @@ Tensor scatterInto(Builder &b, const Tensor &self, ScatterRule rule, const Shape
   });
 }
 
+/// For where PyTorch rounds a total once, and not after each update.
+Tensor withHalvesWidened(Builder &b, const Tensor &target) {
+  return isFloating(target.dtype()) ? convert(b, target, computeType(target.dtype())) : target;
+}
+
 // The scatter family: one position for each update.
 
 Tensor scatterElements(Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
@@ -81,11 +86,13 @@ Tensor scatterElements(Builder &b, const Tensor &self, int64_t dim, const Tensor
       b.guard(either(isAtMost(positions.size(other), target.size(other)), isEmpty),
               "index must be no larger than self, except along dim");
   }
+  if (rule.combine == Combine::Sum || rule.combine == Combine::Product)
+    target = withHalvesWidened(b, target);
   Tensor result = scatterInto(b, target, rule, positions.shape(), [&](const Index &at) {
     Expr position = b.checkedIndex(positions(at), target.size(axis), false);
     return Builder::Update{replaced(at, axis, position), values(at)};
   });
-  return reshape(b, result, self.shape());
+  return reshape(b, convert(b, result, self.dtype()), self.shape());
 }
 
 const Op kScatter({"scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
@@ -159,7 +166,12 @@ Tensor indexAdd(Builder &b, const Tensor &self, int64_t dim, const Tensor &index
   Tensor scaled = mapElements(b, source, self.dtype(), [&](Scalar element) {
     return self.dtype() == DType::Bool ? element & factor : element * factor;
   });
-  return scatterSlices(b, self, dim, index, scaled, {Combine::Sum});
+  size_t axis = wrapAxis(dim, std::max<size_t>(self.rank(), 1));
+  // PyTorch hands these calls to scatter_add.
+  bool roundsOnce = self.rank() > 1 && (axis == 0 || axis + 1 == self.rank()) &&
+                    index.dtype() == DType::I64 && factor.constant() == 1;
+  Tensor target = roundsOnce ? withHalvesWidened(b, self) : self;
+  return convert(b, scatterSlices(b, target, dim, index, scaled, {Combine::Sum}), self.dtype());
 }
 const Op kIndexAdd(
     "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",

@@ -31,11 +31,11 @@ Parts transformAxes(Builder &b, Parts parts, Ints dims, Shape sizes, Direction d
           sizes.size(), " sizes for ", dims.size(), " axes");
   sizes.resize(dims.size(), -1);
   size_t last = wrapAxis(dims.back(), shape.size());
-  if (halved == Halved::Input && sizes.back() == -1)
-    sizes.back() = 2 * (shape[last] - 1);
-  for (size_t i = 0; i < dims.size(); ++i)
-    if (sizes[i] == -1)
-      sizes[i] = shape[wrapAxis(dims[i], shape.size())];
+  for (size_t i = 0; i < dims.size(); ++i) {
+    Expr own = shape[wrapAxis(dims[i], shape.size())];
+    bool isHalved = halved == Halved::Input && i + 1 == dims.size();
+    sizes[i] = select(isEqual(sizes[i], -1), isHalved ? 2 * (own - 1) : own, sizes[i]);
+  }
 
   auto along = [&](size_t axis, Expr length, Expr count) {
     parts = fourier(b, withLength(b, parts, axis, length), axis, direction, count);
