@@ -158,3 +158,63 @@ def test_a_symbolic_exponent_of_a_half_is_a_square_root(pumice):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64, torch.float32])
 def test_the_median_of_nothing_is_a_nan_in_its_dtype(pumice, dtype):
     pumice.check(lambda x: (x.median(), x.nanmedian()), [(torch.zeros(0, dtype=dtype),)])
+
+
+def test_a_mean_into_halves_takes_terms_past_their_range(pumice):
+    pumice.check(lambda x: x.mean(dtype=torch.half), [(tensor([9e4, -8e4, 6.0, 2.0]),)])
+
+
+def test_the_product_in_a_poisson_loss_of_bytes_wraps(pumice):
+    call = (tensor([2, 3, 5], dtype=torch.uint8), tensor([200, 7, 90], dtype=torch.uint8))
+    pumice.check(lambda x, y: F.poisson_nll_loss(x, y, reduction="none"), [call])
+
+
+def test_grouped_queries_may_have_no_heads(pumice):
+    def attend(query, shared):
+        return F.scaled_dot_product_attention(query, shared, shared, enable_gqa=True)
+
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol n in [0, inf]
+      input %q: f32[2*n, 3, 4] as inputs_0
+      input %k: f32[n, 5, 4] as inputs_1
+      %y: f32[2*n, 3, 4] = aten.scaled_dot_product_attention.default(
+        query=%q, key=%k, value=%k, enable_gqa=true)
+      output %y
+    }""")
+    calls = [(randn(2 * n, 3, 4), randn(n, 5, 4)) for n in (3, 0)]
+    pumice.compare(pumice.lower(model).program, attend, calls)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_long_scattered_sums_of_halves_round_as_pytorchs_do(pumice, dtype):
+    def add_up(ones, index):
+        ones = ones.to(dtype)
+        totals, column = ones[:2], ones[:, 0]
+        return [
+            totals.scatter_add(0, index[:, None].expand(-1, 3), ones).float(),
+            totals.scatter_reduce(0, index[:, None], ones, "mean").float(),
+            totals.index_add(0, index, ones).float(),
+            column[:2].scatter_add(0, index, column).float(),
+        ]
+
+    pumice.check(add_up, [(torch.ones(4095, 3), torch.zeros(4095, dtype=torch.int64))])
+
+
+def test_closeness_of_halves_rounds_each_step(pumice):
+    call = (tensor([-0.004, 0.004, -0.5]), tensor([2.0, 2, 2]))
+    pumice.check(lambda x, y: torch.isclose(x.bfloat16(), y.bfloat16(), rtol=1), [call])
+
+
+def test_a_dynamic_length_of_minus_one_is_the_signals_own(pumice):
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol k in [-8, 8]
+      symbol u data in [0, inf]
+      input %x: f32[6] as inputs_0
+      input %k: int(k)
+      %y: f32[u] = aten.fft_hfftn.default(self=%x, s=[int(k)], dim=[0])
+      output %y
+    }""")
+    calls = [(randn(6), k) for k in (4, -1)]
+    pumice.compare(pumice.lower(model).program, lambda x, k: torch.fft.hfftn(x, [k], [0]), calls)

@@ -1,6 +1,7 @@
 // Losses.
 #include "Common/Lowering.h"
 #include "Elementwise/Families.h"
+#include "pumice/Symbolic/Analysis.h"
 
 #include <numbers>
 
@@ -102,25 +103,26 @@ const Op kKlDiv(
       });
     });
 
+Tensor poissonLoss(Builder &b, const Tensor &input, const Tensor &target, bool isLog,
+                   bool addsStirling, Number eps, int64_t reduction) {
+  DType common = resultType({input, target}), floating = floatingType(input.dtype());
+  Operands operands{convert(b, input, isLog ? promoteTypes(floating, common) : floating), target,
+                    eps};
+  // A product of integers wraps.
+  bool wraps = isLog && !isFloating(common);
+  if (wraps)
+    operands.emplace_back(combined(b, ScalarOp::Mul, target, input));
+  return lossOf(b, operands, reduction, [=](const Scalars &x) {
+    Scalar count = x[1];
+    Scalar loss =
+        isLog ? exp(x[0]) - (wraps ? x[3] : count * x[0]) : x[0] - count * log(x[0] + x[2]);
+    Scalar stirling = count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);
+    return addsStirling ? loss + select(isAtMost(count, 1), 0, stirling) : loss;
+  });
+}
 const Op kPoissonLoss("poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, "
                       "float eps, int reduction) -> Tensor",
-                      {outputDTypes(0, kFloats)},
-                      [](Builder &b, const Tensor &input, const Tensor &target, bool isLog,
-                         bool addsStirling, Number eps, int64_t reduction) {
-                        DType exponent = isLog ? promoteTypes(floatingType(input.dtype()),
-                                                              resultType({input, target}))
-                                               : floatingType(input.dtype());
-                        Tensor rate = convert(b, input, exponent);
-                        return lossOf(b, {rate, target, eps}, reduction, [=](const Scalars &x) {
-                          Scalar count = x[1];
-                          Scalar loss =
-                              isLog ? exp(x[0]) - count * x[0] : x[0] - count * log(x[0] + x[2]);
-                          Scalar stirling =
-                              count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);
-                          return addsStirling ? loss + select(isAtMost(count, 1), 0, stirling)
-                                              : loss;
-                        });
-                      });
+                      {outputDTypes(0, kFloats)}, poissonLoss);
 
 const Op kMarginRankingLoss("margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, "
                             "float margin=0.0, int reduction=Mean) -> Tensor",
@@ -206,6 +208,9 @@ const Op
                       ranks("target", 0, 1)},
                      multiMarginLoss);
 
+/// With more, it pays to tell the host how long the longest list of classes is.
+constexpr int64_t kMostClassesUncounted = 256;
+
 /// Each row of `target` lists classes, up to its first negative item.
 Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &target,
                              int64_t reduction) {
@@ -215,19 +220,28 @@ Tensors multilabelMarginLoss(Builder &b, const Tensor &self, const Tensor &targe
   DType wide = computeType(self.dtype());
   Tensor isListed = b.scan(Combine::Min, labels.shape(), DType::Bool, 1,
                            [&](const Index &at) { return isAtMost(0, labels(at)); });
-  Tensor isTarget =
-      b.reduce(Combine::Max, scores.shape(), DType::Bool, {classes},
-               [&](const Index &at, const Index &item) {
-                 return isListed({at[0], item[0]}) &
-                        isEqual(labels({at[0], item[0]}), Scalar::of(at[1], DType::I64));
-               });
-  Tensor terms = b.reduce(Combine::Sum, {scores.size(0)}, wide, {classes, classes},
+  auto labelAt = [&](const Index &item) {
+    return b.checkedIndex(select(isListed(item), labels(item), 0), classes, false);
+  };
+  Tensor isTarget = b.scatter(
+      Combine::Replace, scores.shape(), DType::Bool,
+      [](const Index &) { return Scalar::boolean(false); }, labels.shape(),
+      [&](const Index &item) {
+        return Builder::Update{{item[0], labelAt(item)}, Scalar::boolean(true), isListed(item)};
+      });
+  Expr longest = classes;
+  if (!provably(isAtMost(classes, kMostClassesUncounted))) {
+    Tensor last = b.reduce(Combine::Max, {}, DType::I64, labels.shape(),
+                           [&](const Index &, const Index &item) {
+                             return select(isListed(item), Scalar::of(item[1] + 1, DType::I64), 0);
+                           });
+    longest = min(b.read(max(last({}), 0), {.lower = 0}), classes);
+  }
+  Tensor terms = b.reduce(Combine::Sum, {scores.size(0)}, wide, {longest, classes},
                           [&](const Index &row, const Index &pair) {
                             Index item{row[0], pair[0]};
                             Index other{row[0], pair[1]};
-                            Expr label = b.checkedIndex(select(isListed(item), labels(item), 0),
-                                                        classes, false);
-                            Scalar excess = 1 - scores({row[0], label}) + scores(other);
+                            Scalar excess = 1 - scores({row[0], labelAt(item)}) + scores(other);
                             return select(isListed(item) & ~isTarget(other) & isLess(0, excess),
                                           excess / Scalar::of(classes, wide), 0);
                           });
