@@ -49,7 +49,7 @@ def time_pumice(options: argparse.Namespace, stem: Path, depth: int) -> Row:
     return speeds | {"device": prompt["device"]}
 
 
-def write_gguf(model: torch.nn.Module, type_name: str, path: Path) -> None:
+def write_gguf(weights: dict[str, np.ndarray], type_name: str, path: Path) -> None:
     import gguf
 
     writer = gguf.GGUFWriter(path, "llama")
@@ -63,9 +63,9 @@ def write_gguf(model: torch.nn.Module, type_name: str, path: Path) -> None:
     writer.add_head_count_kv(CONFIG.num_key_value_heads)
     writer.add_layer_norm_rms_eps(CONFIG.rms_norm_eps)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, CONFIG.num_hidden_layers)
-    for name, parameter in model.named_parameters():
-        stored = gguf.GGMLQuantizationType[type_name if parameter.dim() == 2 else "F32"]
-        data = gguf.quantize(parameter.detach().numpy(), stored)
+    for name, weight in weights.items():
+        stored = gguf.GGMLQuantizationType[type_name if weight.ndim == 2 else "F32"]
+        data = gguf.quantize(weight, stored)
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), data, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -90,11 +90,13 @@ def time_llama(options: argparse.Namespace, stem: Path, depth: int) -> Row:
 def prepare(options: argparse.Namespace, kinds: list[str], peers: list[str], work: Path) -> None:
     torch.manual_seed(0)
     model = transformers.LlamaForCausalLM(CONFIG).eval()
+    # Taken first, since export replaces the model's parameters while it runs.
+    weights = {name: weight.detach().numpy() for name, weight in model.named_parameters()}
     with ThreadPoolExecutor() as pool:
         jobs: list[Future[object]] = []
         for kind in kinds:
             if (type_name := WEIGHTS[kind][2]) and "llama.cpp" in peers:
-                jobs.append(pool.submit(write_gguf, model, type_name, work / f"{kind}.gguf"))
+                jobs.append(pool.submit(write_gguf, weights, type_name, work / f"{kind}.gguf"))
         for kind in kinds if "pumice" in peers else []:
             dtype, flags, _ = WEIGHTS[kind]
             archive = work / f"{dtype}.pt2"

@@ -1,5 +1,6 @@
 // A workgroup sorts a run that fits its shared memory. Longer rows are merged from such runs, or,
-// where few positions are kept, narrowed to the best of each run until one run is left.
+// where few positions are kept, narrowed to the best of each run until one run is left. Sifting
+// first drops the groups of keys that cannot hold any of the best.
 #include "Families.h"
 
 #include "pumice/IR/Ordering.h"
@@ -40,6 +41,8 @@ Scalar paddedKey(const KeyRows &keys, const Index &row, Expr position) {
   return select(holds(inside), key, largestKey(key.type()));
 }
 
+Scalar ownPosition(const Index &at) { return Scalar::of(at.back(), DType::I32); }
+
 KeyRows keysOf(const Value &whole) {
   const auto &sort = whole.get<prim::Sort>();
   return {erased(whole.shape, sort.axis), sort.length,
@@ -47,7 +50,7 @@ KeyRows keysOf(const Value &whole) {
             Index place = inserted(erased(at, at.size() - 1), sort.axis, at.back());
             return sortingKey(substitute(sort.key, place), sort.descending);
           },
-          [](const Index &at) { return Scalar::of(at.back(), DType::I32); }};
+          ownPosition};
 }
 
 /// The keys in the order that `source` gives, which is a position among `keys` for each new one.
@@ -147,6 +150,24 @@ KeyRows sortByNarrowing(Builder &b, KeyRows keys, int64_t run, int64_t kept) {
   return sortRuns(b, keys, last, kept, kept);
 }
 
+/// The first `kept` keys lie in the `kept` groups whose own first keys come first.
+KeyRows sift(Builder &b, const KeyRows &keys, int64_t run, int64_t kept, int64_t group) {
+  size_t axis = keys.rows.size();
+  KeyRows firsts{keys.rows, ceilDiv(keys.length, group), {}, ownPosition};
+  firsts.key =
+      b.reduce(Combine::Min, firsts.shape(), keys.key(variablesFor(keys.shape())).type(), {group},
+               [&](const Index &at, const Index &member) {
+                 return paddedKey(keys, axesOf(at, 0, axis), at.back() * group + member[0]);
+               });
+  // The groups go back into their first order, so that equal keys keep theirs.
+  KeyRows chosen{keys.rows, kept, sortByNarrowing(b, firsts, run, kept).origin, ownPosition};
+  Builder::Body groups = sortRuns(b, chosen, kept, kept, kept).key;
+  return reordered(b, keys, kept * group, [&](const Index &at) {
+    return groups(replaced(at, axis, floorDiv(at.back(), group))) * group +
+           Scalar::of(mod(at.back(), group), DType::I32);
+  });
+}
+
 Tensor positionsOf(Builder &b, const Value &whole, const KeyRows &sorted) {
   unsigned axis = whole.get<prim::Sort>().axis;
   return b.map(whole.shape, DType::I32, [&](const Index &at) {
@@ -171,6 +192,14 @@ Offers offersFor(const Job &job, const prim::Sort &sort) {
     return job.waiting(rows * std::ceil(keys / static_cast<double>(run)),
                        2 + stages / kStagesPerWait);
   };
+  auto narrowing = [&](int64_t most, int64_t run) {
+    int64_t last = std::min(most, run);
+    double cycles = sorting(static_cast<double>(last), last);
+    for (int64_t left = std::min<int64_t>(most, INT32_MAX); left > run;
+         left = (left + run - 1) / run * kept)
+      cycles += sorting(std::min(static_cast<double>(left), length), run) + 2 * job.rates.dispatch;
+    return cycles;
+  };
 
   Offers offers{concat("sort ", std::llround(rows), "x", feared, " keeping ",
                        std::min(kept, feared), " of ", entryBytes - 4, " bytes")};
@@ -187,15 +216,25 @@ Offers offersFor(const Job &job, const prim::Sort &sort) {
       continue;
     double runs = std::ceil(length / static_cast<double>(run));
     if (kept * kLeastNarrowing <= run) {
-      double cycles = sorting(static_cast<double>(run), run);
-      for (int64_t left = std::min<int64_t>(longest, INT32_MAX); left > run;
-           left = (left + run - 1) / run * kept)
-        cycles +=
-            sorting(std::min(static_cast<double>(left), length), run) + 2 * job.rates.dispatch;
-      offers.legal.push_back(
-          {{{"narrowing", {{"run", run}}}, cycles}, [&whole, run, kept](Builder &b) {
-             return positionsOf(b, whole, sortByNarrowing(b, keysOf(whole), run, kept));
-           }});
+      offers.legal.push_back({{{"narrowing", {{"run", run}}}, narrowing(longest, run)},
+                              [&whole, run, kept](Builder &b) {
+                                return positionsOf(b, whole,
+                                                   sortByNarrowing(b, keysOf(whole), run, kept));
+                              }});
+    }
+    // Groups of this size leave as many keys as there are groups.
+    auto group = static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(std::sqrt(2 * length / static_cast<double>(kept)))));
+    if (kept * kLeastNarrowing <= run && group >= kLeastNarrowing &&
+        kept * group <= sort.length.range().lower) {
+      double cycles = job.streaming(rows * length) + narrowing(longest / group, run) +
+                      sorting(static_cast<double>(kept), kept) + narrowing(kept * group, run) +
+                      6 * job.rates.dispatch;
+      offers.legal.push_back({{{"sifting", {{"run", run}, {"group", group}}}, cycles},
+                              [&whole, run, kept, group](Builder &b) {
+                                KeyRows left = sift(b, keysOf(whole), run, kept, group);
+                                return positionsOf(b, whole, sortByNarrowing(b, left, run, kept));
+                              }});
     }
     int64_t earlier = 0;
     for (int64_t ways : kWays) {

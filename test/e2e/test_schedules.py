@@ -155,6 +155,31 @@ def test_matrix_units_take_sizes_that_fill_no_tile(pumice, work, seed):
     pumice.compare(program, model, calls, 4e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_sifting_keeps_the_first_of_equal_keys(pumice, dtype):
+    def rows(length):
+        keys = randint(-40, 40, (5, length)).to(dtype)
+        keys[1], keys[2, -3:] = 7, torch.tensor([-99, 99, 99])
+        if dtype.is_floating_point:
+            keys[3, 20:], keys[3, :4], keys[4, ::500] = torch.nan, torch.inf, torch.nan
+        return (keys,)
+
+    def run(m, keys):
+        return [keys.sort(stable=True, descending=way).indices[:, :11] for way in (False, True)]
+
+    def kept(m, keys):
+        return [keys.topk(11, largest=way).indices for way in (False, True)]
+
+    calls = lengths(rows, 3001, 2000, 6000)
+    archive = pumice.export(Holder(kept), calls[0], (({1: Dim("n", min=2000, max=6000)},),))
+    problem = pumice.lower(archive).report["algorithms"][0]["algorithm"]["problem"]
+    table = {"base": "generic", "tuning": {problem: "sifting run=256 group=32"}}
+    (pumice.folder / "table.json").write_text(json.dumps(table))
+    lowered = pumice.lower(archive, "--target", "table.json", "--require-gpu")
+    assert "sifting" in kinds_in(lowered.report)
+    pumice.compare(lowered.program, Holder(run), calls)
+
+
 def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
     page = (ROOT / "docs" / "performance.md").read_text()
     listed = set(re.findall(r"^\|[^|]*\| `([a-z-]+)` \|", page, re.MULTILINE))
@@ -166,6 +191,7 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
 
     extras = [
         (nn.Sequential(*(nn.Linear(256, 256) for _ in range(6))), [(randn(256, 256),)], None),
+        (Holder(lambda m, x: x.topk(9)), [(randn(40, 3000),)], None),
         (quantized_product(), [(randn(40, 64),)], None),
         (
             Holder(lambda m, x, at: x.index_copy(0, at, x)),

@@ -22,7 +22,8 @@ class Decoder(nn.Module):
         # These become guards, which a program checks before it touches its state.
         torch._check(start >= 0)
         torch._check(start + tokens.shape[0] <= self.context)
-        positions = torch.arange(tokens.shape[0], device=tokens.device) + start
+        # torch 2.11 loses the device of a tensor that a symbolic integer is added to.
+        positions = torch.arange(start, start + tokens.shape[0], device=tokens.device)
         optional = {"position_ids": positions[None], "logits_to_keep": 1}
         taken = inspect.signature(self.model.forward).parameters
         output = self.model(
