@@ -26,7 +26,7 @@ public:
       : writer_(writer), kernel_(writer.kernel()), loops_(writer.recipe().loops), block_(writer),
         rowLanes_(loops_.rowLanes), innerLanes_(loops_.innerLanes), parts_(loops_.parts),
         steps_(floorDiv(ceilDiv(kernel_.inner.count(), innerLanes_), loops_.stepsAtOnce)),
-        group_(recurs() ? "group" : "WORKGROUP") {}
+        group_(isOneTurn() ? "group" : "WORKGROUP") {}
 
   void write() {
     writer_.define("ROW_LANES", rowLanes_);
@@ -34,16 +34,23 @@ public:
     writer_.define("SHUFFLED_PARTS", loops_.shuffledParts);
     writer_.define("PART_STRIDE", kernel_.inner.vectorized ? "1" : "(THREADS / PARTS)");
     findRows();
+    if (loops_.holdsWeights)
+      openTurns();
     if (writer_.recipe().loadsEarly)
       loadEarly();
     for (size_t number = 0; number < kernel_.reductions.size(); ++number)
       reduce(number);
-    store();
-    block_.finish(recurs() ? "void advance(int turn, int group)" : "void main()");
+    if (loops_.holdsWeights)
+      closeTurns();
+    else
+      store();
+    block_.finish(isOneTurn() ? "void advance(int turn, int group)" : "void main()");
   }
 
 private:
   bool recurs() const { return kernel_.kind == KernelKind::Recurrence; }
+  /// Whether it writes the hook of recurrence.glsl.
+  bool isOneTurn() const { return recurs() && !loops_.holdsWeights; }
 
   void findRuns() {
     LoopGroup group = runsOf(kernel_, loops_);
@@ -76,7 +83,7 @@ private:
     Expr row = block_.variable("row", ceilDiv(kernel_.rows.count(), rowLanes_));
     Point start(kernel_);
     if (recurs()) {
-      block_.line("int batch = BATCH_BEGIN + turn;");
+      block_.line(isOneTurn() ? "int batch = BATCH_BEGIN + turn;" : "int batch = BATCH_BEGIN;");
       start = start.moved(kernel_.batch, block_.variable("batch", kernel_.batch.count()));
     }
     for (int64_t lane = 0; lane < rowLanes_; ++lane)
@@ -107,23 +114,48 @@ private:
     block_.close();
   }
 
-  /// Drivers move no load across the exchange of partial results, so each reduction and then the
-  /// epilogue would wait for memory anew.
-  void loadEarly() {
-    auto load = [&](Scalar body, const Point &point) {
-      for (Scalar part : loadsOf(body))
-        if (std::ranges::none_of(part->index, [](Expr position) { return position->hasIndirect; }))
-          block_.value(point.evaluate(part));
-    };
+  void loadParts(Scalar body, const Point &point, const std::function<bool(Scalar)> &isWanted) {
+    for (Scalar part : loadsOf(body))
+      if (isWanted(part) &&
+          std::ranges::none_of(part->index, [](Expr position) { return position->hasIndirect; }))
+        block_.value(point.evaluate(part));
+  }
+
+  void loadTerms(const std::function<bool(Scalar)> &isWanted) {
     forEachStep([&](Expr position) {
       for (const Point &row : rows_)
         for (int64_t lane = 0; lane < innerLanes_; ++lane)
           for (Scalar body : kernel_.repeatedBodies())
-            load(body, row.moved(kernel_.inner, position + lane));
+            loadParts(body, row.moved(kernel_.inner, position + lane), isWanted);
     });
+  }
+
+  /// Drivers move no load across the exchange of partial results, so each reduction and then the
+  /// epilogue would wait for memory anew.
+  void loadEarly() {
+    auto any = [](Scalar /*load*/) { return true; };
+    loadTerms(any);
     for (const Store &store : kernel_.stores)
       for (size_t row = 0; row < rows_.size() && !store.perElement; ++row)
-        load(store.value, rows_[row]);
+        loadParts(store.value, rows_[row], any);
+  }
+
+  void openTurns() {
+    loadTerms([&](Scalar load) {
+      return std::ranges::count(kernel_.stores, load->tensor, &Store::tensor) == 0 &&
+             std::ranges::none_of(kernel_.batch.variables,
+                                  [&](Expr turn) { return load.uses(turn->number); });
+    });
+    block_.open("[[dont_unroll]] for (; batch < BATCH_END; ++batch)");
+  }
+
+  void closeTurns() {
+    block_.open("if (live && part == 0)");
+    storeRows();
+    block_.close();
+    block_.line("memoryBarrierBuffer();");
+    block_.line("barrier();");
+    block_.close();
   }
 
   void reduce(size_t number) {
@@ -196,6 +228,10 @@ private:
       });
     if (parts_ > 1)
       block_.line("if (part != 0) return;");
+    storeRows();
+  }
+
+  void storeRows() {
     for (const Store &store : kernel_.stores)
       for (int64_t first = 0; first < rowLanes_ && !store.perElement; first += kLanes)
         storeIfValid(store, std::span(rows_).subspan(first, std::min(rowLanes_, kLanes)),

@@ -180,6 +180,15 @@ def test_sifting_keeps_the_first_of_equal_keys(pumice, dtype):
     pumice.compare(lowered.program, Holder(run), calls)
 
 
+@pytest.mark.parametrize("layer", [nn.GRU, nn.LSTM])
+def test_a_small_cell_keeps_its_weights_in_registers(pumice, layer):
+    model, calls = layer(6, 16, 2, bidirectional=True), [(randn(23, 1, 6),)]
+    lowered = pumice.lower(pumice.export(model, calls[0]), "--target", "native")
+    chosen = [kernel["schedule"]["chosen"] for kernel in lowered.report["kernels"]]
+    assert any(re.match(r"resident .* unroll=3", setting) for setting in chosen)
+    pumice.compare(lowered.program, model, calls)
+
+
 def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
     page = (ROOT / "docs" / "performance.md").read_text()
     listed = set(re.findall(r"^\|[^|]*\| `([a-z-]+)` \|", page, re.MULTILINE))

@@ -43,6 +43,8 @@ struct RowLoops {
   /// Steps of an invocation, if they are written out. Otherwise a loop takes `stepsAtOnce`.
   std::optional<int64_t> unrolledSteps;
   int64_t stepsAtOnce = 1;
+  /// One workgroup takes every step of a recurrence, and loads only once what they all read.
+  bool holdsWeights = false;
 };
 /// The rows of a kernel whose loops slide, with the sliding variable counting runs.
 LoopGroup runsOf(const Kernel &kernel, const RowLoops &loops);

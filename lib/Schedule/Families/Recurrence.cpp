@@ -10,6 +10,12 @@ template <bool IsResident> struct Recurring {
   static constexpr std::array kParameters = Rows::kParameters;
   Rows step;
 
+  /// What a step loads first already fits the registers, so its weights can stay there.
+  bool holdsWeights(const Work &work) const {
+    return IsResident && step.unroll == Rows::kWholeLoadedFirst && stepGroups(work) == 1 &&
+           std::ranges::none_of(work.kernel.stores, &Store::perElement);
+  }
+
   Needs needs(const Work &work) const {
     Needs needs = step.needs(work);
     if (IsResident)
@@ -26,11 +32,20 @@ template <bool IsResident> struct Recurring {
       return real(work.batch) * (work.rates().dispatch + step.cost(work));
     Work alone = work;
     alone.rows = step.threads / step.parts * kLanes;
-    return real(work.batch * groupsOf(work.rows, alone.rows)) * step.cost(alone);
+    double each = step.cost(alone);
+    if (holdsWeights(work)) {
+      // It waits for its state to be written and read again. Half of its code only loads weights.
+      double issuing = real(step.needs(work).code * step.threads) / 2 / work.rates().lanes;
+      each = std::min(each, 2 * work.rates().memoryLatency + issuing);
+    }
+    return real(work.batch * groupsOf(work.rows, alone.rows)) * each;
   }
 
   Recipe recipe(const Work &work) const {
     Recipe recipe = step.recipe(work);
+    recipe.loops.holdsWeights = holdsWeights(work);
+    if (recipe.loops.holdsWeights)
+      return recipe;
     recipe.templates = {"recurrence.glsl"};
     recipe.constants = {{"RESIDENT", IsResident ? 1 : 0}, {"STEP_GROUPS", stepGroups(work)}};
     return recipe;
