@@ -218,3 +218,40 @@ def test_a_dynamic_length_of_minus_one_is_the_signals_own(pumice):
     }""")
     calls = [(randn(6), k) for k in (4, -1)]
     pumice.compare(pumice.lower(model).program, lambda x, k: torch.fft.hfftn(x, [k], [0]), calls)
+
+
+def test_a_dynamic_zero_gives_what_a_static_one_does(pumice):
+    def function(x, real, k):
+        power = torch.complex(real, real) ** k
+        return torch.cdist(x, x, inf), x.median(), power.real, power.imag
+
+    model = pumice.folder / "model.model"
+    model.write_text("""traced model {
+      symbol n in [0, inf]
+      symbol k in [0, 8]
+      input %x: f32[3, n] as inputs_0
+      input %z: f32[2] as inputs_1
+      input %k: int(k)
+      %far: f32[3, 3] = aten.cdist.default(x1=%x, x2=%x, p=inf)
+      %middle: f32[] = aten.median.default(self=%x)
+      %re: f32[2], %im: f32[2] = complex.pow.Tensor_Scalar(self=[%z, %z], exponent=int(k))
+      output %far
+      output %middle
+      output %re
+      output %im
+    }""")
+    calls = [(randn(3, n), tensor([0, 1.5]), n) for n in (3, 0)]
+    pumice.compare(pumice.lower(model).program, function, calls)
+
+
+def test_empty_rows_whose_shape_depends_on_data_are_not_stacked(pumice):
+    (pumice.folder / "model.model").write_text("""traced model {
+      symbol n in [1, inf]
+      symbol u data in [0, inf]
+      input %x: f32[n] as inputs_0
+      %y: i64[n, u, 0] = higher_order.map_impl(block(%row: f32[]) {
+        %found: i64[u, 0] = aten.argwhere.default(self=%row)
+        yield [%found] }, [%x], [])
+      output %y
+    }""")
+    assert "row's data" in pumice("lower", "model.model", "-o", "model.pumice", status=3).stderr

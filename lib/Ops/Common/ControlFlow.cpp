@@ -320,8 +320,9 @@ Tensors buildRepeat(Builder &b, const Tensors &carried, const Tensors &sliced, i
   Tensors outputs = body(block, block.parameters());
   conform(block.builder(), outputs, carried);
   for (const Tensor &output : outputs)
-    require(block.builder().graph().readsOf(output.numel()).empty(),
-            "the size of a row that it stacks depends on that row's data");
+    for (Expr size : output.shape())
+      require(block.builder().graph().readsOf(size).empty(),
+              "the size of a row that it stacks depends on that row's data");
   loop.body = block.finish(outputs, loop.round);
   ValueId control = addControl(b, std::move(loop));
   Tensors results;

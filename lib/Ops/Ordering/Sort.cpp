@@ -98,9 +98,13 @@ const Op kNanMedianAlong("nanmedian.dim(Tensor self, int dim, bool keepdim=False
 
 auto medianOfAll(bool skipsNan) {
   return [=](Builder &b, const Tensor &self) {
+    Tensor ofNone = convert(b, full(b, {}, DType::F32, {Expr::real(NAN)}), self.dtype());
     if (self.numel() == 0)
-      return convert(b, full(b, {}, DType::F32, {Expr::real(NAN)}), self.dtype());
-    return medianAlong(skipsNan)(b, flatten(b, self), 0, false)[0];
+      return ofNone;
+    Tensor flat = flatten(b, self);
+    Tensor padded = b.map({max(self.numel(), 1)}, self.dtype(),
+                          [&](const Index &at) { return flat.loadOr(at, ofNone({})); });
+    return medianAlong(skipsNan)(b, padded, 0, false)[0];
   };
 }
 const Op kMedian("median(Tensor self) -> Tensor", {dtypes("self", kNumbers)}, medianOfAll(false));

@@ -124,12 +124,14 @@ Tensor rowDistances(Builder &b, const Tensor &first, const Tensor &second, doubl
   Reduction rows(shape, {-1}, false);
   DType dtype = first.dtype();
   bool isCount = p == 0;
-  return normOf(b, rows, dtype, isCount || rows.count() == Expr(0) ? 1 : p, [&](const Index &at) {
+  Tensor norms = normOf(b, rows, dtype, isCount ? 1 : p, [&](const Index &at) {
     Scalar gap = Operand(first)(at, shape, dtype) - Operand(second)(at, shape, dtype);
     if (isCount)
       return select(isLess(0, abs(gap)), 1, gap);
     return std::isinf(p) && maximumSkipsNan ? select(isNan(gap), 0, gap) : gap;
   });
+  // The largest of no gaps is 0.
+  return std::isinf(p) ? mapElements(b, norms, dtype, [](Scalar x) { return max(x, 0); }) : norms;
 }
 const Op kCdist({"cdist(Tensor x1, Tensor x2, float p=2.0, int? compute_mode=None) -> Tensor",
                  "_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor",

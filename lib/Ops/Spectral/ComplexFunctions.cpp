@@ -61,14 +61,16 @@ const Op kComplexSign = complexFunction("sgn", [](const Complex &z) {
 Tensors complexPower(Builder &b, const Operands &self, const Operands &exponent) {
   std::optional<Number> number = exponent.size() == 1 ? exponent[0].number() : std::nullopt;
   std::optional<double> fixed = number ? number->constant() : std::nullopt;
-  return mapComplex(
-      b, {self, exponent}, partType(self, exponent), [=](const std::vector<Complex> &z) {
-        if (fixed == 0 || fixed == 1 || fixed == 2)
-          return fixed == 0 ? oneLike(z[0]) : fixed == 1 ? z[0] : z[0] * z[0];
-        Complex power = complexExp(z[1] * complexLog(z[0]));
-        Scalar isZero = isEqual(magnitudeOf(z[0]), 0) & isLess(0, z[1].real);
-        return Complex{select(isZero, 0, power.real), select(isZero, 0, power.imaginary)};
-      });
+  return mapComplex(b, {self, exponent}, partType(self, exponent),
+                    [=](const std::vector<Complex> &z) {
+                      if (fixed == 0 || fixed == 1 || fixed == 2)
+                        return fixed == 0 ? oneLike(z[0]) : fixed == 1 ? z[0] : z[0] * z[0];
+                      Complex power = complexExp(z[1] * complexLog(z[0]));
+                      Scalar isZero = isEqual(magnitudeOf(z[0]), 0) & isLess(0, z[1].real);
+                      Scalar isOne = Scalar::boolean(number.has_value()) & isEqual(z[1].real, 0);
+                      return Complex{select(isOne, 1, select(isZero, 0, power.real)),
+                                     select(isOne | isZero, 0, power.imaginary)};
+                    });
 }
 const Op kComplexPower(
     {"complex::pow.Tensor_Tensor(Tensor[] self, Tensor[] exponent) -> (Tensor, Tensor)",
