@@ -142,9 +142,10 @@ private:
 
   void openTurns() {
     loadTerms([&](Scalar load) {
+      auto isUsed = [&](Expr variable) { return load.uses(variable->number); };
       return std::ranges::count(kernel_.stores, load->tensor, &Store::tensor) == 0 &&
-             std::ranges::none_of(kernel_.batch.variables,
-                                  [&](Expr turn) { return load.uses(turn->number); });
+             std::ranges::any_of(kernel_.rows.variables, isUsed) &&
+             std::ranges::none_of(kernel_.batch.variables, isUsed);
     });
     block_.open("[[dont_unroll]] for (; batch < BATCH_END; ++batch)");
   }

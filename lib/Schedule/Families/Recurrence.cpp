@@ -18,6 +18,9 @@ template <bool IsResident> struct Recurring {
 
   Needs needs(const Work &work) const {
     Needs needs = step.needs(work);
+    // The first state and the last step's are one value as soon as they are loaded.
+    if (holdsWeights(work) && work.step.loads - work.step.rowLoads > 1)
+      needs.registers -= groupsOf(work.inner, step.parts);
     if (IsResident)
       needs.longest =
           std::min<int64_t>(
