@@ -200,7 +200,7 @@ def test_each_kind_in_the_manual_is_drawn_and_no_other(pumice):
 
     extras = [
         (nn.Sequential(*(nn.Linear(256, 256) for _ in range(6))), [(randn(256, 256),)], None),
-        (Holder(lambda m, x: x.topk(9)), [(randn(40, 3000),)], None),
+        (Holder(lambda m, x: x.topk(9).values), [(randn(40, 3000),)], None),
         (quantized_product(), [(randn(40, 64),)], None),
         (
             Holder(lambda m, x, at: x.index_copy(0, at, x)),

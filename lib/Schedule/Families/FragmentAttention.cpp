@@ -49,7 +49,7 @@ struct FragmentAttention {
         {.invocations = threads(),
          .sharedBytes = turns(work).sharedVectors() * 16 + (split > 1 ? split * queries * 8 : 0),
          .registers = 32 + 4 * (chunks(work) + held + scores + turns(work).vectors),
-         .code = (1 + scores) * work.operandCode + kLanes * work.storeCode,
+         .code = (chunks(work) / 2 + scores) * work.operandCode + kLanes * work.storeCode,
          .longest = mostKeyBlocks(work, keys * split)},
         work.target);
   }

@@ -100,7 +100,8 @@ struct FragmentTiles {
     return {.invocations = threads(),
             .sharedBytes = sharedVectors() * 16,
             .registers = registers(work),
-            .code = work.operandCode + kLanes * work.storeCode,
+            .code = 2 * (lhsLoads() + sets() * fragmentsN()) * work.operandCode +
+                    kLanes * work.storeCode,
             .longest = blocks(work)};
   }
   Needs needs(const Work &work) const { return withQuadFragments(ownNeeds(work), work.target); }
