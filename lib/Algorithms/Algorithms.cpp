@@ -148,7 +148,7 @@ void expandToPlain(Graph &graph, ValueId id) {
   Builder b(graph);
   b.workFor(whole);
   if (whole.is<prim::Attention>()) {
-    algorithms::attendInSteps(b, whole);
+    (whole.onCpu ? algorithms::attendInPieces : algorithms::attendInSteps)(b, whole);
   } else if (whole.is<prim::Sort>() && whole.extents() != whole.shape) {
     b.map(whole.shape, whole.dtype, b.add(whole.extents(), whole.dtype, whole.primitive));
   } else {

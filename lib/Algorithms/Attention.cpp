@@ -1,6 +1,7 @@
 // Attention is one kernel, unless that lacks matrix units and its scores are few enough to store.
 #include "Families.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace pumice::algorithms {
@@ -42,6 +43,38 @@ Tensor attendInSteps(Builder &b, const Value &whole) {
       whole.shape, whole.dtype, {attention.keys},
       [&](const Index &at, const Index &key) { return weights(replaced(at, last, key[0])); },
       [&](const Index &at, const Index &key) { return placed(attention.value, at, key[0], 0); });
+}
+
+Tensor attendInPieces(Builder &b, const Value &whole) {
+  constexpr int64_t kScoresInPiece = int64_t{1} << 24, kMostPieces = 64;
+  Shape rows = erased(whole.shape, whole.rank() - 1);
+  std::optional<int64_t> most = upperBound(product(rows) * whole.get<prim::Attention>().keys);
+  auto axis = static_cast<size_t>(std::ranges::max_element(rows, {}, fearedLength) - rows.begin());
+  int64_t pieces = std::min(most.value_or(0) / kScoresInPiece, kMostPieces);
+  if (rows.empty() || std::min(pieces, fearedLength(rows[axis])) <= 1)
+    return attendInSteps(b, whole);
+
+  Expr length = ceilDiv(rows[axis], pieces);
+  // The last pieces overlap, so that none passes the end.
+  auto startOf = [&](int64_t number) { return min(length * number, rows[axis] - length); };
+  std::vector<Tensor> results;
+  for (int64_t number = 0; number < pieces; ++number) {
+    Value piece = whole;
+    piece.shape[axis] = length;
+    Index values = variablesFor(piece.extents());
+    values[axis] += startOf(number);
+    rewriteBodies(piece.primitive, [&](Scalar body) { return substitute(body, values); });
+    results.push_back(attendInSteps(b, piece));
+  }
+  return b.map(whole.shape, whole.dtype, [&](const Index &at) {
+    auto elementOf = [&](int64_t number) {
+      return results[number](replaced(at, axis, at[axis] - startOf(number)));
+    };
+    Scalar element = elementOf(0);
+    for (int64_t number = 1; number < pieces; ++number)
+      element = select(holds(isLess(at[axis], length * number)), element, elementOf(number));
+    return element;
+  });
 }
 
 Offers offersFor(const Job &job, const prim::Attention &attention) {

@@ -51,6 +51,8 @@ Offers offersFor(const Job &job, const prim::Fourier &fourier);
 
 /// As a product, a softmax and a product, each of which has fewer operands.
 Tensor attendInSteps(Builder &b, const Value &whole);
+/// The same for some of the queries at a time, where all the scores would take much memory.
+Tensor attendInPieces(Builder &b, const Value &whole);
 
 /// A length that one kernel would walk. One that depends on the call is taken to be long, since a
 /// spare pass costs little and a missing one much.

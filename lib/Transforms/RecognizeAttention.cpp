@@ -1,7 +1,9 @@
 // Matches meaning, not operator names: maps are seen through, and the softmax's reductions must
 // then hold the very same interned expression as the numerator.
+#include "pumice/IR/Axes.h"
 #include "pumice/IR/Edit.h"
 #include "pumice/IR/Rewrite.h"
+#include "pumice/Symbolic/Analysis.h"
 #include "pumice/Transforms/Passes.h"
 
 #include <algorithm>
@@ -12,6 +14,8 @@ namespace {
 
 /// A decomposed softmax with its scale and masks is well under this many maps deep.
 constexpr int kDeepestChain = 12;
+/// The CPU gains nothing but memory, by taking so many a part at a time.
+constexpr int64_t kManyScores = int64_t{1} << 25;
 
 Scalar withoutRounding(Scalar scalar) {
   while (scalar.op() == ScalarOp::Narrow)
@@ -36,24 +40,31 @@ public:
 
   void run(int64_t widestHead) {
     std::optional<size_t> loop = onlyLoop(second_.inner);
-    if (!loop || second_.addend.constant() != 0 || second_.lhs.type() != DType::F32)
+    if (!loop || work_.rank() == 0 || second_.addend.constant() != 0 ||
+        second_.lhs.type() != DType::F32)
       return;
     key_ = work_.innerVariables()[*loop];
+    Expr scores = product(erased(work_.shape, work_.rank() - 1)) * key_->operands[0];
+    if (work_.onCpu && upperBound(scores).value_or(0) < kManyScores)
+      return;
     std::optional<Scalar> score = scoreOfSoftmax(expand(second_.lhs));
     if (!score)
       return;
     for (Scalar load : loadsOf(*score))
       if (graph_[load->tensor].is<prim::Contraction>() && !load->zeroOutside &&
-          !graph_[load->tensor].onCpu && replace(*score, load, widestHead))
+          isBeside(graph_[load->tensor]) && replace(*score, load, widestHead))
         return;
   }
 
 private:
+  bool isBeside(const Value &value) const { return value.onCpu == work_.onCpu; }
+
   /// Sees through the maps that lead back to a product or a reduction.
   Scalar expand(Scalar scalar) {
     return Rewriter([&](Scalar part) {
       if (part.op() != ScalarOp::Load || part->tensor >= depths_.size() ||
-          depths_[part->tensor] <= 0 || depths_[part->tensor] > kDeepestChain)
+          depths_[part->tensor] <= 0 || depths_[part->tensor] > kDeepestChain ||
+          !isBeside(graph_[part->tensor]))
         return part;
       absorb(graph_[part->tensor]);
       return expand(inlinedLoad(graph_, part));
@@ -83,7 +94,8 @@ private:
       return false;
     const Value &value = graph_[load->tensor];
     return value.is<prim::Reduce>() && value.get<prim::Reduce>().combine == combine &&
-           !value.onCpu && onlyLoop(value.inner()) && product(value.inner()) == key_->operands[0] &&
+           isBeside(value) && onlyLoop(value.inner()) &&
+           product(value.inner()) == key_->operands[0] &&
            expand(primitiveAt<prim::Reduce>(load, key_).term) == term;
   }
 
@@ -118,7 +130,7 @@ private:
       return operand;
     Scalar scaled = withoutRounding(inlinedLoad(graph_, operand));
     if (scaled.op() != ScalarOp::Mul || scaled.operand(1)->variables != 0 ||
-        scaled.operand(0).op() != ScalarOp::Load || graph_[operand->tensor].onCpu)
+        scaled.operand(0).op() != ScalarOp::Load || !isBeside(graph_[operand->tensor]))
       return operand;
     absorb(graph_[operand->tensor]);
     dot = dot * scaled.operand(1);
@@ -192,12 +204,12 @@ private:
 void recognizeAttention(Graph &graph, const Target &target) {
   // The kernel keeps a few rows of queries, keys and values in shared memory.
   int64_t widestHead = std::min<int64_t>(256, target.maxComputeSharedMemorySize / 64);
-  // For a map on the GPU: the most maps between it and a product or reduction. Otherwise 0.
+  // For a map: the most maps between it and a product or reduction. Otherwise 0.
   std::vector<int> depths(graph.values.size());
   std::vector<bool> constant = graph.constantValues(), exponential(graph.values.size());
   for (ValueId id : graph.liveValues()) {
     const Value &value = graph[id];
-    if (constant[id] || value.onCpu)
+    if (constant[id])
       continue;
     if (value.is<prim::Map>()) {
       exponential[id] = contains(elementOf(value), ScalarOp::Exp);

@@ -3,8 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from harness import Holder
 from torch import nn, randn
 from torch.export import Dim
+
+from pumice import load
 
 
 class Block(nn.Module):
@@ -58,6 +61,18 @@ def test_type_promotion(pumice):
 
     call = tuple(torch.tensor([100, 0, 3]).to(dtype) for dtype in dtypes)
     pumice.check(sums, [call], flags=["--cpu-only"], tolerance=0, all_on_gpu=False)
+
+
+def test_the_cpu_does_not_hold_all_the_scores_of_long_attention(pumice):
+    model = Holder(lambda m, q, k: F.scaled_dot_product_attention(q, k, k, is_causal=True))
+    calls = [(randn(1, 8, n, 4), randn(1, 8, n, 4)) for n in (4099, 3)]
+    sizes = ({2: Dim("n", max=9000)},) * 2
+    path = pumice.lower(pumice.export(model, calls[0], (sizes,)), "--cpu-only").program
+    pumice.compare(path, model, calls)
+
+    program = load(path)
+    program(*calls[0])
+    assert 0 < program.memory().host_bytes < 8 * 4099**2 * 4
 
 
 def test_a_fully_masked_query_attends_to_nothing(pumice, form):
