@@ -12,14 +12,26 @@ ANTIALIASED = [
     for kind in ("bilinear", "bicubic", "lanczos")
     for form in ("default", "vec")
 ]
+SMOOTH = [
+    f"aten.upsample_{kind}2d.{form}"
+    for kind in ("bilinear", "bicubic")
+    for form in ("default", "vec")
+]
+
+
+def picture_of(given):
+    return given.get("self", given.get("input"))
+
+
+def stays_wide(given):
+    """For a result that is one pixel wide, PyTorch's filter repeats the first row."""
+    return picture_of(given).size(-1) > 1 and (given.get("output_size") or [0])[-1] != 1
+
+
 PROMISES = {
-    # For a result that is one pixel wide, PyTorch repeats the first row.
+    **dict.fromkeys(ANTIALIASED, stays_wide),
     **dict.fromkeys(
-        ANTIALIASED,
-        lambda given: (
-            given.get("self", given.get("input")).size(-1) > 1
-            and (given.get("output_size") or [0])[-1] != 1
-        ),
+        SMOOTH, lambda given: picture_of(given).dtype != torch.uint8 or stays_wide(given)
     ),
     "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
     "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
