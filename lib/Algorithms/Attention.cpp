@@ -50,8 +50,9 @@ Tensor attendInPieces(Builder &b, const Value &whole) {
   Shape rows = erased(whole.shape, whole.rank() - 1);
   std::optional<int64_t> most = upperBound(product(rows) * whole.get<prim::Attention>().keys);
   auto axis = static_cast<size_t>(std::ranges::max_element(rows, {}, fearedLength) - rows.begin());
-  int64_t pieces = std::min(most.value_or(0) / kScoresInPiece, kMostPieces);
-  if (rows.empty() || std::min(pieces, fearedLength(rows[axis])) <= 1)
+  int64_t pieces = std::min({most.value_or(0) / kScoresInPiece, kMostPieces,
+                             upperBound(rows[axis]).value_or(kMostPieces)});
+  if (pieces <= 1)
     return attendInSteps(b, whole);
 
   Expr length = ceilDiv(rows[axis], pieces);

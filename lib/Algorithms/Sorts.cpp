@@ -211,6 +211,10 @@ Offers offersFor(const Job &job, const prim::Sort &sort) {
       };
     offers.legal.push_back(std::move(offer));
   }
+  // Groups of this size leave as many keys as there are groups.
+  auto group = static_cast<int64_t>(
+      std::bit_floor(static_cast<uint64_t>(std::sqrt(2 * length / static_cast<double>(kept)))));
+  bool sifts = group >= kLeastNarrowing && kept * group <= sort.length.range().lower;
   for (int64_t run = 8; run <= capacity && run < longest; run *= 2) {
     if (run * 8 < std::min(longest, capacity))
       continue;
@@ -222,11 +226,7 @@ Offers offersFor(const Job &job, const prim::Sort &sort) {
                                                    sortByNarrowing(b, keysOf(whole), run, kept));
                               }});
     }
-    // Groups of this size leave as many keys as there are groups.
-    auto group = static_cast<int64_t>(
-        std::bit_floor(static_cast<uint64_t>(std::sqrt(2 * length / static_cast<double>(kept)))));
-    if (kept * kLeastNarrowing <= run && group >= kLeastNarrowing &&
-        kept * group <= sort.length.range().lower) {
+    if (kept * kLeastNarrowing <= run && sifts) {
       double cycles = job.streaming(rows * length) + narrowing(longest / group, run) +
                       sorting(static_cast<double>(kept), kept) + narrowing(kept * group, run) +
                       6 * job.rates.dispatch;

@@ -1,6 +1,7 @@
 // Attention whose subgroups keep their scores in fragments of a known order.
 #include "Families/Attention.h"
 #include "Families/Fragments.h"
+#include "Families/Tiles.h"
 
 namespace pumice::schedule {
 namespace {
@@ -32,8 +33,8 @@ struct FragmentAttention {
       return all;
     for (int64_t own : {16, 32})
       for (int64_t keys : {16, 32, 64})
-        for (int64_t rows = 1; rows <= 8; rows *= 2)
-          for (int64_t split = rows == 1 ? 2 : 1; rows * split <= 8; split *= 2)
+        for (int64_t rows = 1; rows <= kMostSubgroups; rows *= 2)
+          for (int64_t split = rows == 1 ? 2 : 1; rows * split <= kMostSubgroups; split *= 2)
             all.push_back({own * rows, keys, rows, split});
     return all;
   }
