@@ -27,6 +27,7 @@ def lowered(options: argparse.Namespace, workload: Workload, folder: Path, *, fl
         torch.export.save(workload.export(), archive)
     if not program.exists():
         best = ["--target", options.target, "--precision", "fp16" if workload.halves else "fp32"]
+        best.append("--require-gpu")
         output_of(options.pumice, "lower", archive, "-o", program, *(best if flags else []))
     return program
 

@@ -73,7 +73,7 @@ Kernel overPart(const Kernel &whole, Expr part, int64_t parts) {
   return kernel;
 }
 
-/// Makes rows of the heads that share their keys and values, so that a workgroup reads those once.
+/// Makes rows of the heads that share their keys and values, so that a tile reads those once.
 void gatherSharingHeads(Kernel &kernel, Expr head) {
   const auto &attention = kernel.get<prim::Attention>();
   int64_t heads = head->operands[0].constant().value_or(1);
