@@ -15,9 +15,10 @@ block()
   endif()
 
   set(headers flatbuffers/flatbuffers.h xxhash.h vulkan/vulkan_core.h vma/vk_mem_alloc.h
-    shaderc/shaderc.hpp spirv-tools/libspirv.hpp nlohmann/json.hpp zip.h onnx/onnx_pb.h CLI/CLI.hpp)
+    shaderc/shaderc.hpp spirv-tools/libspirv.hpp nlohmann/json.hpp zip.h zlib.h
+    onnx/onnx_pb.h CLI/CLI.hpp)
   set(packages flatbuffers xxhash libvulkan-headers vulkan-memory-allocator
-    shaderc spirv-tools nlohmann_json libzip libonnx cli11)
+    shaderc spirv-tools nlohmann_json libzip zlib libonnx cli11)
   foreach(header package IN ZIP_LISTS headers packages)
     unset(folder)
     find_path(folder ${header} NO_CACHE)

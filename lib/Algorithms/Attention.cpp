@@ -49,9 +49,13 @@ Tensor attendInPieces(Builder &b, const Value &whole) {
   constexpr int64_t kScoresInPiece = int64_t{1} << 24, kMostPieces = 64;
   Shape rows = erased(whole.shape, whole.rank() - 1);
   std::optional<int64_t> most = upperBound(product(rows) * whole.get<prim::Attention>().keys);
-  auto axis = static_cast<size_t>(std::ranges::max_element(rows, {}, fearedLength) - rows.begin());
-  int64_t pieces = std::min({most.value_or(0) / kScoresInPiece, kMostPieces,
-                             upperBound(rows[axis]).value_or(kMostPieces)});
+  int64_t wanted = std::min(most.value_or(0) / kScoresInPiece, kMostPieces);
+  // Pieces of the heads share nothing, where those of the queries would each read all the keys.
+  auto outer = std::ranges::find_if(rows, [&](Expr size) { return size.range().lower >= wanted; });
+  auto axis = static_cast<size_t>(
+      (outer != rows.end() ? outer : std::ranges::max_element(rows, {}, fearedLength)) -
+      rows.begin());
+  int64_t pieces = std::min(wanted, upperBound(rows[axis]).value_or(wanted));
   if (pieces <= 1)
     return attendInSteps(b, whole);
 

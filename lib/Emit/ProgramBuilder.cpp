@@ -3,6 +3,7 @@
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace pumice {
 
@@ -70,6 +71,11 @@ bool ProgramBuilder::isWorthStoring(ValueId constant) const {
   return size <= budget;
 }
 
+static bool isAllZero(std::span<const std::byte> bytes) {
+  return bytes.empty() || (bytes[0] == std::byte{} &&
+                           std::memcmp(bytes.data(), &bytes.data()[1], bytes.size() - 1) == 0);
+}
+
 StoredTensor ProgramBuilder::storedTensor(ValueId id, ValueId packed,
                                           std::vector<int64_t> strides) {
   const Value &value = graph_[id];
@@ -82,8 +88,7 @@ StoredTensor ProgramBuilder::storedTensor(ValueId id, ValueId packed,
     (value.isReplaceable() ? tensor.replaceable : tensor.state) = std::move(named);
     tensor.keepsPrecision = value.keepsPrecision || value.onCpu;
   }
-  auto isZero = [](std::byte byte) { return byte == std::byte{}; };
-  if (!tensor.state || !std::ranges::all_of(storedBytes(value), isZero))
+  if (!tensor.state || !isAllZero(storedBytes(value)))
     tensor.data = constantBlob(packed);
   return tensor;
 }

@@ -19,13 +19,27 @@ constexpr double kColumnsWorthDispatch = 8200;
 
 Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
 
+/// A rounded factor moves a term by no more than its sum will be rounded.
+Scalar withExactFactors(Scalar factor) {
+  if (factor.op() == ScalarOp::Narrow && factor->stored == DType::BF16)
+    return withExactFactors(factor.operand(0));
+  return factor.op() == ScalarOp::Mul
+             ? withExactFactors(factor.operand(0)) * withExactFactors(factor.operand(1))
+             : factor;
+}
+
+/// What `product` takes from `norm` in place of its stored result.
+Scalar normalizedFor(const Kernel &norm, const Kernel &product) {
+  return product.halfOperands ? withExactFactors(norm.stores[0].value) : norm.stores[0].value;
+}
+
 /// In dispatches.
 double costOfRepeating(const Kernel &norm, const Kernel &product) {
   // Waiting for weights hides a plain norm. It cannot hide the rounding to bfloat16, and quantized
   // weights leave no time to spare.
   constexpr double kUnhidden = 4;
   bool isHidden = !asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs);
-  forEachPart(std::span(&norm.stores[0].value, 1), [&](Scalar part) {
+  forEachPart(normalizedFor(norm, product), [&](Scalar part) {
     isHidden = isHidden && !(part.op() == ScalarOp::Narrow && part->stored == DType::BF16);
   });
   return static_cast<double>(typicalValue(product.columns.count())) / kColumnsWorthDispatch *
@@ -189,7 +203,7 @@ private:
       Rewriter moved = Rewriter::substituting(variablesOf(norm->kernel, product).value_or(Index()));
       for (const Reduction &reduction : norm->kernel.reductions)
         kernel.reductions.push_back({reduction.combine, moved(reduction.term)});
-      lhs = moved(norm->kernel.stores[0].value);
+      lhs = moved(normalizedFor(norm->kernel, product));
     }
     auto addSum = [&](const Kernel &source) {
       kernel.reductions.push_back({Combine::Sum, lhs * source.get<prim::Contraction>().rhs});

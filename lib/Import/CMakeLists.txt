@@ -1,3 +1,4 @@
 find_package(libzip CONFIG REQUIRED GLOBAL)
-pumice_stage(Import LINK pumiceIR libzip::zip nlohmann_json::nlohmann_json)
+find_package(ZLIB REQUIRED GLOBAL)
+pumice_stage(Import LINK pumiceIR libzip::zip ZLIB::ZLIB nlohmann_json::nlohmann_json)
 target_include_directories(pumiceImport PRIVATE .)

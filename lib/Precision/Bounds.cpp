@@ -44,6 +44,12 @@ Bounds boundsOfFunction(Scalar part, Bounds a, Bounds b) {
     return {std::min(a.lowest, b.lowest), std::max(a.highest, b.highest)};
   case ScalarOp::And:
     return b.lowest >= 0 ? Bounds{0, b.highest} : kUnbounded;
+  case ScalarOp::Or:
+    return a.lowest >= 0 && b.lowest >= 0 ? Bounds{0, a.highest + b.highest} : kUnbounded;
+  case ScalarOp::ShiftLeft: {
+    double highest = a.highest * std::exp2(b.highest);
+    return a.lowest >= 0 && b.lowest >= 0 && highest <= INT32_MAX ? Bounds{0, highest} : kUnbounded;
+  }
   case ScalarOp::ShiftRight:
     return {std::min(a.lowest, 0.0), std::max(a.highest, 0.0)};
   case ScalarOp::Sin:

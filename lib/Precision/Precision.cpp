@@ -111,12 +111,13 @@ void decide(Findings &findings, ValueId id, const std::vector<bool> &exported,
     else
       result.kept.emplace(id, exact->second);
   }
-  if (value.dtype != DType::F32)
+  auto state = inPlace.find(id);
+  // A cache keeps its dtype for the application, so it cannot be widened as other operands are.
+  if (value.dtype != DType::F32 && (value.dtype != DType::BF16 || state == inPlace.end()))
     return;
 
   Uses uses = usesOf(findings, id);
   bool wouldHalve = false;
-  auto state = inPlace.find(id);
   if (findings.constant[id])
     wouldHalve = isBulkWeight(value, uses) && result.largest.contains(id);
   else if (state != inPlace.end())

@@ -20,13 +20,15 @@ constexpr int kScaledExponent = 14;
 constexpr int kLargestShift = 100;
 
 /// Magnitudes are compared by their bits, which a compiler can do a vector at a time.
-int32_t finiteMagnitude(const std::byte *element) {
-  int32_t bits = 0;
-  std::memcpy(&bits, element, sizeof bits);
-  bits &= INT32_MAX;
+/// `Stored` is all of a float32, or its upper half for a bfloat16.
+template <class Stored> int32_t finiteMagnitude(const std::byte *element) {
+  Stored stored = 0;
+  std::memcpy(&stored, element, sizeof stored);
+  auto bits = static_cast<int32_t>(uint32_t{stored} << (32 - 8 * sizeof stored) & INT32_MAX);
   return bits < 0x7f800000 ? bits : 0;
 }
 
+template <class Stored>
 SliceMagnitudes measure(const Graph &graph, ConstantEvaluator &evaluator, ValueId id) {
   std::vector<size_t> sizes;
   for (Expr size : graph[id].shape)
@@ -38,16 +40,16 @@ SliceMagnitudes measure(const Graph &graph, ConstantEvaluator &evaluator, ValueI
   size_t done = 0;
   evaluator.stream(id, [&](std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
-      size_t first = done % width, count = std::min(bytes.size() / sizeof(float), width - first);
+      size_t first = done % width, count = std::min(bytes.size() / sizeof(Stored), width - first);
       int32_t largest = rows[done / width];
       for (size_t position = 0; position < count; ++position) {
-        int32_t magnitude = finiteMagnitude(&bytes[position * sizeof(float)]);
+        int32_t magnitude = finiteMagnitude<Stored>(&bytes[position * sizeof(Stored)]);
         largest = std::max(largest, magnitude);
         columns[first + position] = std::max(columns[first + position], magnitude);
       }
       rows[done / width] = largest;
       done += count;
-      bytes = bytes.subspan(count * sizeof(float));
+      bytes = bytes.subspan(count * sizeof(Stored));
     }
   });
 
@@ -154,7 +156,7 @@ std::map<ValueId, SliceMagnitudes> measureConstants(Findings &findings) {
     auto runsOnGpu = [&](ValueId user) {
       return !findings.constant[user] && !runsOnHost(graph[user]);
     };
-    return graph[id].dtype != DType::F32 ||
+    return (graph[id].dtype != DType::F32 && graph[id].dtype != DType::BF16) ||
            !(findings.constant[id] || graph[id].is<prim::State>()) ||
            std::ranges::none_of(findings.users[id], runsOnGpu);
   });
@@ -163,7 +165,9 @@ std::map<ValueId, SliceMagnitudes> measureConstants(Findings &findings) {
   ConstantEvaluator evaluator(graph);
   llvm::parallelFor(0, ids.size(), [&](size_t position) {
     try {
-      slices[position] = measure(graph, evaluator, ids[position]);
+      slices[position] = (graph[ids[position]].dtype == DType::F32
+                              ? measure<uint32_t>
+                              : measure<uint16_t>)(graph, evaluator, ids[position]);
     } catch (...) {
       errors[position] = std::current_exception();
     }
@@ -183,7 +187,8 @@ void scaleFaintSlices(Findings &findings, const std::map<ValueId, SliceMagnitude
                       const std::function<bool(ValueId)> &isHalved) {
   Graph &graph = findings.graph;
   for (const auto &[id, slices] : measured) {
-    if (!findings.constant[id] || graph[id].rank() < 2 || !hasFaintSlice(slices) || !isHalved(id))
+    if (!findings.constant[id] || graph[id].dtype != DType::F32 || graph[id].rank() < 2 ||
+        !hasFaintSlice(slices) || !isHalved(id))
       continue;
     size_t axis = axisToScale(findings, id);
     std::string name = graph[id].name;

@@ -3,16 +3,30 @@
 #include "Limits.h"
 #include "pumice/Support/Error.h"
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/Support/CRC.h"
-
+#include <llvm/Support/Parallel.h>
 #include <zip.h>
+#include <zlib.h>
 
 namespace pumice {
 
 [[noreturn]] static void damagedEntry(const std::string &name, std::string_view cause) {
   fail(ErrorKind::BadInput, "the entry ", name, " cannot be read (", cause,
        "); copy or export the model again");
+}
+
+/// On every core, since a large model's is most of the time that reading it takes.
+static uLong checksumOf(std::span<const std::byte> bytes) {
+  constexpr size_t kPiece = size_t{1} << 20;
+  auto sizeOf = [&](size_t piece) { return std::min(kPiece, bytes.size() - piece * kPiece); };
+  std::vector<uLong> sums((bytes.size() + kPiece - 1) / kPiece);
+  llvm::parallelFor(0, sums.size(), [&](size_t piece) {
+    sums[piece] =
+        crc32_z(0, reinterpret_cast<const Bytef *>(&bytes[piece * kPiece]), sizeOf(piece));
+  });
+  uLong whole = 0;
+  for (size_t piece = 0; piece < sums.size(); ++piece)
+    whole = crc32_combine(whole, sums[piece], static_cast<z_off_t>(sizeOf(piece)));
+  return whole;
 }
 
 Zip::Zip(SharedBytes file) : file_(std::move(file)) {
@@ -86,8 +100,7 @@ SharedBytes Zip::load(const std::string &name, uint64_t position, uint64_t sizeL
     readInto(buffer.get(), facts.size);
     contents = {buffer, {buffer.get(), facts.size}};
   }
-  if (llvm::crc32({reinterpret_cast<const uint8_t *>(contents.bytes.data()), facts.size}) !=
-      facts.crc)
+  if (checksumOf(contents.bytes) != facts.crc)
     damagedEntry(name, "its checksum is wrong");
   return contents;
 }

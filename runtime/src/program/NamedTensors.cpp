@@ -131,6 +131,8 @@ std::vector<std::byte> packInto(const fb::Place &place, const fb::NamedTensor &t
   if (tensor.dtype() == fb::DType::F32 &&
       (place.dtype() == fb::DType::F16 || tensor.may_be_narrowed()))
     requireFitsHalves(tensor, dense);
+  if (tensor.dtype() == fb::DType::BF16 && place.dtype() == fb::DType::F16)
+    requireFitsHalves(tensor, convertedTo(fb::DType::F32, {tensor.dtype(), dense}));
   std::vector<std::byte> converted;
   if (place.dtype() != tensor.dtype())
     dense = converted = convertedTo(place.dtype(), {tensor.dtype(), dense});
