@@ -8,8 +8,6 @@ namespace pumice::algorithms {
 
 /// Fewer would leave a product's tiles mostly empty.
 constexpr int64_t kFewestStoredQueries = 16;
-/// In one kernel, shared memory holds too little for each load to serve many products.
-constexpr double kSlownessOfOneKernel = 5;
 
 Tensor attendInSteps(Builder &b, const Value &whole) {
   const auto &attention = whole.get<prim::Attention>();
@@ -98,7 +96,7 @@ Offers offersFor(const Job &job, const prim::Attention &attention) {
   double products = scores * width / (job.rates.floatProducts.products * units);
   Offers offers{concat("attention ", std::llround(likelyCount(rows)), "x",
                        typicalValue(attention.keys), "x", std::llround(width))};
-  offers.legal.push_back({{{"whole"}, kSlownessOfOneKernel * products}});
+  offers.legal.push_back({{{"whole"}, job.rates.fusedAttention * products}});
   offers.legal.push_back(
       {{{"stored-scores"}, products + job.streaming(4 * scores) + 3 * job.rates.dispatch},
        [&whole](Builder &b) { return attendInSteps(b, whole); }});

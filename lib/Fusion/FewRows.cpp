@@ -14,9 +14,6 @@
 namespace pumice::fusion {
 namespace {
 
-/// Each vector of columns repeats the norm. For this many that costs as much as a dispatch.
-constexpr double kColumnsWorthDispatch = 8200;
-
 Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
 
 /// A rounded factor moves a term by no more than its sum will be rounded.
@@ -33,17 +30,16 @@ Scalar normalizedFor(const Kernel &norm, const Kernel &product) {
   return product.halfOperands ? withExactFactors(norm.stores[0].value) : norm.stores[0].value;
 }
 
-/// In dispatches.
-double costOfRepeating(const Kernel &norm, const Kernel &product) {
+/// Each vector of columns repeats the norm. In dispatches.
+double costOfRepeating(const Kernel &norm, const Kernel &product, const Rates &rates) {
   // Waiting for weights hides a plain norm. It cannot hide the rounding to bfloat16, and quantized
   // weights leave no time to spare.
-  constexpr double kUnhidden = 4;
   bool isHidden = !asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs);
   forEachPart(normalizedFor(norm, product), [&](Scalar part) {
     isHidden = isHidden && !(part.op() == ScalarOp::Narrow && part->stored == DType::BF16);
   });
-  return static_cast<double>(typicalValue(product.columns.count())) / kColumnsWorthDispatch *
-         (isHidden ? 1 : kUnhidden);
+  return static_cast<double>(typicalValue(product.columns.count())) /
+         (isHidden ? rates.hiddenNormColumns : rates.busyNormColumns);
 }
 
 bool reads(std::span<const Scalar> bodies, ValueId tensor) {
@@ -76,8 +72,8 @@ public:
     for (const auto &[norm, products] : readers) {
       double repeated = 0;
       for (const PlacedKernel *product : products)
-        repeated = std::max(repeated,
-                            costOfRepeating(context_.fused.kernels[norm].kernel, product->kernel));
+        repeated = std::max(repeated, costOfRepeating(context_.fused.kernels[norm].kernel,
+                                                      product->kernel, context_.target.rates));
       if (prefersTogether("norm", *products[0], repeated))
         absorb(products, &context_.fused.kernels[norm], nullptr);
     }

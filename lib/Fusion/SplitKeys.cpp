@@ -151,7 +151,10 @@ std::vector<PlacedKernel> splitKernels(Context &context, const Kernel &whole, in
   std::vector<PlacedKernel> kernels = {{first}, {merging(whole, part, [&](AttentionPartial which) {
                                          return graph.load(scratch, placeOf(which));
                                        })}};
-  kernels[0].typicalRows = std::max<int64_t>(first.rows.count().range().lower, 1);
+  int64_t fewestRows = 1;
+  for (Expr variable : first.rows.variables)
+    fewestRows *= std::max<int64_t>(variable->operands[0].range().lower, 1);
+  kernels[0].typicalRows = fewestRows;
   kernels[1].typicalRows = typicalValue(whole.batch.count() * whole.columns.count());
   for (PlacedKernel &placed : kernels)
     if (fit(context, placed) || placed.launches.size() > 1)

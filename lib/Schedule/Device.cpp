@@ -4,9 +4,6 @@
 namespace pumice::schedule {
 namespace {
 
-/// What a driver keeps of shared memory for each workgroup.
-constexpr double kReservedSharedBytes = 1024;
-
 int64_t powerOfTwoWithin(int64_t value) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
 }
@@ -100,7 +97,7 @@ double Work::resident(const Needs &needs) const {
       std::min({rates().unitInvocations / invocations,
                 rates().unitRegisters /
                     (real(std::min(needs.registers, target.registerBudget)) * invocations),
-                rates().unitSharedBytes / (real(needs.sharedBytes) + kReservedSharedBytes)});
+                rates().unitSharedBytes / (real(needs.sharedBytes) + rates().reservedSharedBytes)});
   return std::max(std::floor(most), 1.0);
 }
 

@@ -66,6 +66,15 @@ template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Vis
   visit("wideWork", rates.wideWork);
   visit("wideLatency", rates.wideLatency);
   visit("wideEpilogue", rates.wideEpilogue);
+  visit("lineBytes", rates.lineBytes);
+  visit("overlappedSteps", rates.overlappedSteps);
+  visit("reservedSharedBytes", rates.reservedSharedBytes);
+  visit("wideStart", rates.wideStart);
+  visit("tiledAttention", rates.tiledAttention);
+  visit("fusedAttention", rates.fusedAttention);
+  visit("decodedWeights", rates.decodedWeights);
+  visit("hiddenNormColumns", rates.hiddenNormColumns);
+  visit("busyNormColumns", rates.busyNormColumns);
   for (auto [kind, tiles] :
        {std::pair{"matrix.", &rates.matrixProducts}, {"float.", &rates.floatProducts}}) {
     visit(kind + std::string("fetch"), tiles->fetch);

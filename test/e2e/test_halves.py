@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from harness import Holder, eager_results
+from harness import Holder, assert_matches, eager_results
 from torch import nn
 from torch.nn import functional as F
 
@@ -66,6 +66,32 @@ def test_bfloat16_products_take_halves_under_the_same_rules(pumice, flags):
     assert "65504" in pumice.refusal(lowered.program, loud)
     lowered = pumice.lower(archive, *flags, "--calibration", *pumice.save_calls([loud]))
     pumice.compare(lowered.program, model, [loud, quiet], BFLOAT_TOLERANCE)
+
+
+class Memory(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("entries", torch.randn(1, 2, 40, 16).bfloat16())
+
+    def forward(self, x, places):
+        self.entries.index_copy_(2, places, x)
+        return F.scaled_dot_product_attention(x, self.entries, self.entries)
+
+
+def test_a_bfloat16_cache_is_kept_in_halves_and_read_as_it_was_written():
+    model, places = Memory(), torch.tensor([7, 0, 39])
+    x = torch.randn(1, 2, 3, 16).bfloat16()
+    program = package.lower(torch.export.export(Memory(), (x, places)), precision="fp16")
+    assert "bf16" not in {t["dtype"] for t in program.report["tensors"] if t["name"] == "entries"}
+    program.write_state("entries", model.entries.float().numpy())
+    assert_matches(
+        program(x, places).float().numpy(), model(x, places).float().numpy(), BFLOAT_TOLERANCE
+    )
+    assert_matches(program.read_state("entries"), model.entries.float().numpy(), 1e-7)
+    with pytest.raises(package.Error, match="too large for halves"):
+        program.write_state("entries", model.entries.float().numpy() * 1e6)
+    with pytest.raises(package.Error, match="65504"):
+        program(x * 1e6, places)
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])

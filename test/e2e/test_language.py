@@ -41,7 +41,7 @@ def model_of(name):
 
 def logits_after(model, tokens):
     with torch.no_grad():
-        return model(torch.as_tensor(tokens)[None]).logits[0, -1].numpy()
+        return model(torch.as_tensor(tokens)[None]).logits[0, -1].float().numpy()
 
 
 def greedy_after(model, tokens, count):
@@ -66,6 +66,14 @@ def test_the_cache_gives_the_logits_of_the_whole_text(name, caplog):
     assert "Guards refuse" not in caplog.text
     for text, logits in read_in_pieces(program):
         assert_matches(logits, logits_after(model, text))
+
+
+@pytest.mark.parametrize("cpu_ops", [[], ["aten.scaled_dot_product_attention"]])
+def test_a_bfloat16_checkpoint_runs_in_halves(cpu_ops):
+    model = model_of("llama").bfloat16()
+    program = language.lower(model, CONTEXT, gives="logits", precision="fp16", cpu_ops=cpu_ops)
+    for text, logits in read_in_pieces(program):
+        assert_matches(logits, logits_after(model, text), tolerance=0.05)
 
 
 def test_an_int8_cache_is_small_close_and_never_widened_in_memory():

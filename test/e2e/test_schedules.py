@@ -155,6 +155,24 @@ def test_matrix_units_take_sizes_that_fill_no_tile(pumice, work, seed):
     pumice.compare(program, model, calls, 4e-3)
 
 
+def test_heads_that_share_keys_read_them_together(pumice):
+    def run(m, q, k, v, last):
+        visible = torch.arange(k.shape[2]) <= last[:, None]
+        return F.scaled_dot_product_attention(q, k, v, visible, enable_gqa=True)
+
+    def call(*last):
+        operands = randn(1, 6, len(last), 24), randn(1, 2, 2000, 24), randn(1, 2, 2000, 20)
+        return *operands, torch.tensor(last)
+
+    calls, queries = [call(1999, 700), call(0), call(1201), call(2, 3, 4)], Dim("queries", max=4)
+    sizes = (({2: queries}, None, None, {0: queries}),)
+    table = json.loads(pumice("devices", "--json").stdout) | {"computeUnits": 2}
+    table["tuning"] = {"few queries 6x2000": "split-keys parts=4"}
+    (pumice.folder / "table.json").write_text(json.dumps(table))
+    report = pumice.check(Holder(run), calls, sizes, flags=["--target", "table.json"])
+    assert any("heads=3" in kernel["schedule"]["chosen"] for kernel in report["kernels"])
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
 def test_sifting_keeps_the_first_of_equal_keys(pumice, dtype):
     def rows(length):

@@ -39,11 +39,23 @@ struct Rates {
   /// What a compute unit holds at a time.
   double unitInvocations, unitRegisters, unitSharedBytes, unitCacheBytes;
   double memoryLatency, memoryBytes, cacheBytes;
+  /// The bytes that neighbouring invocations must read side by side to use all of a cache line, and
+  /// the steps of a loop whose loads a driver keeps in flight.
+  double lineBytes, overlappedSteps;
   double barrier, shuffle, workgroupStart;
+  /// What a driver adds to the shared memory of each workgroup.
+  double reservedSharedBytes;
   /// Shared memory past this is taken from the cache, which delays a dispatch and each slab.
   double smallSharedBytes, largeSharedDelay, largeSharedMisses;
   /// Factors for matrices that span a workgroup.
-  double wideWork, wideLatency, wideEpilogue;
+  double wideWork, wideLatency, wideEpilogue, wideStart;
+  /// Factors for attention whose scores pass through shared memory, for the products of attention
+  /// in float32 when they are in one kernel, and for a tile of matrices whose weights must be
+  /// decoded.
+  double tiledAttention, fusedAttention, decodedWeights;
+  /// The columns of a matrix-vector product that can each repeat a norm in the time of a dispatch:
+  /// while they wait for weights, and with no time to spare.
+  double hiddenNormColumns, busyNormColumns;
   ProductRates matrixProducts, floatProducts;
   FragmentRates fragments;
 };

@@ -82,8 +82,9 @@ struct MatrixTiles : Tile {
 
   double cost(const Work &work) const {
     // Weights that must be decoded are waited for before the slab that should hide them.
-    constexpr double kDecoding = 1.7;
-    double slower = work.kernel.get<prim::Contraction>().rhs.op() == ScalarOp::Load ? 1 : kDecoding;
+    double slower = work.kernel.get<prim::Contraction>().rhs.op() == ScalarOp::Load
+                        ? 1
+                        : work.rates().decodedWeights;
     return costOfTile(*this, work, ownNeeds(work), work.rates().matrixProducts, 2,
                       {slower, slower});
   }

@@ -19,10 +19,6 @@ constexpr int64_t kLongestRun = 4;
 constexpr int64_t kMostAccurateSteps = 512;
 /// More steps than this hide no more latency by being written out, and take long to compile.
 constexpr int64_t kMostUnrolledSteps = 64;
-/// Loads that a driver keeps in flight in a loop.
-constexpr double kOverlappedSteps = 2;
-/// Neighbouring invocations must read so many bytes side by side to use all of a cache line.
-constexpr double kLineBytes = 128;
 
 /// Overlapping windows read the same pixels, so an invocation may take a run of them.
 bool windowsOverlap(const Work &work) {
@@ -213,7 +209,7 @@ double Rows::cost(const Work &work) const {
 
   double side = real(step.narrowest *
                      (work.kernel.inner.vectorized ? parts * lanes : threads / parts * kLanes));
-  double waste = std::sqrt(kLineBytes / std::min(side, kLineBytes));
+  double waste = std::sqrt(rates.lineBytes / std::min(side, rates.lineBytes));
   // Each load is at most 16 bytes, and costs about the same if it is less.
   waste *= step.narrowest * std::max(lanes, kLanes) < 16 && work.kernel.inner.vectorized ? 1.25 : 1;
   double shared = loops.slides() && unroll != kLoop ? real(run) : 1;
@@ -223,9 +219,10 @@ double Rows::cost(const Work &work) const {
   double fetching =
       invocations * bytes * waste * (isUnrolled ? 1 : std::sqrt(passes)) / rates.cacheBytes;
 
-  double waits = isUnrolled
-                     ? (unroll == kWhole && parts > 1 ? std::min(passes + 1, 2.0) : 1)
-                     : 1 + passes * std::ceil(steps / (kOverlappedSteps * real(loops.stepsAtOnce)));
+  double waits =
+      isUnrolled
+          ? (unroll == kWhole && parts > 1 ? std::min(passes + 1, 2.0) : 1)
+          : 1 + passes * std::ceil(steps / (rates.overlappedSteps * real(loops.stepsAtOnce)));
   waits *= 1 + real(step.gathers) / 2;
   double exchanges =
       std::log2(loops.shuffledParts) * rates.shuffle + real(walk.sharedRounds) * 3 * rates.barrier;

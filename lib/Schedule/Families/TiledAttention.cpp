@@ -74,9 +74,7 @@ template <bool OnMatrices> struct TiledAttention {
     // Without matrices, each product of four reads shared memory.
     ProductRates rates = OnMatrices ? work.rates().matrixProducts : work.rates().floatProducts;
     rates.products /= OnMatrices ? 2 : 3;
-    // Scores and sums pass through shared memory in several steps, each of which is waited for.
-    constexpr double kSteps = 2.4;
-    return kSteps *
+    return work.rates().tiledAttention *
            costOfBlocks(work, needs(work), queries, keys, rates, 24, shuffles(work) ? 4 : 8);
   }
 

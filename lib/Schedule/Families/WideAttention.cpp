@@ -42,7 +42,7 @@ struct WideAttention {
     // The driver takes a while to fill its pipeline, in each workgroup.
     double turns = std::ceil(real(work.batch * groupsOf(work.rows, queries)) / work.units());
     return costOfBlocks(work, needs(work), queries, keys, rates, keepsScores ? 10 : 30, 0) +
-           9 * turns * rates.start;
+           work.rates().wideStart * turns * rates.start;
   }
 
   Recipe recipe(const Work &work) const {
