@@ -27,6 +27,7 @@ public:
         model_(model, options, [this](Module &module) { return addProbes(module); }) {}
 
   void run() {
+    cpu::KeptHelpers helpers;
     std::vector<TypicalCall> trialCalls = given_.empty() ? watchMadeUpCalls() : watchGivenCalls();
     findMetrics();
     std::vector<std::pair<Subject *, int>> widths;

@@ -166,8 +166,11 @@ def test_heads_that_share_keys_read_them_together(pumice):
 
     calls, queries = [call(1999, 700), call(0), call(1201), call(2, 3, 4)], Dim("queries", max=4)
     sizes = (({2: queries}, None, None, {0: queries}),)
-    table = json.loads(pumice("devices", "--json").stdout) | {"computeUnits": 2}
-    table["tuning"] = {"few queries 6x2000": "split-keys parts=4"}
+    table = json.loads(pumice("devices", "--json").stdout) | {"registerBudget": 255}
+    table["tuning"] = {
+        "few queries 6x2000": "split-keys parts=4",
+        "attention float 8x3x500x24x20": "single-query threads=64 parts=4 heads=3",
+    }
     (pumice.folder / "table.json").write_text(json.dumps(table))
     report = pumice.check(Holder(run), calls, sizes, flags=["--target", "table.json"])
     assert any("heads=3" in kernel["schedule"]["chosen"] for kernel in report["kernels"])

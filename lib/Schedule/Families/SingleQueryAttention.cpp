@@ -55,10 +55,14 @@ struct SingleQueryAttention {
     double rounds = real(groupsOf(sizes.keys, keysAtOnce()));
     double bytes =
         turns * real(sizes.keys * (sizes.depth + sizes.features)) * (work.fragment ? 2 : 4);
-    return std::hypot(std::ceil(turns / work.resident(needs(work))) * (1 + rounds) *
-                          work.rates().memoryLatency,
-                      bytes / work.rates().cacheBytes) +
-           turns * rounds * real(threads) * real(needs(work).code) / 4 / work.rates().lanes;
+    // In a round, for each head: two products, and the weights of four keys.
+    constexpr int64_t kWeighingCode = 80;
+    double operations =
+        real(heads * (kWeighingCode + kLanes * groupsOf(sizes.depth + sizes.features, parts)));
+    double alone = (1 + rounds) * (work.rates().memoryLatency + 2 * operations);
+    return std::hypot(std::ceil(turns / work.resident(needs(work))) * alone,
+                      bytes / work.rates().cacheBytes,
+                      turns * rounds * real(threads) * operations / work.rates().lanes);
   }
 
   Recipe recipe(const Work & /*work*/) const {

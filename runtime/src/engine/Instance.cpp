@@ -1,6 +1,7 @@
 #include "engine/Instance.h"
 
 #include "gpu/Fork.h"
+#include "pumice/cpu/Parallel.h"
 
 namespace pumice::engine {
 namespace {
@@ -95,6 +96,7 @@ void Instance::run() {
 void Instance::runSelected() {
   settleDevice(&cancellation_);
   std::shared_lock steadyWeights = holdWeights(*program_, cancellation_);
+  cpu::KeptHelpers helpers;
   selected_->run();
 }
 

@@ -1,6 +1,7 @@
 #include "support/HostCopier.h"
 
 #include <algorithm>
+#include <array>
 
 namespace pumice::engine {
 namespace {
@@ -23,68 +24,43 @@ void copyRange(const RowCopy &rows, uint64_t begin, uint64_t end) {
   }
 }
 
-} // namespace
-
-HostCopier::~HostCopier() {
-  {
-    std::scoped_lock lock(mutex_);
-    isEnding_ = true;
+/// A call of memcpy would take longer than a short row. So each is written as `Words` words, of
+/// which the next row overwrites what is too much.
+template <size_t Words> void copyShortRows(RowCopy rows, uint64_t first, uint64_t end) {
+  std::array<uint64_t, Words> mask{}, words;
+  std::memset(mask.data(), 0xff, rows.rowBytes);
+  uint64_t overrun = (sizeof words - 1) / rows.rowBytes, row = first;
+  for (; row + overrun < end; ++row) {
+    std::memcpy(words.data(), rows.source + (row * rows.sourcePitch), sizeof words);
+    for (size_t word = 0; word < Words; ++word)
+      words[word] &= mask[word];
+    std::memcpy(rows.destination + (row * rows.destinationPitch), words.data(), sizeof words);
   }
-  offered_.notify_all();
-  for (std::thread &helper : helpers_)
-    helper.join();
+  copyRange(rows, row * rows.rowBytes, end * rows.rowBytes);
 }
+
+void copyPart(const RowCopy &rows, uint64_t begin, uint64_t end) {
+  uint64_t first = begin / rows.rowBytes, last = end / rows.rowBytes;
+  if (rows.destinationPitch <= 8)
+    copyShortRows<1>(rows, first, last);
+  else if (rows.destinationPitch <= 16)
+    copyShortRows<2>(rows, first, last);
+  else if (rows.destinationPitch <= 32)
+    copyShortRows<4>(rows, first, last);
+  else
+    copyRange(rows, begin, end);
+}
+
+} // namespace
 
 void HostCopier::copy(const RowCopy &rows) {
   uint64_t size = rows.rowBytes * rows.rowCount;
-  if (size < kSmallestSharedCopy || helperCount_ == 0) {
-    if (size > 0)
-      copyRange(rows, 0, size);
-    return;
-  }
-  try {
-    while (helpers_.size() < helperCount_)
-      helpers_.emplace_back([this] { help(); });
-  } catch (const std::system_error &) {
-    helperCount_ = static_cast<unsigned>(helpers_.size());
-  }
-
-  std::unique_lock lock(mutex_);
-  nextByte_ = 0;
-  offer_ = &rows;
-  ++offerCount_;
-  lock.unlock();
-  offered_.notify_all();
-  takeParts(rows);
-  lock.lock();
-  offer_ = nullptr;
-  lock.unlock();
-  // Each has at most one part left, which takes less time than being woken would.
-  while (working_ > 0)
-    std::this_thread::yield();
-}
-
-void HostCopier::help() {
-  std::unique_lock lock(mutex_);
-  for (uint64_t seen = 0;;) {
-    offered_.wait(lock, [&] { return isEnding_ || (offer_ && offerCount_ != seen); });
-    if (isEnding_)
-      return;
-    seen = offerCount_;
-    const RowCopy &rows = *offer_;
-    ++working_;
-    lock.unlock();
-    takeParts(rows);
-    --working_;
-    lock.lock();
-  }
-}
-
-void HostCopier::takeParts(const RowCopy &rows) {
-  uint64_t size = rows.rowBytes * rows.rowCount;
-  for (uint64_t begin = nextByte_.fetch_add(kCopyPartSize); begin < size;
-       begin = nextByte_.fetch_add(kCopyPartSize))
-    copyRange(rows, begin, std::min(begin + kCopyPartSize, size));
+  helpers_.forEachTask(static_cast<int64_t>((size + kCopyPartSize - 1) / kCopyPartSize),
+                       size < kSmallestSharedCopy ? 1 : 1 + helperCount_,
+                       [&](int64_t part, size_t) {
+                         uint64_t begin = part * kCopyPartSize;
+                         copyPart(rows, begin, std::min(begin + kCopyPartSize, size));
+                       });
 }
 
 } // namespace pumice::engine

@@ -1,12 +1,7 @@
 #pragma once
 
+#include "pumice/cpu/Parallel.h"
 #include "support/Bytes.h"
-
-#include <atomic>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
-#include <vector>
 
 namespace pumice::engine {
 
@@ -25,28 +20,12 @@ struct RowCopy {
 class HostCopier {
 public:
   explicit HostCopier(unsigned helperCount) : helperCount_(helperCount) {}
-  HostCopier(const HostCopier &) = delete;
-  HostCopier &operator=(const HostCopier &) = delete;
-  ~HostCopier();
 
   void copy(const RowCopy &rows);
 
 private:
-  void help();
-  /// Copies parts until none is left, so that nobody waits for a helper that is slow to wake.
-  void takeParts(const RowCopy &rows);
-
   unsigned helperCount_;
-  std::vector<std::thread> helpers_;
-  std::atomic<uint64_t> nextByte_ = 0;
-  /// The helpers that are in `takeParts`.
-  std::atomic<unsigned> working_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable offered_;
-  const RowCopy *offer_ = nullptr;
-  uint64_t offerCount_ = 0;
-  bool isEnding_ = false;
+  cpu::Helpers helpers_;
 };
 
 } // namespace pumice::engine
