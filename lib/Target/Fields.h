@@ -103,6 +103,7 @@ template <class SomeRates, class Visitor> void forEachRate(SomeRates &rates, Vis
   visit("fragment.resultLatency", rates.fragments.resultLatency);
   visit("fragment.start", rates.fragments.start);
   visit("fragment.coldCode", rates.fragments.coldCode);
+  visit("fragment.soleStaging", rates.fragments.soleStaging);
   visit("fragment.lone", rates.fragments.lone);
 }
 

@@ -28,6 +28,8 @@ struct FragmentRates {
   double latency, stagingLatency, exchange, resultLatency, start, coldCode;
   /// How much longer a subgroup's work takes than its share of a busy unit.
   double lone;
+  /// How much longer a loop takes where all the subgroups of a unit wait for the same slab.
+  double soleStaging;
 };
 
 struct Rates {

@@ -128,6 +128,7 @@ struct FragmentTiles {
     // While one workgroup hands on its loads, another can multiply.
     double staging = real(staged) * rates.stagingLatency * kFragmentLanes / real(threads()) /
                      std::min(work.resident(own), std::ceil(workgroups / work.units()));
+    block *= staged != 0 && split == 1 && work.resident(own) == 1 ? rates.soleStaging : 1;
     int64_t copies = staged != 0  ? ahead * ahead
                      : rounds > 1 ? std::max<int64_t>(2 * ahead, 1)
                                   : sets();
