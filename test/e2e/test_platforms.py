@@ -30,6 +30,13 @@ QEMU = [
     *("-E", f"VK_DRIVER_FILES={ARM_DRIVER / SWIFTSHADER.name}", "-U", "VK_INSTANCE_LAYERS"),
 ]
 WINDOWS_OWN = {"kernel32.dll", "msvcrt.dll", "advapi32.dll"}
+# Add a function only if bionic's `docs/status.md` has it by API level 29.
+IN_ANDROID_10 = """
+    acos aligned_alloc asin asinh atan atan2 atan2f close cos cosf cosh dlopen dlsym erf erfc erfcf
+    erff exp expf expm1 expm1f fmod fmodf free fstat ldexp log log1p log1pf log2 logf memchr memcmp
+    memcpy memmove memset open pow powf pread pthread_atfork pthread_create pthread_setspecific
+    remainder sched_yield sin sinf sinh snprintf strlen strncmp strtod tan tanf tanh tanhf
+"""
 
 
 def needs(*wanted):
@@ -130,28 +137,30 @@ def test_aarch64_runs_under_qemu_and_over_adb(pumice, monkeypatch):
     assert list(phone.iterdir()) == []
 
 
-def test_the_runtime_compiles_with_clang_and_libcxx_on_another_c_library(tmp_path):
-    needs(ZIG)
+def test_the_runtime_links_with_libcxx_and_calls_only_what_android_has(tmp_path):
+    """Android's C library comes only with the NDK, so musl stands in for it."""
+    needs(ZIG, "aarch64-linux-gnu-nm")
     sources = sorted(
         [*(ROOT / "runtime/src").rglob("*.cpp"), *(ROOT / "runtime/cpu").glob("*.cpp")]
     )
+    sources.remove(allocator := ROOT / "runtime/src/gpu/Allocator.cpp")
     unit = tmp_path / "runtime.cpp"
-    unit.write_text("".join(f'#include "{path}"\n' for path in sources if path.stem != "Allocator"))
+    unit.write_text("".join(f'#include "{path}"\n' for path in sources))
     folders = ["runtime/include", "runtime/src", "runtime/cpu/include", "schema/include"]
     folders += ["build/schema/generated", "build/runtime/shaders"]
     flags = [*(f"-I{ROOT / folder}" for folder in folders), "-idirafter", f"{sys.prefix}/include"]
-    compiler = [ZIG, "c++", "-target", "aarch64-linux-musl", "-std=c++20", '-DPUMICE_VERSION=""']
-    run(
-        *compiler,
-        *flags,
-        "-O0",
-        "-g0",
-        "-fno-sanitize=all",
-        "-c",
-        unit,
-        "-o",
-        tmp_path / "runtime.o",
-    )
+    flags += ["-std=c++20", '-DPUMICE_VERSION=""', "-O0", "-g0", "-fno-sanitize=all", "-fPIC"]
+    compiler = [ZIG, "c++", "-target", "aarch64-linux-musl"]
+    objects = [tmp_path / "runtime.o", tmp_path / "allocator.o"]
+    for source, compiled in zip((unit, allocator), objects, strict=True):
+        run(*compiler, *flags, "-c", source, "-o", compiled)
+    run(*compiler, "-shared", "-Wl,-z,defs", *objects, "-o", tmp_path / "libpumice.so")
+
+    undefined = run("aarch64-linux-gnu-nm", "--undefined-only", "--just-symbols", *objects)
+    # Names that start with an underscore are the C++ library's and the compiler's.
+    calls = {name for name in undefined.split() if not name.startswith(("_", "vma"))}
+    assert "dlopen" in calls
+    assert calls <= set(IN_ANDROID_10.split())
 
 
 def test_windows_needs_no_library_of_mingw_and_runs_under_wine(pumice):
