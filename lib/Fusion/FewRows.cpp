@@ -16,6 +16,13 @@ namespace {
 
 Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
 
+/// What a row's kernel needs to decode weights and apply a norm at once.
+constexpr int64_t kRegistersToDecodeAndNormalize = 72;
+
+bool isQuantized(const Kernel &product) {
+  return asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs).has_value();
+}
+
 /// A rounded factor moves a term by no more than its sum will be rounded.
 Scalar withExactFactors(Scalar factor) {
   if (factor.op() == ScalarOp::Narrow && factor->stored == DType::BF16)
@@ -34,7 +41,7 @@ Scalar normalizedFor(const Kernel &norm, const Kernel &product) {
 double costOfRepeating(const Kernel &norm, const Kernel &product, const Rates &rates) {
   // Waiting for weights hides a plain norm. It cannot hide the rounding to bfloat16, and quantized
   // weights leave no time to spare.
-  bool isHidden = !asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs);
+  bool isHidden = !isQuantized(product);
   forEachPart(normalizedFor(norm, product), [&](Scalar part) {
     isHidden = isHidden && !(part.op() == ScalarOp::Narrow && part->stored == DType::BF16);
   });
@@ -185,7 +192,9 @@ private:
       std::vector<Scalar> scalars = kernel.scalars();
       return canAbsorb(kernel) && hasFewRows(kernel) == hasFewRows(product.kernel) &&
              lhsOf(kernel)->tensor == lhs && !reads(std::span(scalars).subspan(1), lhs) &&
-             reader.launches.size() == 1 && variablesOf(norm->kernel, kernel);
+             reader.launches.size() == 1 && variablesOf(norm->kernel, kernel) &&
+             (!isQuantized(kernel) ||
+              context_.target.registerBudget >= kRegistersToDecodeAndNormalize);
     });
     return replaceable ? norm : nullptr;
   }
