@@ -244,6 +244,22 @@ def test_a_dynamic_zero_gives_what_a_static_one_does(pumice):
     pumice.compare(pumice.lower(model).program, function, calls)
 
 
+def test_an_empty_result_needs_no_arguments_that_fit(pumice):
+    def run(x, chances):
+        return torch.ops.aten.bernoulli.Tensor(x, chances), chances + 1
+
+    pumice.check(run, [(torch.zeros(2, 0), torch.rand(3))])
+
+
+def test_fake_quantization_gives_a_nan_the_lowest_level(pumice):
+    def run(x, scales, zeros):
+        by_channel = torch.fake_quantize_per_channel_affine(x, scales, zeros, 0, -8, 7)
+        return by_channel, torch.fake_quantize_per_tensor_affine(x, 0.5, 1, -8, 7)
+
+    x, scales = tensor([nan, 0.0, 1.2, -inf]), tensor([0.5, 0.0, 0.5, 0.5])
+    pumice.check(run, [(x, scales, torch.ones(4, dtype=torch.int32))])
+
+
 def test_empty_rows_whose_shape_depends_on_data_are_not_stacked(pumice):
     (pumice.folder / "model.model").write_text("""traced model {
       symbol n in [1, inf]

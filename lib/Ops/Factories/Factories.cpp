@@ -138,8 +138,10 @@ Tensor spaced(Builder &b, const Operand &start, const Operand &end, Expr steps, 
               std::optional<Number> base) {
   b.guard(isAtMost(0, steps), "steps must not be negative");
   DType real = isFloating(dtype) ? computeType(dtype) : DType::F64;
-  DType ends = isFloating(dtype) || (base && steps == 1) ? real : dtype;
-  Operand from = withoutFloat64(b, start, ends);
+  DType ends = isFloating(dtype) ? real : dtype;
+  // The exponent of a lone power is not truncated.
+  DType lone = base && !provably(isLess(1, steps)) ? real : ends;
+  Operand from = withoutFloat64(b, start, ends), only = withoutFloat64(b, start, lone);
   Operand to = withoutFloat64(b, end, ends);
   return b.map({steps}, dtype, [&](const Index &at) {
     Scalar first = cast(from({}, {}, ends), real);
@@ -148,7 +150,7 @@ Tensor spaced(Builder &b, const Operand &start, const Operand &end, Expr steps, 
     auto part = [&](Expr count) { return step * Scalar::of(count, real); };
     Scalar value = select(holds(isLess(at[0], floorDiv(steps, 2))), first + part(at[0]),
                           last - part(steps - 1 - at[0]));
-    value = select(holds(isEqual(steps, 1)), first, value);
+    value = select(holds(isEqual(steps, 1)), cast(only({}, {}, lone), real), value);
     return base ? pow(base->as(real), value) : value;
   });
 }

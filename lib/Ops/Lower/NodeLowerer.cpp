@@ -78,7 +78,7 @@ void NodeLowerer::lower(const ModelNode &node) {
     if (isHigherOrder(node.op))
       lowerHigherOrder(node);
     else
-      defineResults(node, apply(node));
+      defineResults(node, applyOrLeaveEmpty(node));
   } catch (const Misfit &misfit) {
     // A definition that is given what PyTorch would refuse breaks a rule of the IR.
     fail(ErrorKind::BadInput, subject, "its arguments do not fit together: ", misfit.what(),
@@ -93,6 +93,25 @@ void NodeLowerer::lower(const ModelNode &node) {
     fail(ErrorKind::BadInput, subject, "the ranks and lengths of its arguments do not fit together",
          kIfValid);
   }
+}
+
+Results NodeLowerer::applyOrLeaveEmpty(const ModelNode &node) {
+  size_t guardCount = graph().guards.size();
+  try {
+    return apply(node);
+  } catch (const Error &error) {
+    auto isEmpty = [&](ValueRef ref) {
+      return model_[ref].kind == PortKind::Tensor && product(model_[ref].shape) == 0;
+    };
+    if (error.kind() != ErrorKind::BadInput || node.results.empty() ||
+        !std::ranges::all_of(node.results, isEmpty))
+      throw;
+  }
+  graph().guards.resize(guardCount);
+  std::vector<Tensor> results;
+  for (ValueRef ref : node.results)
+    results.push_back(full(*builder_, model_[ref].shape, model_[ref].dtype, {}));
+  return results;
 }
 
 Results NodeLowerer::apply(const ModelNode &node) {

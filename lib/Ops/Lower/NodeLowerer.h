@@ -28,6 +28,8 @@ public:
 private:
   Results apply(const ModelNode &node);
   Results applyDefinition(const ModelNode &node, const std::vector<Argument> &passed);
+  /// Many of PyTorch's operators give an empty result before they look at their other arguments.
+  Results applyOrLeaveEmpty(const ModelNode &node);
   void defineResults(const ModelNode &node, Results results);
   void refuse(const ModelNode &node, const std::string &reason);
 

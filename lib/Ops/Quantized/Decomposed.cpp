@@ -191,11 +191,12 @@ const Op kChoosePerTokenAsymmetric(
 
 // Quantizing and dequantizing in one, as training with quantization leaves it.
 
+/// ATen's kernels give a NaN the lowest level.
 Tensor fakeQuantize(Builder &b, const Tensor &self, const Affine &affine, Number lowest,
-                    Number highest) {
+                    Number highest, bool keepsNans = false) {
   return b.map(self.shape(), self.dtype(), [&](const Index &at) {
-    return affine.dequantized(
-        quantized(affine, self(at), at, DType::F32, limitOf(lowest), limitOf(highest)), at);
+    Scalar whole = quantized(affine, self(at), at, DType::F32, limitOf(lowest), limitOf(highest));
+    return affine.dequantized(keepsNans ? whole : select(isNan(whole), limitOf(lowest), whole), at);
   });
 }
 const Op kFakePerTensor(
@@ -208,17 +209,23 @@ const Op kFakePerTensor(
        Number lowest, Number highest) {
       return fakeQuantize(b, self, {b, wholeTensor(b, self), scale, zeroPoint}, lowest, highest);
     });
-const Op kFakePerChannel(
-    {"fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, "
-     "int quant_min, int quant_max) -> Tensor",
-     "quantized_decomposed::fake_quant_per_channel(Tensor input, Tensor scales, "
-     "Tensor zero_points, int axis, int quant_min, int quant_max) -> Tensor"},
-    {dtypes("self", kUnquantized)},
-    [](Builder &b, const Tensor &self, const Tensor &scale, const Tensor &zeroPoint, int64_t axis,
-       Number lowest, Number highest) {
-      return fakeQuantize(b, self, {b, channelsOf(b, self, axis), scale, zeroPoint}, lowest,
-                          highest);
-    });
+Op fakePerChannel(const std::string &schema, const char *first, bool keepsNans) {
+  return {std::vector{schema},
+          {dtypes(first, kUnquantized)},
+          [=](Builder &b, const Tensor &self, const Tensor &scale, const Tensor &zeroPoint,
+              int64_t axis, Number lowest, Number highest) {
+            return fakeQuantize(b, self, {b, channelsOf(b, self, axis), scale, zeroPoint}, lowest,
+                                highest, keepsNans);
+          }};
+}
+const Op kFakePerChannel = fakePerChannel(
+    "fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, "
+    "int quant_min, int quant_max) -> Tensor",
+    "self", false);
+const Op kDecomposedFakePerChannel =
+    fakePerChannel("quantized_decomposed::fake_quant_per_channel(Tensor input, Tensor scales, "
+                   "Tensor zero_points, int axis, int quant_min, int quant_max) -> Tensor",
+                   "input", true);
 
 /// Their decomposed forms also say which elements were not clamped.
 Tensors fakeQuantizeAndMask(Builder &b, const Tensor &self, const Affine &affine, Number lowest,
