@@ -23,26 +23,12 @@ bool isQuantized(const Kernel &product) {
   return asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs).has_value();
 }
 
-/// A rounded factor moves a term by no more than its sum will be rounded.
-Scalar withExactFactors(Scalar factor) {
-  if (factor.op() == ScalarOp::Narrow && factor->stored == DType::BF16)
-    return withExactFactors(factor.operand(0));
-  return factor.op() == ScalarOp::Mul
-             ? withExactFactors(factor.operand(0)) * withExactFactors(factor.operand(1))
-             : factor;
-}
-
-/// What `product` takes from `norm` in place of its stored result.
-Scalar normalizedFor(const Kernel &norm, const Kernel &product) {
-  return product.halfOperands ? withExactFactors(norm.stores[0].value) : norm.stores[0].value;
-}
-
 /// Each vector of columns repeats the norm. In dispatches.
 double costOfRepeating(const Kernel &norm, const Kernel &product, const Rates &rates) {
   // Waiting for weights hides a plain norm. It cannot hide the rounding to bfloat16, and quantized
   // weights leave no time to spare.
   bool isHidden = !isQuantized(product);
-  forEachPart(normalizedFor(norm, product), [&](Scalar part) {
+  forEachPart(norm.stores[0].value, [&](Scalar part) {
     isHidden = isHidden && !(part.op() == ScalarOp::Narrow && part->stored == DType::BF16);
   });
   return static_cast<double>(typicalValue(product.columns.count())) /
@@ -208,7 +194,7 @@ private:
       Rewriter moved = Rewriter::substituting(variablesOf(norm->kernel, product).value_or(Index()));
       for (const Reduction &reduction : norm->kernel.reductions)
         kernel.reductions.push_back({reduction.combine, moved(reduction.term)});
-      lhs = moved(normalizedFor(norm->kernel, product));
+      lhs = moved(norm->kernel.stores[0].value);
     }
     auto addSum = [&](const Kernel &source) {
       kernel.reductions.push_back({Combine::Sum, lhs * source.get<prim::Contraction>().rhs});

@@ -1,5 +1,5 @@
-// Matrix units take halves. So an operand of bfloat16 becomes one of float32 that holds the same
-// numbers, which is then stored as halves by the rules for any other.
+// Matrix units take halves. So an operand of bfloat16 becomes one of float32, which is then stored
+// as halves by the rules for any other. It holds the same numbers, unless only products see them.
 #include "Analyses.h"
 
 #include "pumice/IR/Roles.h"
@@ -21,8 +21,28 @@ void addOperands(const Graph &graph, const std::vector<bool> &constant, Scalar o
       found.insert(load->tensor);
 }
 
+/// A rounded factor moves a term by no more than its sum will be rounded.
+Scalar withExactFactors(Scalar factor) {
+  if (factor.op() == ScalarOp::Narrow && factor->stored == DType::BF16)
+    return withExactFactors(factor.operand(0));
+  return factor.op() == ScalarOp::Mul
+             ? withExactFactors(factor.operand(0)) * withExactFactors(factor.operand(1))
+             : factor;
+}
+
+bool isOnlyMultiplied(const Graph &graph, ValueId id, std::span<const ValueId> users) {
+  return std::ranges::all_of(users, [&](ValueId user) {
+    std::vector<Scalar> operands = matrixOperandsOf(graph[user]);
+    return std::ranges::all_of(graph[user].bodies(), [&](Scalar body) {
+      return std::ranges::none_of(loadsOf(body), [&](Scalar load) {
+        return load->tensor == id && (load != body || std::ranges::count(operands, body) == 0);
+      });
+    });
+  });
+}
+
 /// Nothing if it must stay as it is.
-std::optional<ValueId> widen(Graph &graph, ValueId id, bool isConstant) {
+std::optional<ValueId> widen(Graph &graph, ValueId id, bool isConstant, bool mustBeRounded) {
   Value value = graph[id];
   Index at = value.outerVariables();
   if (isConstant)
@@ -35,7 +55,8 @@ std::optional<ValueId> widen(Graph &graph, ValueId id, bool isConstant) {
     exact = graph.load(graph.add(value), at);
   }
   graph[id].dtype = DType::F32;
-  graph[id].primitive = prim::Map{cast(exact, DType::BF16)};
+  Scalar rounded = cast(exact, DType::BF16);
+  graph[id].primitive = prim::Map{mustBeRounded ? rounded : withExactFactors(rounded)};
   return id;
 }
 
@@ -56,10 +77,14 @@ void widenBfloatOperands(Graph &graph) {
   if (operands.empty())
     return;
 
+  std::vector<std::vector<ValueId>> users = usersOf(graph);
+  std::set<ValueId> rounded = operands;
+  std::erase_if(rounded, [&](ValueId id) { return isOnlyMultiplied(graph, id, users[id]); });
+
   auto firstNew = static_cast<ValueId>(graph.values.size());
   std::map<ValueId, ValueId> widened;
   for (ValueId id : operands)
-    if (std::optional<ValueId> wide = widen(graph, id, constant[id]))
+    if (std::optional<ValueId> wide = widen(graph, id, constant[id], rounded.contains(id)))
       widened[id] = *wide;
   for (ValueId id = firstNew; id < graph.values.size(); ++id)
     if (!graph[id].is<prim::Map>())
