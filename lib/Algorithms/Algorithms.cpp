@@ -63,8 +63,12 @@ private:
         result_.movedToCpu.push_back({value.sources, reason});
       }
     }
-    if ((isConstant || value.onCpu) && !value.is<prim::Fourier>())
+    if ((isConstant || value.onCpu) && !value.is<prim::Fourier>()) {
+      if (const auto *attention = value.as<prim::Attention>();
+          attention && attention->keyLimit && !isConstant)
+        dropHiddenKeys(graph_, id);
       return expandToPlain(graph_, id);
+    }
 
     Job job{graph_, value, chooser_.target(), mayUseHalves_, constant_};
     Offers offers = std::visit(

@@ -80,6 +80,27 @@ Tensor attendInPieces(Builder &b, const Value &whole) {
   });
 }
 
+void dropHiddenKeys(Graph &graph, ValueId id) {
+  Value value = graph[id];
+  auto &attention = value.get<prim::Attention>();
+  Scalar limit = attention.keyLimit.value();
+  Shape rows = value.shape;
+  for (unsigned axis = 0; axis < rows.size(); ++axis)
+    rows[axis] = limit.uses(axis) ? rows[axis] : 1;
+  Builder b(graph);
+  b.workFor(value);
+  Tensor most = b.reduce(Combine::Max, {}, DType::I32, rows, [&](const Index &, const Index &row) {
+    return substitute(limit, joined(row, {0, 0}));
+  });
+  Expr seen = Expr::symbol(concat("keys_of_", value.name, "_", id), {}, SymbolOrigin::Data);
+  b.add({}, DType::I32, prim::Read{most({}), seen});
+
+  attention.keys = min(max(seen, 1), attention.keys);
+  Index variables = variablesFor(value.extents());
+  rewriteBodies(value.primitive, [&](Scalar body) { return substitute(body, variables); });
+  graph[id] = std::move(value);
+}
+
 Offers offersFor(const Job &job, const prim::Attention &attention) {
   const Value &whole = job.value;
   Shape rows = erased(whole.shape, whole.rank() - 1);

@@ -53,6 +53,8 @@ Offers offersFor(const Job &job, const prim::Fourier &fourier);
 Tensor attendInSteps(Builder &b, const Value &whole);
 /// The same for some of the queries at a time, where all the scores would take much memory.
 Tensor attendInPieces(Builder &b, const Value &whole);
+/// Attention on the CPU over no more keys than some query sees, which the call reads first.
+void dropHiddenKeys(Graph &graph, ValueId id);
 
 /// A length that one kernel would walk. One that depends on the call is taken to be long, since a
 /// spare pass costs little and a missing one much.

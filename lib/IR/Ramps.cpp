@@ -28,10 +28,10 @@ std::optional<Scalar> checkedPosition(Scalar checked, Expr extent) {
 
 } // namespace
 
-Scalar throughMaps(const Graph &graph, Scalar scalar) {
+Scalar throughMaps(const Graph &graph, Scalar scalar, bool forCpu) {
   Rewriter oneLayer([&](Scalar part) {
     bool isMap = part.op() == ScalarOp::Load && graph[part->tensor].is<prim::Map>() &&
-                 !graph[part->tensor].onCpu;
+                 (forCpu || !graph[part->tensor].onCpu);
     return isMap ? inlinedLoad(graph, part) : part;
   });
   for (int depth = 0; depth < kDeepestChain; ++depth) {

@@ -131,6 +131,18 @@ private:
   StripRow errors_{};
 };
 
+Lines search(std::span<const StripRow> weights, std::span<const float> costs, int bits) {
+  return LineSearch(weights, costs, static_cast<float>((1 << bits) - 1)).run();
+}
+
+#ifdef __x86_64__
+/// The same operations, and so the same lines, on twice as many lanes.
+[[gnu::target("avx2"), gnu::flatten]] Lines searchWithAvx2(std::span<const StripRow> weights,
+                                                           std::span<const float> costs, int bits) {
+  return search(weights, costs, bits);
+}
+#endif
+
 } // namespace
 
 StripRow Lines::nearestLevels(const StripRow &weights) const {
@@ -143,8 +155,12 @@ StripRow Lines::nearestLevels(const StripRow &weights) const {
 }
 
 Lines fitLines(std::span<const StripRow> weights, std::span<const float> costs, int bits) {
+#ifdef __x86_64__
+  if (bits < 8 && __builtin_cpu_supports("avx2"))
+    return searchWithAvx2(weights, costs, bits);
+#endif
   if (bits < 8)
-    return LineSearch(weights, costs, static_cast<float>((1 << bits) - 1)).run();
+    return search(weights, costs, bits);
   Lines lines{.lowest = -127, .highest = 127};
   StripRow largest{};
   for (const StripRow &row : weights)

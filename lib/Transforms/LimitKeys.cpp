@@ -86,7 +86,7 @@ void limitKeys(Graph &graph) {
     if (auto *attention = value.as<prim::Attention>();
         attention && !attention->keyLimit && attention->keys != 1)
       attention->keyLimit =
-          KeyLimit(value.innerVariables()[0]).of(throughMaps(graph, attention->score));
+          KeyLimit(value.innerVariables()[0]).of(throughMaps(graph, attention->score, value.onCpu));
   }
 }
 

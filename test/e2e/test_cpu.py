@@ -1,5 +1,6 @@
 """The host's half of a program: its signature, state and reads, with every node on the CPU."""
 
+import pytest
 import torch
 from torch import nn
 from torch.export import Dim
@@ -45,3 +46,26 @@ def test_a_value_read_from_a_tensor_is_guarded_before_it_is_used(pumice):
     pumice.check(function, calls, **CPU)
     call = torch.randn(2), torch.tensor([2**40, 0])
     assert "item" in pumice.refusal(pumice.folder / "model.pumice", call)
+
+
+@pytest.mark.parametrize(
+    "flags", [["--cpu-only"], ["--cpu-op", "aten.scaled_dot_product_attention"]]
+)
+def test_large_attention_stops_at_the_last_visible_key(pumice, flags):
+    def run(q, k, last):
+        visible = torch.arange(k.shape[2]) <= last[:, None]
+        return torch.nn.functional.scaled_dot_product_attention(q, k, k * 2, visible)
+
+    def call(*last):
+        return torch.randn(1, 8, len(last), 4), torch.randn(1, 8, 9000, 4), torch.tensor(last)
+
+    calls = [call(5, 40, 7), call(-1, 0), call(-3, -1), call(8999, 20000, 3)]
+    queries = Dim("queries", min=2, max=512)
+    archive = pumice.export(run, calls[0], ({2: queries}, None, {0: queries}))
+    program = pumice.lower(archive, *flags).program
+    pumice.compare(program, run, calls)
+    # A hidden key is not read at all.
+    q, k, last = calls[0]
+    clean = pumice.run(program, [calls[0]])[0]["output_0"]
+    k[:, :, 41:] = torch.nan
+    assert (pumice.run(program, [(q, k, last)])[0]["output_0"] == clean).all()

@@ -6,7 +6,8 @@
 namespace pumice {
 
 /// `scalar`, with the nearest few layers of the maps that it loads replaced by their bodies.
-Scalar throughMaps(const Graph &graph, Scalar scalar);
+/// Those that are placed on the CPU stay, unless it is `forCpu`.
+Scalar throughMaps(const Graph &graph, Scalar scalar, bool forCpu = false);
 
 /// If the integer `scalar` is `variable` plus something that does not use it: that something.
 std::optional<Scalar> offsetOfRamp(Scalar scalar, Expr variable);
