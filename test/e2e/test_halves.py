@@ -1,5 +1,7 @@
 """`--precision fp16` costs rounding and nothing else: a call is right, or fails with the remedy."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -131,6 +133,13 @@ def test_a_phone_multiplies_in_halves_and_long_sums_stay_accurate(pumice, target
         model, [(x,), (x * 60000,)], flags=[*FP16, "--target", target], tolerance=2e-3
     )
     assert any("outer-halves" in kernel["kind"] for kernel in report["kernels"])
+
+
+@pytest.mark.parametrize("target", ["adreno", "mali"])
+def test_a_phone_shares_a_long_sum_with_few_results_among_invocations(pumice, target):
+    model, calls = nn.Sequential(nn.Linear(1013, 43), nn.ReLU()), [(torch.randn(21, 1013),)]
+    report = pumice.check(model, calls, flags=[*FP16, "--target", target], tolerance=2e-3)
+    assert any(re.search("outer-halves.* split=[24]", x["kind"]) for x in report["kernels"])
 
 
 @pytest.mark.parametrize("column", range(4))

@@ -2,13 +2,16 @@
 // row of the rhs, with one load of shared memory for up to sixteen multiplications.
 //
 // The hooks are those of product.glsl. An invocation keeps QUADS_M by QUADS_N blocks of 4x4 sums, which
-// lie evenly apart in the tile.
+// lie evenly apart in the tile. SPLIT_K invocations share such a cell, and each takes a run of every slab.
 
 const int VECTORS_K = TILE_K / 4, LHS_QUADS = TILE_M / 4, RHS_QUADS = TILE_N / 4;
 const int CELLS_M = LHS_QUADS / QUADS_M, CELLS_N = RHS_QUADS / QUADS_N;
 const int LHS_BLOCKS = LHS_QUADS * VECTORS_K, BLOCKS = LHS_BLOCKS + RHS_QUADS * VECTORS_K;
 const int FETCHES = (BLOCKS + THREADS - 1) / THREADS;
 const int PITCH = LHS_QUADS + RHS_QUADS, SLAB_SIZE = TILE_K * PITCH;
+const int CELLS = THREADS / SPLIT_K, RUN = TILE_K / SPLIT_K;
+#define CELL (SPLIT_K == 1 ? THREAD : THREAD % CELLS)
+#define TURN (SPLIT_K == 1 ? 0 : THREAD / CELLS)
 
 // For each step, the quads of the lhs and then those of the rhs.
 #if IN_HALVES
@@ -71,8 +74,8 @@ void stash(int start) {
 
 vec4 sums[QUADS_M * 4][QUADS_N];
 
-#define ROWS_AT(step, i) tiles[start + slotOf((step) / 4, (step) % 4, cellM) + (i) * CELLS_M]
-#define COLUMNS_AT(step, j) tiles[start + slotOf((step) / 4, (step) % 4, cellN) + LHS_QUADS + (j) * CELLS_N]
+#define ROWS_AT(step, i) tiles[start + slotOf(TURN * (RUN / 4) + (step) / 4, (step) % 4, cellM) + (i) * CELLS_M]
+#define COLUMNS_AT(step, j) tiles[start + slotOf(TURN * (RUN / 4) + (step) / 4, (step) % 4, cellN) + LHS_QUADS + (j) * CELLS_N]
 
 void addStep(int start, int cellM, int cellN, int step) {
   vec4 columns[QUADS_N];
@@ -89,10 +92,10 @@ void addStep(int start, int cellM, int cellN, int step) {
 #if IN_HALVES
 f16vec4 asHalves(uvec2 words) { return f16vec4(unpackFloat2x16(words.x), unpackFloat2x16(words.y)); }
 
-// A slab is a run short enough to sum in halves. One that is not finite is done again in float32.
+// A run is short enough to sum in halves. One that is not finite is done again in float32.
 void multiplySlab(int start, int cellM, int cellN) {
   f16vec4 runs[QUADS_M * 4][QUADS_N];
-  [[unroll]] for (int step = 0; step < TILE_K; ++step) {
+  [[unroll]] for (int step = 0; step < RUN; ++step) {
     [[unroll]] for (int j = 0; j < QUADS_N; ++j) {
       f16vec4 columns = asHalves(COLUMNS_AT(step, j));
       [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i) {
@@ -112,15 +115,31 @@ void multiplySlab(int start, int cellM, int cellN) {
       [[unroll]] for (int j = 0; j < QUADS_N; ++j)
         sums[i][j] += vec4(runs[i][j]);
   } else {
-    [[dont_unroll]] for (int step = 0; step < TILE_K; ++step)
+    [[dont_unroll]] for (int step = 0; step < RUN; ++step)
       addStep(start, cellM, cellN, step);
   }
 }
 #else
 void multiplySlab(int start, int cellM, int cellN) {
-  [[unroll]] for (int step = 0; step < TILE_K; ++step)
+  [[unroll]] for (int step = 0; step < RUN; ++step)
     addStep(start, cellM, cellN, step);
 }
+#endif
+
+#if SPLIT_K > 1
+shared vec4 exchange[THREADS];
+
+// The first turn gets the total.
+vec4 addTurns(vec4 sum) {
+  exchange[THREAD] = sum;
+  barrier();
+  [[unroll]] for (int turn = 1; turn < SPLIT_K; ++turn)
+    sum += exchange[CELL + turn * CELLS];
+  barrier();
+  return sum;
+}
+#else
+#define addTurns(sum) (sum)
 #endif
 
 void main() {
@@ -129,7 +148,7 @@ void main() {
   if (batch >= BATCH_END)
     return; // The whole workgroup leaves, so no barrier is left waiting.
   // Neighbours form a patch eight cells wide, and so share most of what they read.
-  int cellM = THREAD / 8 % CELLS_M, cellN = THREAD / (8 * CELLS_M) * 8 + THREAD % 8;
+  int cellM = CELL / 8 % CELLS_M, cellN = CELL / (8 * CELLS_M) * 8 + CELL % 8;
 
   [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i)
     [[unroll]] for (int j = 0; j < QUADS_N; ++j)
@@ -153,8 +172,9 @@ void main() {
   [[unroll]] for (int i = 0; i < QUADS_M * 4; ++i) {
     [[unroll]] for (int j = 0; j < QUADS_N; ++j) {
       int row = firstRow + (i / 4 * CELLS_M + cellM) * 4 + i % 4, vector = firstColumn / 4 + j * CELLS_N + cellN;
-      if ((WHOLE_ROWS || row < ROWS_END) && (WHOLE_COLUMNS || vector * 4 < COLUMNS_END))
-        finish(batch, row, vector, sums[i][j]);
+      vec4 total = addTurns(sums[i][j]);
+      if (TURN == 0 && (WHOLE_ROWS || row < ROWS_END) && (WHOLE_COLUMNS || vector * 4 < COLUMNS_END))
+        finish(batch, row, vector, total);
     }
   }
 }

@@ -10,14 +10,16 @@ constexpr int64_t kLongestRunOfHalves = 16;
 template <bool InHalves> struct OuterTiles {
   static constexpr KernelKind kKernel = KernelKind::Product;
   static constexpr std::string_view kName = InHalves ? "outer-halves" : "outer";
-  static constexpr std::array kParameters = {"m", "n", "k", "rows", "columns", "slabs"};
+  static constexpr std::array kParameters = {"m", "n", "k", "rows", "columns", "slabs", "split"};
   int64_t m, n, k;
   /// The results of an invocation.
   int64_t rows, columns;
   int64_t slabs;
+  /// So many invocations share those results, and each takes a run of every slab.
+  int64_t split;
 
-  Tile tile() const { return {m, n, k, m / rows, n / columns, 1, slabs}; }
-  int64_t threads() const { return m / rows * (n / columns); }
+  Tile tile() const { return {m, n, k, m / rows, n / columns, split, slabs}; }
+  int64_t threads() const { return m / rows * (n / columns) * split; }
   int64_t fetches() const { return groupsOf((m + n) * k, 16 * threads()); }
 
   static std::vector<OuterTiles> candidates(const Work &work) {
@@ -30,21 +32,36 @@ template <bool InHalves> struct OuterTiles {
         for (auto [rows, columns] : {std::pair{8, 8}, {8, 4}, {4, 4}})
           for (int64_t k : {16, 8, 32})
             for (int64_t slabs : {2, 1})
-              if (OuterTiles each{m, n, k, rows, columns, slabs};
+              if (OuterTiles each{m, n, k, rows, columns, slabs, 1};
                   m >= 8 * each.rows && n >= 8 * each.columns && each.fetches() <= 2 &&
                   (!InHalves || k <= kLongestRunOfHalves))
                 all.push_back(each);
+    // In float32 another family splits its sums.
+    if (InHalves)
+      addSplit(all);
     return all;
+  }
+
+  /// A product with few results and a long sum would leave most invocations idle.
+  static void addSplit(std::vector<OuterTiles> &all) {
+    for (OuterTiles each : std::vector(all)) {
+      if (each.k != kLongestRunOfHalves || each.rows * each.columns > kLanes * kLanes)
+        continue;
+      for (each.split = 2; each.split <= 4; each.split *= 2) {
+        each.k = kLongestRunOfHalves * each.split;
+        all.push_back(each);
+      }
+    }
   }
 
   Needs needs(const Work &work) const {
     int64_t cell = rows * columns;
-    Needs needs{.invocations = threads(),
-                .sharedBytes = slabs * (m + n) * k * (InHalves ? 2 : 4),
-                .registers =
-                    24 + (InHalves ? cell * 3 / 2 : cell) + rows + columns + 16 * fetches(),
-                .code = 16 * fetches() * work.operandCode + cell * (k / kLanes + work.storeCode),
-                .longest = work.innerSteps(k)};
+    Needs needs{
+        .invocations = threads(),
+        .sharedBytes = slabs * (m + n) * k * (InHalves ? 2 : 4) + (split > 1 ? 16 * threads() : 0),
+        .registers = 24 + (InHalves ? cell * 3 / 2 : cell) + rows + columns + 16 * fetches(),
+        .code = 16 * fetches() * work.operandCode + cell * (k / split / kLanes + work.storeCode),
+        .longest = work.innerSteps(k)};
     if (InHalves)
       needs.features.insert(format::kShaderFloat16);
     return needs;
@@ -61,6 +78,7 @@ template <bool InHalves> struct OuterTiles {
     recipe.constants.insert(recipe.constants.end(), {{"QUADS_M", rows / kLanes},
                                                      {"QUADS_N", columns / kLanes},
                                                      {"SLABS_KEPT", slabs},
+                                                     {"SPLIT_K", split},
                                                      {"IN_HALVES", InHalves ? 1 : 0}});
     return recipe;
   }

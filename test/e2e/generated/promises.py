@@ -12,6 +12,9 @@ ANTIALIASED = [
     for kind in ("bilinear", "bicubic", "lanczos")
     for form in ("default", "vec")
 ]
+REGIONS = [
+    f"torchvision.{kind}roi_{way}.default" for kind in ("", "ps_") for way in ("align", "pool")
+]
 SMOOTH = [
     f"aten.upsample_{kind}2d.{form}"
     for kind in ("bilinear", "bicubic")
@@ -28,7 +31,19 @@ def stays_wide(given):
     return picture_of(given).size(-1) > 1 and (given.get("output_size") or [0])[-1] != 1
 
 
+def names_its_pictures(given):
+    """A region's first number is its picture, which torchvision reads whether or not it is there."""
+    pictures = given["rois"][..., 0]
+    return ((pictures >= 0) & (pictures < given["input"].size(0))).all()
+
+
 PROMISES = {
+    **dict.fromkeys(REGIONS, names_its_pictures),
+    # Whether a float's lowest byte is zero is a matter of rounding.
+    **dict.fromkeys(
+        ["aten.view.dtype", "aten.view_copy.dtype"],
+        lambda given: given["dtype"] != torch.bool or not given["self"].is_floating_point(),
+    ),
     **dict.fromkeys(ANTIALIASED, stays_wide),
     **dict.fromkeys(
         SMOOTH, lambda given: picture_of(given).dtype != torch.uint8 or stays_wide(given)
