@@ -6,6 +6,8 @@
 #include "pumice/IR/Misfit.h"
 #include "pumice/Import/NumberOps.h"
 
+#include <algorithm>
+
 namespace pumice::ops {
 namespace {
 

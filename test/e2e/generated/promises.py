@@ -32,7 +32,7 @@ def stays_wide(given):
 
 
 def names_its_pictures(given):
-    """A region's first number is its picture, which torchvision reads whether or not it is there."""
+    """A region's first number is its picture, which torchvision reads even if it is not there."""
     pictures = given["rois"][..., 0]
     return ((pictures >= 0) & (pictures < given["input"].size(0))).all()
 
