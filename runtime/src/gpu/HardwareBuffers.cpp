@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <bit>
 
+// Control-flow checks compare a called function's types by their names.
+struct AHardwareBuffer_Desc; // NOLINT(readability-identifier-naming)
+
 namespace pumice::engine {
 namespace {
 
@@ -29,13 +32,13 @@ struct HardwareDescription {
 using HardwareFormat = VkAndroidHardwareBufferFormatPropertiesANDROID;
 
 HardwareDescription describeHardware(const AHardwareBuffer *buffer, bool isWritten) {
-  using Describe = void (*)(const AHardwareBuffer *, HardwareDescription *);
+  using Describe = void (*)(const AHardwareBuffer *, AHardwareBuffer_Desc *);
   static const auto describe = reinterpret_cast<Describe>(
       findSystemFunction("libnativewindow.so", "AHardwareBuffer_describe"));
   if (!describe)
     raise(PUMICE_ERROR_DEVICE, "hardware buffers need Android 8 or later");
   HardwareDescription found{};
-  describe(buffer, &found);
+  describe(buffer, reinterpret_cast<AHardwareBuffer_Desc *>(&found));
   if (found.layers != 1 || found.format == HardwareDescription::kBlob ||
       (found.usage & (HardwareDescription::kProtected | HardwareDescription::kMipmaps)) != 0)
     raise(PUMICE_ERROR_USAGE,

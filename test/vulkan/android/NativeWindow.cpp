@@ -1,6 +1,5 @@
 #include "NativeWindow.h"
 
-void AHardwareBuffer_describe(const AHardwareBuffer *buffer,
-                              AHardwareBuffer::Description *description) {
+void AHardwareBuffer_describe(const AHardwareBuffer *buffer, AHardwareBuffer_Desc *description) {
   *description = buffer->description;
 }
