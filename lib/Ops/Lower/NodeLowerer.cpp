@@ -14,6 +14,11 @@ namespace {
 constexpr std::string_view kIfValid =
     ". Export the model again; if PyTorch runs this call, please report it.";
 
+bool isGivenByCall(Expr size) {
+  return std::ranges::all_of(symbolsOf(size),
+                             [](Expr symbol) { return symbol->origin == SymbolOrigin::Input; });
+}
+
 std::string remedyForLacking(const std::string &op) {
   if (decomposes(op))
     return "; pass the exported program to pumice.lower, or call run_decompositions() before "
@@ -103,7 +108,9 @@ Results NodeLowerer::applyOrLeaveEmpty(const ModelNode &node) {
     return apply(node);
   } catch (const Error &error) {
     auto isEmpty = [&](ValueRef ref) {
-      return model_[ref].kind == PortKind::Tensor && product(model_[ref].shape) == 0;
+      const ModelValue &result = model_[ref];
+      return result.kind == PortKind::Tensor && product(result.shape) == 0 &&
+             std::ranges::all_of(result.shape, isGivenByCall);
     };
     if (error.kind() != ErrorKind::BadInput || node.results.empty() ||
         !std::ranges::all_of(node.results, isEmpty))
