@@ -39,6 +39,11 @@ def names_its_pictures(given):
 
 PROMISES = {
     **dict.fromkeys(REGIONS, names_its_pictures),
+    # PyTorch adds two boolean bounds as booleans.
+    **dict.fromkeys(
+        ["aten.rrelu.default", "aten.rrelu_.default"],
+        lambda given: given.get("lower") is not True or given.get("upper") is not True,
+    ),
     # Whether a float's lowest byte is zero is a matter of rounding.
     **dict.fromkeys(
         ["aten.view.dtype", "aten.view_copy.dtype"],
