@@ -5,6 +5,7 @@
 #include "pumice/IR/Roles.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace pumice::precision {
 namespace {
@@ -22,12 +23,18 @@ void addOperands(const Graph &graph, const std::vector<bool> &constant, Scalar o
 }
 
 /// A rounded factor moves a term by no more than its sum will be rounded.
-Scalar withExactFactors(Scalar factor) {
-  if (factor.op() == ScalarOp::Narrow && factor->stored == DType::BF16)
-    return withExactFactors(factor.operand(0));
-  return factor.op() == ScalarOp::Mul
-             ? withExactFactors(factor.operand(0)) * withExactFactors(factor.operand(1))
-             : factor;
+Scalar withExactFactors(Scalar product) {
+  // Each part once, since a square holds its factor twice.
+  std::unordered_map<Scalar, Scalar> exact;
+  forEachPart(product, [&](Scalar part) {
+    if (part.op() == ScalarOp::Narrow && part->stored == DType::BF16)
+      exact.emplace(part, exact.at(part.operand(0)));
+    else if (part.op() == ScalarOp::Mul)
+      exact.emplace(part, exact.at(part.operand(0)) * exact.at(part.operand(1)));
+    else
+      exact.emplace(part, part);
+  });
+  return exact.at(product);
 }
 
 bool isOnlyMultiplied(const Graph &graph, ValueId id, std::span<const ValueId> users) {

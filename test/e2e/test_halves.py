@@ -70,6 +70,16 @@ def test_bfloat16_products_take_halves_under_the_same_rules(pumice, flags):
     pumice.compare(lowered.program, model, [loud, quiet], BFLOAT_TOLERANCE)
 
 
+def test_a_bfloat16_operand_may_be_squared_many_times(pumice):
+    def run(x, weight):
+        for _ in range(34):
+            x = x * x
+        return x @ weight
+
+    calls = [(torch.randint(-1, 2, (8, 32)).bfloat16(), torch.randn(32, 16).bfloat16())]
+    pumice.check(run, calls, flags=FP16, tolerance=BFLOAT_TOLERANCE)
+
+
 class Memory(nn.Module):
     def __init__(self):
         super().__init__()
