@@ -38,8 +38,10 @@ public:
       openTurns();
     if (writer_.recipe().loadsEarly)
       loadEarly();
-    for (size_t number = 0; number < kernel_.reductions.size(); ++number)
-      reduce(number);
+    for (size_t first = 0; size_t count : kernel_.reductionsInPasses()) {
+      reduce(first, first + count);
+      first += count;
+    }
     if (loops_.holdsWeights)
       closeTurns();
     else
@@ -159,33 +161,53 @@ private:
     block_.close();
   }
 
-  void reduce(size_t number) {
-    const Reduction &reduction = kernel_.reductions[number];
-    DType type = reduction.term.type();
-    std::string totals = concat("totals", number), combine = concat("combine", number);
-    addCombineFunction(writer_, combine, reduction.combine, type);
-    std::vector<std::string> starts(rowLanes_, block_.value(identityOf(reduction.combine, type)));
-    block_.line(
-        concat(glslType(type), " ", totals, "[] = ", glslType(type), "[](", join(starts), ");"));
+  /// One pass over the row.
+  void reduce(size_t first, size_t end) {
+    for (size_t number = first; number < end; ++number)
+      startTotals(number);
     forEachStep([&](Expr position) {
-      for (int64_t row = 0; row < rowLanes_; ++row) {
-        std::vector<Term> terms;
-        for (int64_t lane = 0; lane < innerLanes_; ++lane) {
-          Point point = rows_[row].moved(kernel_.inner, position + lane);
-          terms.push_back(
-              {point.evaluate(renumberPartials(reduction.term, rowLanes_, row)), point.valid});
-        }
-        accumulate(block_, reduction.combine, combine, concat(totals, "[", row, "]"), terms);
-      }
+      for (size_t number = first; number < end; ++number)
+        addToTotals(number, position);
     });
+    for (size_t number = first; number < end; ++number)
+      finishTotals(number);
+  }
+
+  static std::string totalsOf(size_t number) { return concat("totals", number); }
+  static std::string combineOf(size_t number) { return concat("combine", number); }
+
+  void startTotals(size_t number) {
+    const auto &[combine, term] = kernel_.reductions[number];
+    std::string type = glslType(term.type());
+    addCombineFunction(writer_, combineOf(number), combine, term.type());
+    std::vector<std::string> starts(rowLanes_, block_.value(identityOf(combine, term.type())));
+    block_.line(concat(type, " ", totalsOf(number), "[] = ", type, "[](", join(starts), ");"));
+  }
+
+  void addToTotals(size_t number, Expr position) {
+    const auto &[combine, term] = kernel_.reductions[number];
+    for (int64_t row = 0; row < rowLanes_; ++row) {
+      std::vector<Term> terms;
+      for (int64_t lane = 0; lane < innerLanes_; ++lane) {
+        Point point = rows_[row].moved(kernel_.inner, position + lane);
+        terms.push_back({point.evaluate(renumberPartials(term, rowLanes_, row)), point.valid});
+      }
+      accumulate(block_, combine, combineOf(number), concat(totalsOf(number), "[", row, "]"),
+                 terms);
+    }
+  }
+
+  void finishTotals(size_t number) {
     if (parts_ > 1) {
       std::string name = concat("combineParts", number);
       writer_.add(
-          filled("combine.glsl", {{"NAME", name}, {"TYPE", glslType(type)}, {"COMBINE", combine}}));
-      block_.line(concat(name, "(", totals, ", thread, part);"));
+          filled("combine.glsl", {{"NAME", name},
+                                  {"TYPE", glslType(kernel_.reductions[number].term.type())},
+                                  {"COMBINE", combineOf(number)}}));
+      block_.line(concat(name, "(", totalsOf(number), ", thread, part);"));
     }
     for (int64_t row = 0; row < rowLanes_; ++row)
-      block_.bindPartial(number * rowLanes_ + row, concat(totals, "[", row, "]"));
+      block_.bindPartial(number * rowLanes_ + row, concat(totalsOf(number), "[", row, "]"));
   }
 
   void storeIfValid(const Store &store, std::span<const Point> points,

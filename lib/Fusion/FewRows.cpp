@@ -16,11 +16,36 @@ namespace {
 
 Scalar lhsOf(const Kernel &product) { return product.get<prim::Contraction>().lhs; }
 
-/// What a row's kernel needs to decode weights and apply a norm at once.
-constexpr int64_t kRegistersToDecodeAndNormalize = 72;
-
 bool isQuantized(const Kernel &product) {
   return asScaledLevel(lhsOf(product) * product.get<prim::Contraction>().rhs).has_value();
+}
+
+bool usesPartials(Scalar body) {
+  bool uses = false;
+  forEachPart(body, [&](Scalar part) { uses = uses || part.op() == ScalarOp::Partial; });
+  return uses;
+}
+
+/// A product whose `scale` is the same along a row, as in an RMS norm.
+struct Scaled {
+  Scalar rest;
+  Scalar scale;
+};
+
+std::optional<Scaled> asScaled(Scalar normed, Expr along) {
+  if (normed.op() == ScalarOp::Narrow && normed->stored == DType::F16)
+    return asScaled(normed.operand(0), along);
+  if (normed.op() != ScalarOp::Mul)
+    return std::nullopt;
+  for (unsigned side : {0, 1}) {
+    Scalar factor = normed.operand(side), other = normed.operand(1 - side);
+    if (factor.op() == ScalarOp::Rsqrt && !factor.uses(along->number))
+      return Scaled{other, factor};
+    if (usesPartials(factor) && !usesPartials(other))
+      if (std::optional<Scaled> inner = asScaled(factor, along))
+        return Scaled{inner->rest * other, inner->scale};
+  }
+  return std::nullopt;
 }
 
 /// Each vector of columns repeats the norm. In dispatches.
@@ -178,9 +203,7 @@ private:
       std::vector<Scalar> scalars = kernel.scalars();
       return canAbsorb(kernel) && hasFewRows(kernel) == hasFewRows(product.kernel) &&
              lhsOf(kernel)->tensor == lhs && !reads(std::span(scalars).subspan(1), lhs) &&
-             reader.launches.size() == 1 && variablesOf(norm->kernel, kernel) &&
-             (!isQuantized(kernel) ||
-              context_.target.registerBudget >= kRegistersToDecodeAndNormalize);
+             reader.launches.size() == 1 && variablesOf(norm->kernel, kernel);
     });
     return replaceable ? norm : nullptr;
   }
@@ -196,16 +219,24 @@ private:
         kernel.reductions.push_back({reduction.combine, moved(reduction.term)});
       lhs = moved(norm->kernel.stores[0].value);
     }
+    // With the scale taken after the sums, no weight waits for the norm. A root is within 2^75 of
+    // 1, so what fits a half when it is scaled fits a float when it is not.
+    std::optional<Scaled> scaled =
+        product.halfOperands ? asScaled(lhs, product.inner.variables[0]) : std::nullopt;
     auto addSum = [&](const Kernel &source) {
-      kernel.reductions.push_back({Combine::Sum, lhs * source.get<prim::Contraction>().rhs});
-      return kernel.reductions.size() - 1;
+      Scalar sum = Scalar::partial(kernel.reductions.size(), lhs.type());
+      kernel.reductions.push_back(
+          {Combine::Sum, (scaled ? scaled->rest : lhs) * source.get<prim::Contraction>().rhs});
+      return Rewriter([total = scaled ? sum * scaled->scale : sum](Scalar part) {
+        return part.op() == ScalarOp::Partial ? total : part;
+      });
     };
-    size_t own = addSum(product);
+    Rewriter withOwnSum = addSum(product);
     for (Store &store : kernel.stores)
-      store.value = renumberPartials(store.value, 1, own);
+      store.value = withOwnSum(store.value);
     if (gate) {
       const Store &gated = gate->kernel.stores[0];
-      Scalar value = renumberPartials(gated.value, 1, addSum(gate->kernel));
+      Scalar value = addSum(gate->kernel)(gated.value);
       Rewriter forwarded([&](Scalar part) {
         return part.op() == ScalarOp::Load && part->tensor == gated.tensor ? value : part;
       });

@@ -63,6 +63,20 @@ std::vector<Scalar> Kernel::repeatedBodies() const {
   return repeated;
 }
 
+std::vector<size_t> Kernel::reductionsInPasses() const {
+  std::vector<size_t> counts;
+  for (size_t number = 0; number < reductions.size(); ++number) {
+    bool waits = counts.empty();
+    forEachPart(reductions[number].term, [&](Scalar part) {
+      waits = waits || (part.op() == ScalarOp::Partial && part->bits + counts.back() >= number);
+    });
+    if (waits)
+      counts.push_back(0);
+    ++counts.back();
+  }
+  return counts;
+}
+
 Expr hasFewRows(const Kernel &kernel) {
   return isAtMost(LoopGroup{kernel.rows.variables}.count(), kMostVectorRows);
 }

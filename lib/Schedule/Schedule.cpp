@@ -36,7 +36,8 @@ std::string problemOf(const Work &work) {
                   work.isStrided ? " strided" : "");
   return concat(kernel.kind, " ", work.rows, kernel.rows.vectorized ? "v" : "", "x", work.inner,
                 kernel.inner.vectorized ? "v" : "",
-                kernel.reductions.empty() ? "" : concat(" passes ", kernel.reductions.size()),
+                kernel.reductions.empty() ? ""
+                                          : concat(" passes ", kernel.reductionsInPasses().size()),
                 " code ", codeSize(kernel.scalars()));
 }
 

@@ -82,12 +82,25 @@ int64_t takeLevels(const Kernel &kernel, const FusedGraph &fused, const Graph &g
   return laneCode;
 }
 
+/// Splits the kernel's repeated `bodies` by pass. Each store counts as one.
+std::vector<std::span<const Scalar>> passesOver(const Kernel &kernel,
+                                                std::span<const Scalar> bodies) {
+  std::vector<size_t> counts = kernel.reductionsInPasses();
+  counts.insert(counts.end(), bodies.size() - kernel.reductions.size(), 1);
+  std::vector<std::span<const Scalar>> passes;
+  for (size_t count : counts) {
+    passes.push_back(bodies.first(count));
+    bodies = bodies.subspan(count);
+  }
+  return passes;
+}
+
 } // namespace
 
 StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Graph &graph) {
   std::vector<Scalar> repeated = kernel.repeatedBodies();
-  StepProfile step{.passes = std::ssize(repeated),
-                   .mostPositions = upperBound(kernel.inner.count())};
+  std::vector<std::span<const Scalar>> passes = passesOver(kernel, repeated);
+  StepProfile step{.passes = std::ssize(passes), .mostPositions = upperBound(kernel.inner.count())};
   if (repeated.empty())
     return step;
 
@@ -101,10 +114,10 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Gra
   bool isVectorized = kernel.inner.vectorized && !kernel.inner.variables.empty();
   int64_t levelCode = isVectorized ? takeLevels(kernel, fused, graph, repeated, step) : 0;
   std::tie(step.laneCode, step.vectorCode) = codeOf(repeated, fused, laneVariables);
-  step.laneCode += step.passes;
-  for (Scalar body : repeated) {
-    auto [perLane, perVector] = codeOf(std::span(&body, 1), fused, laneVariables);
-    step.loopedLaneCode += perLane + 1;
+  step.laneCode += std::ssize(repeated);
+  for (std::span<const Scalar> bodies : passes) {
+    auto [perLane, perVector] = codeOf(bodies, fused, laneVariables);
+    step.loopedLaneCode += perLane + std::ssize(bodies);
     step.loopedVectorCode += perVector;
   }
   // All the rows of an invocation multiply their levels by the same factors.
@@ -120,8 +133,8 @@ StepProfile profileStep(const Kernel &kernel, const FusedGraph &fused, const Gra
       continue;
     ++step.loads;
     step.rowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;
-    if (std::ranges::count_if(repeated, [&](Scalar body) {
-          return std::ranges::count(loadsOf(body), load) > 0;
+    if (std::ranges::count_if(passes, [&](std::span<const Scalar> bodies) {
+          return std::ranges::count(loadsOf(bodies), load) > 0;
         }) > 1) {
       ++step.reusedLoads;
       step.reusedRowLoads += (load->variables & rowVariables) != 0 ? 1 : 0;

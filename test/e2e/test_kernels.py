@@ -54,6 +54,13 @@ def test_a_norm_and_a_gate_cost_no_dispatch_at_few_rows(pumice, large_gpu, norm,
     assert [len(profile(pumice, program, calls[index])) for index in (2, 3)] == [2, 4]
 
 
+@pytest.mark.parametrize("flags", [[], ["--schedule-seed", 1], ["--schedule-seed", 2]])
+def test_a_norm_scales_the_sums_of_few_rows_of_any_size(pumice, flags):
+    model = nn.Sequential(nn.RMSNorm(72, eps=1e-12), nn.Linear(72, 90))
+    calls = [(torch.randn(2, 72) * torch.tensor([[size], [1]]),) for size in (1, 0, 1e-4, 1e4)]
+    pumice.check(model, calls, flags=["--precision", "fp16", *flags], tolerance=HALF_TOLERANCE)
+
+
 def test_every_count_of_rows_has_a_schedule(pumice, large_gpu):
     model = nn.Linear(64, 512)
     calls = [(torch.randn(rows, 64),) for rows in (*range(60, 0, -1), *range(505, 520))]

@@ -86,6 +86,8 @@ struct Kernel {
   std::vector<Scalar> scalars() const;
   /// Those that it evaluates at each position of `inner`, the reductions' terms first.
   std::vector<Scalar> repeatedBodies() const;
+  /// How many of `reductions` each pass over a row computes: as many as need none of each other.
+  std::vector<size_t> reductionsInPasses() const;
 };
 
 /// The Partials of attention. The last two are the greatest score, and the sum of the weights
