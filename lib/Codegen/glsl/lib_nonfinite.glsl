@@ -1,9 +1,6 @@
 // Infinities and NaNs. Unless a shader can ask to keep them (KEEPS_INFINITIES), a driver may assume
 // that there are none, and turn !(a < b) into a >= b. There, whatever chooses by a float tests bits.
 
-// A constant that the driver cannot see, since no grid is ever that deep.
-uint hiddenBits(uint bits) { return bits ^ uint(gl_NumWorkGroups.z == 65535u); }
-
 // Drivers may assume that no operand is infinite and no result a NaN, and drop the abs from
 // abs(-inf - x).
 float hidden(uint bits) { return uintBitsToFloat(hiddenBits(bits)); }

@@ -1,8 +1,10 @@
 // Arithmetic that a driver may not rearrange. Its result goes to a `precise` variable. Where that is slow,
 // each operation is an fma with a 1 or a 0 that the driver cannot know, which rounds just the same.
 
-// No dispatch has 2^31 workgroups in depth.
-float unknown(float x) { return uintBitsToFloat(floatBitsToUint(x) | (gl_NumWorkGroups.z >> 31)); }
+// A constant that the driver cannot see, since no grid is ever that deep.
+uint hiddenBits(uint bits) { return bits ^ uint(gl_NumWorkGroups.z == 65535u); }
+
+float unknown(float x) { return uintBitsToFloat(hiddenBits(floatBitsToUint(x))); }
 
 #if AVOIDS_PRECISE
 float plus(float a, float b) { return fma(a, unknown(1.0), b); }
