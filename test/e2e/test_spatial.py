@@ -99,6 +99,31 @@ def test_resizing(pumice, mode):
     pumice.check(resize, images(2), IMAGE)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_the_nearest_pixel_is_pytorchs_on_small_and_large_pictures(pumice, mode):
+    def resize(x):
+        return [F.interpolate(x, scale_factor=factor, mode=mode) for factor in (1.009, 2.009)]
+
+    calls = [(randn(1, 2, *size),) for size in [(20, 30), (64, 64), (64, 65), (100, 90)]]
+    pumice.check(resize, calls, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},))
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize(
+    ("sizes", "layout"), [((100, 90), torch.channels_last), ((3, 9, 50), torch.channels_last_3d)]
+)
+def test_the_nearest_pixel_is_pytorchs_with_the_channels_last(pumice, channels, sizes, layout):
+    def resize(x):
+        return F.interpolate(x.contiguous(memory_format=layout), scale_factor=2.009)
+
+    pumice.check(resize, [(randn(1, channels, *sizes),)])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_the_nearest_double_is_found_in_double_precision(pumice, mode):
+    pumice.check(nn.Upsample(6346, mode=mode), [(randn(1, 1, 9067).double(),)], all_on_gpu=False)
+
+
 def test_bytes_are_resized_exactly(pumice):
     def resize(x):
         return [
@@ -123,6 +148,13 @@ def test_sampling_on_a_grid(pumice):
         ]
 
     pumice.check(warp, [(randn(2, 3, 6, 9), randn(2, 2, 3))])
+
+
+def test_an_empty_picture_is_unshuffled_only_where_pytorch_has_one_shape_for_it(pumice):
+    call = (randn(1, 0, 2, 2),)
+    pumice.check(nn.PixelUnshuffle(1), [call])
+    archive = pumice.export(nn.PixelUnshuffle(2), call)
+    assert "different shapes" in pumice("lower", archive, "-o", "out.pumice", status=3).stderr
 
 
 def test_blocks(pumice):

@@ -33,6 +33,8 @@ struct ModelValue {
   Expr number;
   /// Only the importer uses it, to decide what aliases. Absent means dense and row-major.
   std::optional<TracedLayout> layout;
+  /// All that is kept of the layout, since PyTorch has other kernels for such pictures.
+  bool isChannelsLast = false;
   /// Only the importer uses it, until it has made every value plain.
   Encoding encoding = Encoding::Plain;
 

@@ -31,6 +31,8 @@ struct Recorded {
   std::vector<Shape> shapes;
   /// Of the first, if it is an integer.
   Interval range;
+  /// Whether the first had its channels side by side in memory.
+  bool isChannelsLast = false;
 
   size_t count() const { return dtypes.size(); }
 };

@@ -8,6 +8,7 @@
 #include "pumice/Support/Error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace pumice {
 namespace {
@@ -186,7 +187,9 @@ void functionalize(Model &model) {
   block.layouts().requireLayouts(model.inputs);
   model.nodes = block.takeNodes();
   for (ModelValue &value : model.values)
-    value.layout.reset();
+    if (std::optional<TracedLayout> layout = std::exchange(value.layout, std::nullopt))
+      value.isChannelsLast =
+          layout->strides.size() > 3 && layout->strides[1] == 1 && layout->strides.back() != 1;
 }
 
 } // namespace pumice

@@ -69,6 +69,7 @@ private:
     value.shape = in_.shape();
     if (value.shape.size() > kMaxModelRank)
       in_.errorAt(start, concat("more than ", kMaxModelRank, " axes"));
+    value.isChannelsLast = in_.accept("channels_last");
     if (isTraced_ && in_.accept("strides")) {
       value.layout = {in_.shape(), in_.accept("offset") ? in_.integerExpr() : 0};
       if (value.layout->strides.size() != value.shape.size())

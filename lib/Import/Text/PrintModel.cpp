@@ -64,7 +64,8 @@ private:
     return concat(reference(ref), ": ",
                   value.kind == PortKind::Tensor ? syntax_.tensorType(value.dtype, value.shape)
                   : value.kind == PortKind::None ? "none"
-                                                 : syntax_.number(value.kind, value.number));
+                                                 : syntax_.number(value.kind, value.number),
+                  value.isChannelsLast ? " channels_last" : "");
   }
 
   std::string declarations(const std::vector<ValueRef> &refs) {

@@ -19,6 +19,24 @@ bool isGivenByCall(Expr size) {
                              [](Expr symbol) { return symbol->origin == SymbolOrigin::Input; });
 }
 
+/// What a definition reads as `Recorded`.
+Argument recordOf(const Model &model, const ModelNode &node) {
+  Argument record;
+  for (ValueRef result : node.results) {
+    Argument &sizes = record.items.emplace_back(
+        Argument{.kind = Argument::Kind::List, .dtype = model[result].dtype});
+    for (Expr size : model[result].shape)
+      sizes.items.push_back({.kind = Argument::Kind::Number, .number = {size}});
+  }
+  if (node.results.empty())
+    return record;
+  const ModelValue &first = model[node.results[0]];
+  record.number = {first.number};
+  if (first.isChannelsLast)
+    record.text = "channels_last";
+  return record;
+}
+
 std::string remedyForLacking(const std::string &op) {
   if (decomposes(op))
     return "; pass the exported program to pumice.lower, or call run_decompositions() before "
@@ -148,13 +166,7 @@ Results NodeLowerer::applyDefinition(const ModelNode &node, const std::vector<Ar
          remedyForLacking(node.op));
 
   std::vector<Argument> arguments = bindArguments(*op, passed);
-  Argument recorded{.number = {node.results.empty() ? Expr() : model_[node.results[0]].number}};
-  for (ValueRef result : node.results) {
-    Argument &sizes = recorded.items.emplace_back(
-        Argument{.kind = Argument::Kind::List, .dtype = model_[result].dtype});
-    for (Expr size : model_[result].shape)
-      sizes.items.push_back({.kind = Argument::Kind::Number, .number = {size}});
-  }
+  Argument recorded = recordOf(model_, node);
   // An in-place operator records the dtype of its target, not of what it computes.
   std::vector<DType> resultTypes =
       node.inPlace ? std::vector<DType>() : Parameter<Recorded>::read(recorded).dtypes;

@@ -90,7 +90,8 @@ template <> std::string Parameter<std::string>::read(const Argument &argument) {
 }
 
 template <> Recorded Parameter<Recorded>::read(const Argument &argument) {
-  Recorded recorded{.range = argument.number.value.range()};
+  Recorded recorded{.range = argument.number.value.range(),
+                    .isChannelsLast = argument.text == "channels_last"};
   for (const Argument &result : argument.items) {
     recorded.dtypes.push_back(result.dtype);
     recorded.shapes.push_back(Parameter<Shape>::read(result));

@@ -25,7 +25,8 @@ const Op kPixelShuffle("pixel_shuffle(Tensor self, int upscale_factor) -> Tensor
                        {ranks("self", 3)}, pixelShuffle);
 
 Tensor pixelUnshuffle(Builder &b, const Tensor &self, Expr factor) {
-  require(self.numel() != 0, "self is empty, and PyTorch runs and traces that to different shapes");
+  require(self.numel() != 0 || factor == 1,
+          "self is empty, and PyTorch runs and traces that to different shapes");
   size_t c = self.rank() - 3;
   Shape shape = joined(axesOf(self.shape(), 0, c),
                        {self.size(c) * factor * factor,

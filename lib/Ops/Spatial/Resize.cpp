@@ -66,29 +66,39 @@ Shape resizedShape(const Tensor &input, const ResizedAxes &axes) {
   return shape;
 }
 
-/// PyTorch picks the source in single precision, so that is needed to pick the same one.
-Expr nearestSource(const ResizedAxis &axis, Expr at, bool exact, bool snapsToWholeFactors) {
+/// PyTorch rounds the position to single precision, so that is needed to pick the same source.
+Expr nearestSource(const ResizedAxis &axis, Expr at, bool exact, DType real, Expr hasSecondKernel) {
   constexpr int64_t kLargestExactFactor = 64;
   for (int64_t factor = 1; factor <= kLargestExactFactor; factor *= 2)
     if (axis.output == axis.input * factor &&
         axis.factor.value_or(toReal(factor)) == toReal(factor))
       return floorDiv(at, factor);
-  Scalar centre = Scalar::of(at, DType::F32) + (exact ? 0.5 : 0);
   Expr step = axis.step();
-  if (snapsToWholeFactors && axis.factor)
-    step = select(either(isEqual(axis.output, axis.input), isEqual(axis.output, 2 * axis.input)),
+  if (!exact && axis.factor)
+    step = select(both(hasSecondKernel, either(isEqual(axis.output, axis.input),
+                                               isEqual(axis.output, 2 * axis.input))),
                   trueDiv(axis.input, axis.output), step);
-  return indirectIndex(cast(floor(centre * Scalar::of(step, DType::F32)), DType::I32), axis.input);
+  auto positionIn = [&](DType type) {
+    return cast((Scalar::of(at, type) + (exact ? 0.5 : 0)) * Scalar::of(step, type), DType::F32);
+  };
+  Scalar position = positionIn(DType::F32);
+  if (real == DType::F64)
+    position = select(holds(hasSecondKernel), position, positionIn(real));
+  return indirectIndex(cast(floor(position), DType::I32), axis.input);
 }
 
-Resizer nearest(bool exact) {
-  return [=](Builder &b, const Tensor &input, const ResizedAxes &axes) {
-    return view(b, input, resizedShape(input, axes), [&](Index at) {
-      for (size_t axis = 0; axis < axes.size(); ++axis)
-        at[axis + 2] = nearestSource(axes[axis], at[axis + 2], exact, !exact && axes.size() == 2);
-      return at;
-    });
-  };
+Tensor nearest(Builder &b, const Tensor &input, const ResizedAxes &axes, bool exact,
+               const Recorded &recorded) {
+  // For small pictures, and for many channels that lie last, PyTorch has a second kernel. It takes
+  // a nearly whole factor for a whole one, and never uses double precision.
+  Expr hasSecondKernel =
+      either(axes.size() == 2 ? isAtMost(axes[0].output + axes[1].output, 128) : 0,
+             recorded.isChannelsLast ? isLess(3, input.size(1)) : 0);
+  return view(b, input, resizedShape(input, axes), [&](Index at) {
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      at[axis + 2] = nearestSource(axes[axis], at[axis + 2], exact, input.dtype(), hasSecondKernel);
+    return at;
+  });
 }
 
 Resizer filtered(ResizeFilter filter, bool antialias) {
@@ -132,15 +142,17 @@ auto withTwoFactors(const Resizer &resize) {
 }
 
 auto nearestWithFactorList(bool exact) {
-  return [=](Builder &b, const Tensor &input, const Shape &sizes, const Shape &factors) {
-    return nearest(exact)(b, input, resizedAxes(b, input, sizes, factors, false));
+  return [=](Builder &b, const Tensor &input, const Shape &sizes, const Shape &factors,
+             const Recorded &recorded) {
+    return nearest(b, input, resizedAxes(b, input, sizes, factors, false), exact, recorded);
   };
 }
 
 auto nearestWithFactors(bool exact) {
   return [=](Builder &b, const Tensor &self, const Shape &sizes, Factor depth, Factor height,
-             Factor width) {
-    return nearestWithFactorList(exact)(b, self, sizes, givenFactors({depth, height, width}));
+             Factor width, const Recorded &recorded) {
+    return nearestWithFactorList(exact)(b, self, sizes, givenFactors({depth, height, width}),
+                                        recorded);
   };
 }
 
