@@ -2,8 +2,6 @@
 
 #include "pumice/IR/Misfit.h"
 
-#include <set>
-
 #include <algorithm>
 
 namespace pumice {
@@ -146,12 +144,7 @@ Tensor Builder::scatter(Combine combine, const Shape &shape, DType dtype, const 
 Expr Builder::read(Scalar value, Interval range) {
   std::string name = source_ ? module().nodes[*source_].name : "read";
   // One node may read both around a block and within it.
-  std::set<std::string> taken;
-  for (const Graph &function : module().functions)
-    for (const Value &earlier : function.values)
-      if (const auto *read = earlier.as<prim::Read>())
-        taken.insert(read->symbol->name);
-  while (taken.contains(name))
+  while (!module().readNames.insert(name).second)
     name = concat(name, "_", graph_.values.size());
   if (value.type() == DType::Bool)
     range = {0, 1};

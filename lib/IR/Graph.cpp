@@ -205,9 +205,10 @@ bool Graph::isFixed(ValueId id) const {
 
 std::vector<bool> Graph::constantValues() const {
   std::vector<bool> constant(values.size());
+  ReadFinder finder(*this);
   for (ValueId id : liveValues())
     constant[id] =
-        std::ranges::all_of(operandsOf(id),
+        std::ranges::all_of(finder.operandsOf(values[id]),
                             [&](ValueId operand) -> bool { return constant[operand]; }) &&
         isFixed(id);
   return constant;

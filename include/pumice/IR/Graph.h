@@ -5,6 +5,7 @@
 #include "pumice/IR/Primitives.h"
 
 #include <deque>
+#include <set>
 
 namespace pumice {
 
@@ -153,6 +154,8 @@ struct Module {
   std::vector<SourceNode> nodes;
   /// The entry point, and after it the blocks of control flow.
   std::deque<Graph> functions = std::deque<Graph>(1);
+  /// Of the symbols that lowering has read from tensors, in any function.
+  std::set<std::string> readNames;
 
   Graph &entry() { return functions.front(); }
   const Graph &entry() const { return functions.front(); }
