@@ -32,6 +32,17 @@ def test_scatters_with_repeated_positions(pumice, dtype):
     pumice.check(scatter, [(x, randint(5, (9, 3)), source)])
 
 
+def test_many_positions_fill_few_slices(pumice):
+    def fill(x, index):
+        return x.index_fill(-2, index, torch.nan)
+
+    calls = [(randn(2, 9, 3), randint(-3, 2, (count,))) for count in (5, 0, 4000)]
+    archive = pumice.export(fill, calls[0], (None, {0: Dim("count", max=4000)}))
+    program = pumice.lower(archive, "--require-gpu").program
+    pumice.compare(program, fill, calls)
+    assert "index" in pumice.refusal(program, (calls[0][0], torch.tensor([1, 9])))
+
+
 @pytest.mark.parametrize(
     "function",
     [

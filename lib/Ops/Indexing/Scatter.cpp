@@ -155,10 +155,29 @@ Tensor replaceSlices(Builder &b, const Tensor &self, int64_t dim, const Tensor &
 }
 const Op kIndexCopy("index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
                     readingAnywhere(kMovesElements), kSliceIndex, replaceSlices);
+
+/// More positions than slices would fill some many times over, so they first mark the slices.
+Tensor indexFill(Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
+                 const Operand &value) {
+  size_t axis = wrapAxis(dim, std::max<size_t>(self.rank(), 1));
+  Tensor fill = toTensor(b, value, self.dtype());
+  if (self.rank() < 2 || fill.rank() > 0 ||
+      upperBound(index.numel()).value_or(0) <= upperBound(self.size(axis)).value_or(INT64_MAX))
+    return replaceSlices(b, self, dim, index, value);
+  Shape slices = self.shape();
+  for (size_t other = 0; other < slices.size(); ++other)
+    slices[other] = other == axis ? slices[other] : min(slices[other], 1);
+  Tensor marks = scatterSlices(b, full(b, slices, DType::I32, {0}), dim, index,
+                               full(b, {}, DType::I32, {1}), {});
+  return b.map(self.shape(), self.dtype(), [&](const Index &at) {
+    return select(isEqual(marks(replaced(Index(at.size()), axis, at[axis])), 0), self(at),
+                  cast(fill({}), self.dtype()));
+  });
+}
 const Op kIndexFill(
     {"index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
      "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor"},
-    kIsLinear, kSliceIndex, replaceSlices);
+    kIsLinear, kSliceIndex, indexFill);
 
 Tensor indexAdd(Builder &b, const Tensor &self, int64_t dim, const Tensor &index,
                 const Tensor &source, Number alpha) {
