@@ -190,13 +190,20 @@ class Oracle:
                 return True
         return False
 
+    def shapes_met(self, disturb):
+        """In the order of computing them, as far as PyTorch gets."""
+        shapes = []
+
+        def note(value):
+            shapes.append(getattr(value, "shape", None))
+            disturb(value)
+
+        with contextlib.suppress(*REFUSALS):
+            self.replayed(disturb=note)
+        return shapes
+
     def has_unstable_shapes(self, has_halves):
         """Whether rounding alone changes a size that depends on data. Zeros stay exact."""
-        disturb = rounding_errors(has_halves, floor=0)
-        shapes = {name: x.shape for name, x in self.values.items() if torch.is_tensor(x)}
-        for _ in range(12):
-            with contextlib.suppress(*REFUSALS):
-                values = self.replayed(disturb=disturb)
-                if any(values[name].shape != shape for name, shape in shapes.items()):
-                    return True
-        return False
+        disturb, exact = rounding_errors(has_halves, floor=0), self.shapes_met(lambda _: None)
+        tries = (self.shapes_met(disturb) for _ in range(12))
+        return any(shapes != exact[: len(shapes)] for shapes in tries)

@@ -6,6 +6,11 @@ import torch
 
 CONVOLUTIONS = [f"aten.conv{axes}d.{form}" for axes in "123" for form in ("default", "padding")]
 INDEXED = [f"aten.index_{name}.default" for name in ("add", "add_", "copy", "copy_", "select")]
+PUTS = [
+    f"aten.{name}{suffix}.default"
+    for name in ("index_put", "_index_put_impl", "_unsafe_index_put")
+    for suffix in ("", "_")
+]
 MASKED = [f"aten._unsafe_masked_index{name}.default" for name in ("", "_put_accumulate")]
 ANTIALIASED = [
     f"aten._upsample_{kind}2d_aa.{form}"
@@ -37,7 +42,15 @@ def names_its_pictures(given):
     return ((pictures >= 0) & (pictures < given["input"].size(0))).all()
 
 
+def puts_in_order(given):
+    """Of several values for one position PyTorch keeps the last in memory, and promises none."""
+    operands = [given["values"], *(index for index in given["indices"] if index is not None)]
+    strides = ([step for step in operand.stride() if step] for operand in operands)
+    return given.get("accumulate") or all(x == sorted(x, reverse=True) for x in strides)
+
+
 PROMISES = {
+    **dict.fromkeys(PUTS, puts_in_order),
     **dict.fromkeys(REGIONS, names_its_pictures),
     # PyTorch adds two boolean bounds as booleans.
     **dict.fromkeys(
