@@ -1,6 +1,8 @@
 // Operators that write at positions which a tensor gives.
 #include "Indexing/Positions.h"
 
+#include "pumice/Symbolic/Analysis.h"
+
 #include <algorithm>
 
 namespace pumice::ops {
