@@ -97,6 +97,18 @@ def test_an_invalid_graph_is_named(pumice, body, message):
     assert message in pumice("lower", save(pumice, model), status=1).stderr
 
 
+@pytest.mark.parametrize("call", ["ConstantOfShape(s)", "Reshape(x, s)", "Tile(x, s)", "Pad(x, s)"])
+def test_a_list_for_more_axes_than_a_tensor_has_is_refused_unread(pumice, call):
+    model = parse(f"g (float[3] x, int64[10, 4000] s) => (y) {{ y = {call} }}")
+    assert "a list of 40000 numbers" in pumice("lower", save(pumice, model), status=3).stderr
+
+
+def test_a_split_takes_more_sizes_than_a_tensor_has_axes(pumice):
+    parts = ", ".join(f"y{part}" for part in range(40))
+    text = f"g (float[80] x) => (y0, y39) {{ {parts} = Split(x, sizes) }}"
+    check(pumice, parse(text, sizes=np.array([1, 3] * 20)), [(floats(80),)])
+
+
 def test_a_newer_opset_is_refused(pumice):
     model = parse("g (float[3] x) => (float[3] y) { y = Neg(x) }", opset=99)
     assert "opset 99" in pumice("lower", save(pumice, model), status=3).stderr

@@ -63,7 +63,7 @@ Value splitToSequence(Node &node) {
   Value x = node[0];
   int64_t axis = node.integer("axis", 0);
   MaybeValue given = node.optional(1);
-  Shape sizes = given ? readAll(*given) : Shape{1};
+  Shape sizes = given ? readAll(*given, kLongestSequence) : Shape{1};
   if (!given || given->rank() == 0) {
     Expr most = std::exchange(sizes, {}).at(0);
     int64_t count = constantOf(ceilDiv(x.size(axis), max(most, 1)), "the number of its parts");

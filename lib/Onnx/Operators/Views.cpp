@@ -119,7 +119,8 @@ const Op kConcat("Concat",
 Results split(Node &node) {
   Value x = node[0];
   int64_t axis = node.integer("axis", 0);
-  Shape sizes = node.numbers(1, "split").value_or(Shape());
+  Shape sizes =
+      node.numbers(1, "split", static_cast<int64_t>(node.outputCount())).value_or(Shape());
   if (sizes.empty())
     for (size_t part = 0; part < node.outputCount(); ++part) {
       Expr most = ceilDiv(x.size(axis), node.outputCount());

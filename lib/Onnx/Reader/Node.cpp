@@ -29,10 +29,11 @@ Values Node::inputsFrom(size_t first) {
   return values;
 }
 
-std::optional<std::vector<Expr>> Node::numbers(size_t position, std::string_view attribute) {
+std::optional<std::vector<Expr>> Node::numbers(size_t position, std::string_view attribute,
+                                               int64_t most) {
   if (MaybeValue input = optional(position)) {
     expect(isInteger(input->dtype()), "its ", attribute, " are ", input->dtype());
-    return readAll(*input);
+    return readAll(*input, most);
   }
   if (const Attribute *found = find(attribute, false))
     return std::vector<Expr>(found->integers.begin(), found->integers.end());

@@ -28,7 +28,8 @@ public:
   Value operator[](size_t position);
   Values inputsFrom(size_t first);
   /// The numbers of an input that older opsets have as an attribute.
-  std::optional<std::vector<Expr>> numbers(size_t position, std::string_view attribute);
+  std::optional<std::vector<Expr>> numbers(size_t position, std::string_view attribute,
+                                           int64_t most = kLongestListForAxes);
   /// The same for numbers that decide a rank.
   std::optional<Ints> constants(size_t position, std::string_view attribute);
 

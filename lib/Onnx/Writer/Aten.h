@@ -1,6 +1,7 @@
 // Shorthand for the ATen calls that translations are written in. Axes may count from the end.
 #pragma once
 
+#include "Limits.h"
 #include "Writer/Writer.h"
 
 namespace pumice::onnx {
@@ -82,8 +83,10 @@ template <class T> std::vector<T> operator+(std::vector<T> front, const std::vec
   return front;
 }
 
-/// Each element. The host reads those that it does not know.
-std::vector<Expr> readAll(const Value &x);
+/// Pads have two numbers for each axis.
+inline constexpr int64_t kLongestListForAxes = 2 * kMaxModelRank;
+/// Each element, of no more than `most`. The host reads those that it does not know.
+std::vector<Expr> readAll(const Value &x, int64_t most = kLongestListForAxes);
 /// Refuses the node unless they are the same at every call. `what` names them.
 Ints constantsOf(const std::vector<Expr> &numbers, std::string_view what);
 Ints constantsOf(const Value &x, std::string_view what);

@@ -7,7 +7,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// No list of sizes or axes is longer, and each element that is read costs a node.
+/// No list of sizes or axes is longer.
 constexpr int64_t kLongestList = 1 << 16;
 
 std::optional<std::vector<Expr>> knownElements(const Value &x) {
@@ -29,7 +29,10 @@ bool countsFromZero(const StoredTensor &stored) {
 
 } // namespace
 
-std::vector<Expr> readAll(const Value &x) {
+std::vector<Expr> readAll(const Value &x, int64_t most) {
+  // Each element that is read costs a node.
+  require(!provably(isLess(most, x.numel())), "it takes a list of ", x.numel(),
+          " numbers, where at most ", most, " can be used");
   std::vector<Expr> numbers;
   if (std::optional<std::vector<Expr>> known = knownElements(x)) {
     for (Expr element : *known)
@@ -37,15 +40,14 @@ std::vector<Expr> readAll(const Value &x) {
     return numbers;
   }
   if (x->op == "reshape" && (*x->arguments[0].tensor)->op != "reshape")
-    return readAll(*x->arguments[0].tensor);
+    return readAll(*x->arguments[0].tensor, most);
   // A list may join sizes that are known with some that are not.
   if (x->op == "cat" && x.rank() == 1) {
     for (const Arg &part : x->arguments[0].items)
-      numbers = numbers + readAll(to(*part.tensor, x.dtype()));
+      numbers = numbers + readAll(to(*part.tensor, x.dtype()), most);
     return numbers;
   }
   int64_t count = constantOf(x.numel(), "the length of a list that it takes");
-  require(count <= kLongestList, "it takes a list of ", count, " numbers");
   if (count == 1)
     return {x.writer().read(x)};
   for (int64_t position = 0; position < count; ++position)
