@@ -11,7 +11,7 @@ ProgramBuilder::ProgramBuilder(const Module &module, const Graph &graph,
                                std::shared_ptr<Shared> shared)
     : module_(module), graph_(graph), constant_(graph.constantValues()),
       evaluator_(std::make_shared<ConstantEvaluator>(graph)), shared_(std::move(shared)),
-      pendingGuards_(graph.guards) {}
+      pendingGuards_(graph.guards.begin(), graph.guards.end()) {}
 
 ProgramBuilder::ProgramBuilder(const Module &module, flatbuffers::FlatBufferBuilder &flat,
                                StoreTable &stores)

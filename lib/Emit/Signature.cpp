@@ -85,10 +85,10 @@ void ProgramBuilder::solveInputSymbols(std::span<const std::pair<Expr, Expr>> si
       // The range of a dimension with several symbols does not imply the range of each.
       Interval range = unknown[0].range();
       if (symbolsOf(size).size() > 1)
-        pendingGuards_.insert(
+        pendingGuards_.emplace(
             pendingGuards_.begin(),
-            {both(isAtMost(range.lower, *solution), isAtMost(*solution, range.upper)),
-             concat("the size ", unknown[0], " in ", size, " is outside its exported range")});
+            Guard{both(isAtMost(range.lower, *solution), isAtMost(*solution, range.upper)),
+                  concat("the size ", unknown[0], " in ", size, " is outside its exported range")});
     }
   }
 }
@@ -131,19 +131,22 @@ uint32_t ProgramBuilder::resultOf(const Port &port) {
   return expression(port.kind == PortKind::Real ? toReal(port.number) : port.number);
 }
 
+ProgramBuilder::PendingGuard::PendingGuard(Guard guard)
+    : Guard(std::move(guard)), symbols(symbolsOf(condition)) {}
+
 Offsets<fb::Guard> ProgramBuilder::takeCheckableGuards() {
   auto isKnown = [&](Expr symbol) {
     return symbol->origin != SymbolOrigin::Data || shared_->readSymbols.contains(symbol);
   };
   Offsets<fb::Guard> guards;
-  for (Guard &guard : std::exchange(pendingGuards_, {})) {
-    std::vector<Expr> symbols = symbolsOf(guard.condition);
-    if (!std::ranges::all_of(symbols, isKnown)) {
+  for (PendingGuard &guard : std::exchange(pendingGuards_, {})) {
+    // The last symbol tends to be read last.
+    if (!std::all_of(guard.symbols.rbegin(), guard.symbols.rend(), isKnown)) {
       pendingGuards_.push_back(std::move(guard));
       continue;
     }
     Offsets<fb::NamedValue> values;
-    for (Expr symbol : symbols)
+    for (Expr symbol : guard.symbols)
       if (!symbol.isReal() &&
           (symbol->origin != SymbolOrigin::Input || expressions_.isDefined(symbol)))
         values.push_back(

@@ -128,7 +128,11 @@ private:
 
   Offsets<fb::Input> inputs_;
   Offsets<fb::Guard> inputGuards_;
-  std::vector<Guard> pendingGuards_;
+  struct PendingGuard : Guard {
+    explicit PendingGuard(Guard guard);
+    std::vector<Expr> symbols;
+  };
+  std::vector<PendingGuard> pendingGuards_;
 
   std::map<ValueId, uint32_t> hostTensorOf_;
   std::set<ValueId> deviceState_;
