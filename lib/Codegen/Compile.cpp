@@ -7,6 +7,9 @@
 #include <shaderc/shaderc.hpp>
 #include <spirv-tools/optimizer.hpp>
 
+#include <algorithm>
+#include <cstring>
+
 namespace pumice {
 
 static bool needsVulkan13(const Shader &shader) {
@@ -17,12 +20,30 @@ static spv_target_env environmentOf(const Shader &shader) {
   return needsVulkan13(shader) ? SPV_ENV_VULKAN_1_3 : SPV_ENV_VULKAN_1_1;
 }
 
+static std::vector<uint32_t> declarationOf(std::string_view extension) {
+  constexpr uint32_t kOpExtension = 10;
+  std::vector<uint32_t> words(2 + extension.size() / sizeof(uint32_t));
+  words[0] = static_cast<uint32_t>(words.size()) << 16 | kOpExtension;
+  std::memcpy(&words[1], extension.data(), extension.size());
+  return words;
+}
+
 /// glslang gives each temporary a named variable, a store and loads, which is most of a long
 /// kernel. Drivers optimise anyway, so only that is undone, and only where size may trouble them.
 static void dropTemporaries(Shader &shader) {
   constexpr size_t kLargeModuleWords = 16 << 10;
-  if (shader.spirv.size() < kLargeModuleWords)
+  // The optimiser has a record of breaking cooperative matrices, whose kernels are short.
+  if (shader.spirv.size() < kLargeModuleWords ||
+      shader.needs.features.contains(format::kCooperativeMatrix))
     return;
+  // The passes skip a module with an extension that they do not list. This one only sets modes of
+  // arithmetic, of which they do none.
+  std::vector<uint32_t> &words = shader.spirv;
+  auto found = std::ranges::search(words, declarationOf("SPV_KHR_float_controls"));
+  std::vector<uint32_t> hidden(found.begin(), found.end());
+  std::ptrdiff_t place = hidden.empty() ? 0 : found.begin() - words.begin();
+  words.erase(found.begin(), found.end());
+
   spvtools::Optimizer optimizer(environmentOf(shader));
   optimizer.RegisterPass(spvtools::CreateStripDebugInfoPass())
       .RegisterPass(spvtools::CreateLocalAccessChainConvertPass())
@@ -32,8 +53,9 @@ static void dropTemporaries(Shader &shader) {
   spvtools::OptimizerOptions options;
   options.set_run_validator(false);
   std::vector<uint32_t> smaller;
-  if (optimizer.Run(shader.spirv.data(), shader.spirv.size(), &smaller, options))
-    shader.spirv = std::move(smaller);
+  if (optimizer.Run(words.data(), words.size(), &smaller, options))
+    words = std::move(smaller);
+  words.insert(words.begin() + place, hidden.begin(), hidden.end());
 }
 
 /// What `spirv-val` has against the module, if anything. Drivers do not check: an invalid module

@@ -254,6 +254,12 @@ def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
     pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
 
 
+def largest_kernel(pumice, archive, *flags):
+    program = pumice.lower(archive, "--precision", "fp16", *flags).program
+    pumice("inspect", program, "--spirv", "kernels")
+    return max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv"))
+
+
 @pytest.mark.parametrize(
     ("function", "call", "shapes"),
     [
@@ -273,9 +279,13 @@ def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
 )
 def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(pumice, function, call, shapes):
     archive = pumice.export(function, call, shapes)
-    program = pumice.lower(archive, "--target", "h100", "--precision", "fp16").program
-    pumice("inspect", program, "--spirv", "kernels")
-    assert max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv")) < 128 * 1024
+    assert largest_kernel(pumice, archive, "--target", "h100") < 128 * 1024
+
+
+def test_a_long_kernel_is_shortened_in_plans_that_keep_infinities_too(pumice):
+    model = nn.Sequential(nn.RMSNorm(576), nn.Linear(576, 2048, bias=False))
+    archive = pumice.export(model, (randn(1, 576),))
+    assert largest_kernel(pumice, archive, "--target", "desktop", "--quantize", "int4") < 128 * 1024
 
 
 def test_a_long_sum_over_short_unbounded_axes(pumice):
