@@ -65,8 +65,9 @@ void addCombineFunction(ShaderWriter &writer, const std::string &name, Combine c
   block.bindPartial(1, "b");
   Scalar result = combined(combine, Scalar::partial(0, type), Scalar::partial(1, type));
   block.line(concat("return ", block.value(result), ";"));
-  block.finish(
-      concat(glslType(type), " ", name, "(", glslType(type), " a, ", glslType(type), " b)"));
+  // glslang passes a const parameter by value, and any other through a new variable at each call.
+  std::string parameter = concat("const ", glslType(type));
+  block.finish(concat(glslType(type), " ", name, "(", parameter, " a, ", parameter, " b)"));
 }
 
 } // namespace pumice::codegen

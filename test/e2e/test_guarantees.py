@@ -282,6 +282,11 @@ def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(pumice, function
     assert largest_kernel(pumice, archive, "--target", "h100") < 128 * 1024
 
 
+def test_a_long_reduction_is_small_in_every_plan(pumice):
+    archive = pumice.export(lambda x: x.amax(-1), (randn(64, 200_000),))
+    assert largest_kernel(pumice, archive, "--target", "desktop") < 128 * 1024
+
+
 def test_a_long_kernel_is_shortened_in_plans_that_keep_infinities_too(pumice):
     model = nn.Sequential(nn.RMSNorm(576), nn.Linear(576, 2048, bias=False))
     archive = pumice.export(model, (randn(1, 576),))
