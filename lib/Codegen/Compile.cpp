@@ -28,8 +28,9 @@ static std::vector<uint32_t> declarationOf(std::string_view extension) {
   return words;
 }
 
-/// glslang gives each temporary a named variable, a store and loads, which is most of a long
-/// kernel. Drivers optimise anyway, so only that is undone, and only where size may trouble them.
+/// glslang gives each temporary a named variable and a store, and loads and unpacks it at each use,
+/// which is most of a long kernel. Drivers optimise anyway, so only that is undone, and only where
+/// size may trouble them.
 static void dropTemporaries(Shader &shader) {
   constexpr size_t kLargeModuleWords = 16 << 10;
   // The optimiser has a record of breaking cooperative matrices, whose kernels are short.
@@ -49,6 +50,7 @@ static void dropTemporaries(Shader &shader) {
       .RegisterPass(spvtools::CreateLocalAccessChainConvertPass())
       .RegisterPass(spvtools::CreateLocalSingleBlockLoadStoreElimPass())
       .RegisterPass(spvtools::CreateLocalSingleStoreElimPass())
+      .RegisterPass(spvtools::CreateRedundancyEliminationPass())
       .RegisterPass(spvtools::CreateAggressiveDCEPass(/*preserve_interface=*/true));
   spvtools::OptimizerOptions options;
   options.set_run_validator(false);

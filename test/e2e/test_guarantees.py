@@ -254,43 +254,52 @@ def test_a_sum_of_many_inputs_stays_on_the_gpu(pumice):
     pumice.check(lambda *terms: sum(terms), [tuple(randn(4) for _ in range(90))])
 
 
-def largest_kernel(pumice, archive, *flags):
-    program = pumice.lower(archive, "--precision", "fp16", *flags).program
-    pumice("inspect", program, "--spirv", "kernels")
-    return max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv"))
+H100 = "--target=h100 --precision=fp16"
+DESKTOP = "--target=desktop --precision=fp16"
 
 
 @pytest.mark.parametrize(
-    ("function", "call", "shapes"),
+    ("function", "call", "shapes", "flags"),
     [
-        (lambda *terms: sum(terms), tuple(randn(4) for _ in range(400)), None),
+        (lambda *terms: sum(terms), tuple(randn(4) for _ in range(400)), None, H100),
         (
             lambda x: x.tanh().mean((1, 2)),
             (randn(64, 9, 9),),
             [{1: Dim("h", max=33), 2: Dim("w", max=32)}],
+            H100,
         ),
         (
             nn.Sequential(nn.Conv2d(4, 128, 1), nn.GroupNorm(32, 128)),
             (randn(1, 4, 384, 384),),
             None,
+            H100,
+        ),
+        (lambda x: x.amax(-1), (torch.empty(64, 200_000),), None, DESKTOP),
+        (
+            nn.Sequential(nn.RMSNorm(576), nn.Linear(576, 2048, bias=False)),
+            (randn(1, 576),),
+            None,
+            f"{DESKTOP} --quantize=int4",
+        ),
+        (
+            nn.Sequential(
+                nn.Conv2d(384, 384, 1),
+                nn.Conv2d(384, 384, 7, padding=3, groups=384),
+                nn.Conv2d(384, 384, 1),
+            ),
+            (randn(1, 384, 14, 14),),
+            None,
+            "--precision=fp16",
         ),
     ],
-    ids=["many inputs", "masked steps", "short groups"],
+    ids=["many inputs", "masked steps", "short groups", "long rows", "levels", "wide windows"],
 )
-def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(pumice, function, call, shapes):
-    archive = pumice.export(function, call, shapes)
-    assert largest_kernel(pumice, archive, "--target", "h100") < 128 * 1024
-
-
-def test_a_long_reduction_is_small_in_every_plan(pumice):
-    archive = pumice.export(lambda x: x.amax(-1), (randn(64, 200_000),))
-    assert largest_kernel(pumice, archive, "--target", "desktop") < 128 * 1024
-
-
-def test_a_long_kernel_is_shortened_in_plans_that_keep_infinities_too(pumice):
-    model = nn.Sequential(nn.RMSNorm(576), nn.Linear(576, 2048, bias=False))
-    archive = pumice.export(model, (randn(1, 576),))
-    assert largest_kernel(pumice, archive, "--target", "desktop", "--quantize", "int4") < 128 * 1024
+def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(
+    pumice, function, call, shapes, flags
+):
+    program = pumice.lower(pumice.export(function, call, shapes), *flags.split()).program
+    pumice("inspect", program, "--spirv", "kernels")
+    assert max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv")) < 128 * 1024
 
 
 def test_a_long_sum_over_short_unbounded_axes(pumice):

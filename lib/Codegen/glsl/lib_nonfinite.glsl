@@ -3,7 +3,7 @@
 
 // Drivers may assume that no operand is infinite and no result a NaN, and drop the abs from
 // abs(-inf - x).
-float hidden(uint bits) { return uintBitsToFloat(hiddenBits(bits)); }
+float hidden(const uint bits) { return uintBitsToFloat(hiddenBits(bits)); }
 
 float infinity() { return hidden(0x7f800000u); }
 
