@@ -109,6 +109,28 @@ def test_a_split_takes_more_sizes_than_a_tensor_has_axes(pumice):
     check(pumice, parse(text, sizes=np.array([1, 3] * 20)), [(floats(80),)])
 
 
+@pytest.mark.parametrize(
+    "splitting",
+    [
+        ", ".join(f"y{part}" for part in range(1200)) + " = Split(x, sizes)",
+        "all = SplitToSequence(x, sizes) y1 = SequenceAt(all, one) y1199 = SequenceAt(all, last)",
+    ],
+    ids=["Split", "SplitToSequence"],
+)
+def test_a_split_takes_many_sizes_from_a_call(pumice, splitting):
+    """Summed for each part, the sizes would pass the limit on nodes."""
+    text = f"g (float[2400] x, int64[1200] sizes) => (y1, y1199) {{ {splitting} }}"
+    model = parse(text, one=np.array(1), last=np.array(1199))
+    x, uneven = floats(2400), np.array([0, 3, 1, 4] * 300)
+    program = check(pumice, model, [(x, uneven), (x, np.full(1200, 2))]).program
+    assert "must add up" in pumice.refusal(program, (x, np.ones_like(uneven)))
+
+
+def test_a_table_of_sizes_splits_nothing(pumice):
+    model = parse("g (float[3] x, int64[32, 48] s) => (y) { y = SplitToSequence(x, s) }")
+    assert "neither a number nor a list" in pumice("lower", save(pumice, model), status=1).stderr
+
+
 def test_a_newer_opset_is_refused(pumice):
     model = parse("g (float[3] x) => (float[3] y) { y = Neg(x) }", opset=99)
     assert "opset 99" in pumice("lower", save(pumice, model), status=3).stderr

@@ -63,22 +63,22 @@ Value splitToSequence(Node &node) {
   Value x = node[0];
   int64_t axis = node.integer("axis", 0);
   MaybeValue given = node.optional(1);
+  expect(!given || given->rank() <= 1, "its split is neither a number nor a list");
+  MaybeValue list = given && given->rank() == 1 ? given : std::nullopt;
   Shape sizes = given ? readAll(*given, kLongestSequence) : Shape{1};
-  if (!given || given->rank() == 0) {
+  if (!list) {
     Expr most = std::exchange(sizes, {}).at(0);
     int64_t count = constantOf(ceilDiv(x.size(axis), max(most, 1)), "the number of its parts");
     require(count <= kLongestSequence, "it gives more than ", kLongestSequence, " parts");
     for (int64_t part = 0; part < count; ++part)
       sizes.push_back(min(most, x.size(axis) - most * part));
   }
+  Shape starts = startsOfParts(node.writer(), sizes, list, x.size(axis));
   Values parts;
-  Expr start = 0;
-  for (Expr size : sizes) {
-    parts.push_back(given || node.flag("keepdims", true) ? narrow(x, axis, start, size)
-                                                         : pick(x, axis, start));
-    start += size;
-  }
-  node.writer().guard(isEqual(start, x.size(axis)), "its parts must add up to the axis");
+  for (size_t part = 0; part < sizes.size(); ++part)
+    parts.push_back(given || node.flag("keepdims", true)
+                        ? narrow(x, axis, starts[part], sizes[part])
+                        : pick(x, axis, starts[part]));
   return node.writer().sequence(parts);
 }
 const Op kSplitToSequence("SplitToSequence", splitToSequence, "The number of parts is fixed");

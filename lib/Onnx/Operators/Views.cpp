@@ -128,13 +128,10 @@ Results split(Node &node) {
     }
   expect(sizes.size() == node.outputCount(), "it has ", sizes.size(), " sizes for ",
          node.outputCount(), " outputs");
+  Shape starts = startsOfParts(node.writer(), sizes, node.optional(1), x.size(axis));
   Results parts;
-  Expr start = 0;
-  for (Expr size : sizes) {
-    parts.emplace_back(narrow(x, axis, start, size));
-    start += size;
-  }
-  node.writer().guard(isEqual(start, x.size(axis)), "its parts must add up to the axis");
+  for (size_t part = 0; part < sizes.size(); ++part)
+    parts.emplace_back(narrow(x, axis, starts[part], sizes[part]));
   return parts;
 }
 const Op kSplit("Split", split);

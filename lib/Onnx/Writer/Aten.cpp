@@ -154,6 +154,19 @@ Value pick(const Value &x, int64_t axis, Expr position) {
   return call("select.int", {x, x.wrap(axis), position});
 }
 
+Shape startsOfParts(Writer &writer, const Shape &sizes, const MaybeValue &list, Expr length) {
+  // Each start would be a sum of all the unknown sizes before it, and each term costs a node.
+  constexpr int64_t kMostTerms = 16;
+  Shape starts = {0};
+  if (list && std::ranges::count_if(sizes, [](Expr x) { return x->hasDataSymbol; }) > kMostTerms)
+    starts = starts + readAll(call("cumsum", {reshape(*list, {-1}), 0}), std::ssize(sizes));
+  else
+    std::partial_sum(sizes.begin(), sizes.end(), std::back_inserter(starts));
+  writer.guard(isEqual(starts.back(), length), "its parts must add up to the axis");
+  starts.pop_back();
+  return starts;
+}
+
 Value take(const Value &x, int64_t axis, const Value &positions) {
   expect(positions.dtype() == DType::I32 || positions.dtype() == DType::I64, "its indices are ",
          positions.dtype());

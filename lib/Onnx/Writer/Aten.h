@@ -64,6 +64,8 @@ Value slice(const Value &x, int64_t axis, Expr start, Expr end, Expr step = 1);
 Value narrow(const Value &x, int64_t axis, Expr start, Expr length);
 /// Drops the axis.
 Value pick(const Value &x, int64_t axis, Expr position);
+/// Where each part begins, of parts that must fill `length`. `list` may hold their sizes.
+Shape startsOfParts(Writer &writer, const Shape &sizes, const MaybeValue &list, Expr length);
 /// Puts the axes of `positions` in place of `axis`.
 Value take(const Value &x, int64_t axis, const Value &positions);
 Value cat(const Values &parts, int64_t axis);
