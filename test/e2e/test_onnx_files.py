@@ -126,6 +126,14 @@ def test_a_split_takes_many_sizes_from_a_call(pumice, splitting):
     assert "must add up" in pumice.refusal(program, (x, np.ones_like(uneven)))
 
 
+def test_an_empty_list_splits_a_length_from_the_data_evenly(pumice):
+    parts = ", ".join(f"y{part}" for part in range(20))
+    body = f"kept = Compress(x, mask) {parts} = Split(kept, sizes)"
+    text = f"g (float[80] x, bool[80] mask) => (y0, y19) {{ {body} }}"
+    model = parse(text, opset=13, sizes=np.zeros(0, np.int64))
+    check(pumice, model, [(floats(80), np.arange(80) % 2 == 0)])
+
+
 def test_a_table_of_sizes_splits_nothing(pumice):
     model = parse("g (float[3] x, int64[32, 48] s) => (y) { y = SplitToSequence(x, s) }")
     assert "neither a number nor a list" in pumice("lower", save(pumice, model), status=1).stderr

@@ -121,6 +121,7 @@ Results split(Node &node) {
   int64_t axis = node.integer("axis", 0);
   Shape sizes =
       node.numbers(1, "split", static_cast<int64_t>(node.outputCount())).value_or(Shape());
+  MaybeValue list = sizes.empty() ? std::nullopt : node.optional(1);
   if (sizes.empty())
     for (size_t part = 0; part < node.outputCount(); ++part) {
       Expr most = ceilDiv(x.size(axis), node.outputCount());
@@ -128,7 +129,7 @@ Results split(Node &node) {
     }
   expect(sizes.size() == node.outputCount(), "it has ", sizes.size(), " sizes for ",
          node.outputCount(), " outputs");
-  Shape starts = startsOfParts(node.writer(), sizes, node.optional(1), x.size(axis));
+  Shape starts = startsOfParts(node.writer(), sizes, list, x.size(axis));
   Results parts;
   for (size_t part = 0; part < sizes.size(); ++part)
     parts.emplace_back(narrow(x, axis, starts[part], sizes[part]));
