@@ -101,6 +101,18 @@ def test_writes_through_complex_views():
     check(function, [(torch.randn(3, 2), complex_normal(3))])
 
 
+def test_an_unsafe_split_copies_a_pending_conjugate_or_negation():
+    def function(x, z):
+        x, z = x.clone(), z.clone()
+        x.unsafe_split(2)[1].mul_(2)
+        torch._neg_view(x).unsafe_split(2)[0].zero_()
+        z.conj().unsafe_chunk(2)[0].zero_()
+        z.conj().imag.unsafe_split_with_sizes([3, 1])[1].zero_()
+        return x, z
+
+    check(function, [(torch.randn(4), complex_normal(4))])
+
+
 def test_complex_tensors_pass_through_a_branch():
     def function(z, x):
         return torch.cond(x.sum() > 0, lambda z, x: z * x, lambda z, x: z + 1, (z, x))

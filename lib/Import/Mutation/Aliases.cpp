@@ -95,6 +95,9 @@ void Aliases::track(const View &view) {
   std::string_view name = atenName(view.node->op);
   if ((name == "resolve_conj" && base.isConjugated) || (name == "resolve_neg" && base.isNegated))
     return;
+  // PyTorch does not count the unsafe splits as views, so it resolves their operand first.
+  if (name.starts_with("unsafe_") && (base.isConjugated || base.isNegated))
+    return;
   // What a vmap computed has no other name outside it, so only one of its operands is shared.
   if (name == "_remove_batch_dim" && base.readOnly != kWithinVmap)
     return;
