@@ -43,6 +43,16 @@ def test_many_positions_fill_few_slices(pumice):
     assert "index" in pumice.refusal(program, (calls[0][0], torch.tensor([1, 9])))
 
 
+def test_positions_with_no_bound_fill_each_slice_once(pumice):
+    def fill(x, index):
+        return x.index_fill(0, index, -1.25)
+
+    x, index = randn(3, 10**6), randint(2, (10**6,))
+    archive = pumice.export(fill, (x, index[:5].clone()), (None, {0: Dim("count")}))
+    program = pumice.lower(archive).program
+    pumice.compare(program, lambda x, index: fill(x, index.unique()), [(x, index)])
+
+
 @pytest.mark.parametrize(
     "function",
     [

@@ -164,7 +164,7 @@ Tensor indexFill(Builder &b, const Tensor &self, int64_t dim, const Tensor &inde
   size_t axis = wrapAxis(dim, std::max<size_t>(self.rank(), 1));
   Tensor fill = toTensor(b, value, self.dtype());
   if (self.rank() < 2 || fill.rank() > 0 ||
-      upperBound(index.numel()).value_or(0) <= upperBound(self.size(axis)).value_or(INT64_MAX))
+      upperBound(index.numel()).value_or(INT64_MAX) <= upperBound(self.size(axis)).value_or(0))
     return replaceSlices(b, self, dim, index, value);
   Shape slices = self.shape();
   for (size_t other = 0; other < slices.size(); ++other)
