@@ -66,6 +66,26 @@ def test_pooling(pumice):
     pumice.check(pool, calls, IMAGE)
 
 
+def test_windows_that_are_longer_than_their_axis(pumice):
+    def pool(x):
+        return (
+            F.max_pool2d(x, (41, 3), (7, 1), (20, 1), return_indices=True),
+            F.max_pool2d(x, (2, 19), (1, 40), (0, 9), (1, 2), ceil_mode=True, return_indices=True),
+            F.avg_pool2d(x, (25, 90), (2, 90), (12, 5), ceil_mode=True),
+            F.avg_pool2d(x, 33, 5, 16, count_include_pad=False),
+        )
+
+    calls = [(randn(2, 3, *sizes),) for sizes in [(9, 11), (8, 7), (60, 19)]]
+    pumice.check(pool, calls, [{2: Dim.AUTO(max=60), 3: Dim.AUTO(max=19)}])
+
+
+def test_a_window_costs_no_more_than_the_axis_that_it_overhangs(pumice):
+    def pool(x):
+        return F.max_pool2d(x, (1, 10**8), ceil_mode=True, return_indices=True)
+
+    pumice.check(pool, [(randn(10**5, 1, 3),)])
+
+
 def test_fractional_pooling_and_unpooling(pumice):
     def pool(x, samples):
         values, indices = F.max_pool2d(x, 2, return_indices=True)

@@ -17,6 +17,10 @@ struct PoolAxis {
   std::function<Expr(const Index &at)> start;
   /// Left out where every window has all of its taps.
   std::function<Expr(const Index &at)> length;
+
+  Expr firstTapPastPadding(const Index &at) const {
+    return max(start(at), mod(start(at), dilation));
+  }
 };
 
 class Pooling {
@@ -93,7 +97,7 @@ private:
   Index firstTapPastPadding(const Index &at) const {
     Index first;
     for (const PoolAxis &axis : axes_)
-      first.push_back(max(axis.start(at), mod(axis.start(at), axis.dilation)));
+      first.push_back(axis.firstTapPastPadding(at));
     return first;
   }
 
@@ -121,15 +125,33 @@ std::vector<Slide> poolSlides(Builder &b, size_t spatial, const Shape &kernel, c
                   padding, dilation);
 }
 
+/// The same windows, with no more taps than an axis of `size` has room for.
+PoolAxis clippedTo(Expr size, const PoolAxis &whole) {
+  return {.count = whole.count,
+          .taps = min(whole.taps, ceilDiv(size, whole.dilation)),
+          .dilation = whole.dilation,
+          .start = [=](const Index &at) { return whole.firstTapPastPadding(at); },
+          .length =
+              [=](const Index &at) {
+                return whole.taps - ceilDiv(max(-whole.start(at), 0), whole.dilation);
+              }};
+}
+
 Pooling slidingWindows(Builder &b, const Tensor &self, const std::vector<Slide> &slides,
                        bool ceilMode) {
+  // A window up to this long is cheaper with its idle taps than with a varying number of them.
+  constexpr int64_t kShortWindow = 16;
   std::vector<PoolAxis> axes;
   size_t axis = self.rank() - slides.size();
   for (const Slide &slide : slides) {
-    axes.push_back({.count = slide.windowCount(b, self.size(axis), ceilMode),
-                    .taps = slide.kernel,
-                    .dilation = slide.dilation,
-                    .start = [=](const Index &at) { return slide.source(at[axis], 0); }});
+    Expr size = self.size(axis);
+    PoolAxis whole{.count = slide.windowCount(b, size, ceilMode),
+                   .taps = slide.kernel,
+                   .dilation = slide.dilation,
+                   .start = [=](const Index &at) { return slide.source(at[axis], 0); }};
+    bool mayDwarfAxis = (ceilMode || slide.before != 0) &&
+                        !provablyNonNegative(max(size, kShortWindow) - slide.kernel);
+    axes.push_back(mayDwarfAxis ? clippedTo(size, whole) : whole);
     ++axis;
   }
   return {self, axes};
