@@ -33,7 +33,15 @@ def state_that_is_overwritten():
     return Holder(run, total=torch.zeros(3, 8)), (randn(3, 8),), None
 
 
-@pytest.mark.parametrize("build", [encoder, branches, state_that_is_overwritten])
+def chains_of_unequal_length():
+    """The third kernel depends on the first, and not on the one just before it."""
+    model = Holder(lambda m, x, y: (x.cumsum(1).cumsum(0), y.cumsum(1)))
+    return model, (randn(5, 8), randn(3, 12)), None
+
+
+@pytest.mark.parametrize(
+    "build", [encoder, branches, state_that_is_overwritten, chains_of_unequal_length]
+)
 def test_no_size_has_a_hazard(pumice, storage, build):
     program = pumice.lower(pumice.export(*build()), "--storage", storage).program
     assert "No hazard at any size" in pumice("inspect", program, "--check-barriers").stdout

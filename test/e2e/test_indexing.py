@@ -122,6 +122,13 @@ def test_masked_scatter_refuses_a_short_source(pumice):
     assert "more elements than source" in pumice.refusal(program, (torch.ones(4), randn(3)))
 
 
+@pytest.mark.parametrize("right", [False, True])
+def test_a_search_places_ties_and_nans_as_pytorch_does(pumice, right):
+    boundaries = torch.tensor([-torch.inf, -1, 0, 0, 2, torch.inf])
+    values = torch.cat([boundaries, torch.tensor([torch.nan, -0.0, 1, 7])])
+    pumice.check(lambda x, y: torch.searchsorted(x, y, right=right), [(boundaries, values)])
+
+
 def test_ordering(pumice):
     def order(x):
         column = x[:, 0].sort().values

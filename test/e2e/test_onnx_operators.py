@@ -79,6 +79,9 @@ CASES = {
     "max_pool_indices": one_node(
         "MaxPool", IMAGE, outputs=2, kernel_shape=[3, 2], pads=[1, 0, 2, 1], strides=[2, 2]
     ),
+    "max_pool_indices_by_column": one_node(
+        "MaxPool", IMAGE, outputs=2, kernel_shape=[3, 2], strides=[2, 2], storage_order=1
+    ),
     "max_pool_rounds_up": one_node(
         "MaxPool", IMAGE, kernel_shape=[3, 3], pads=[0, 1, 1, 0], strides=[2, 2], ceil_mode=1
     ),

@@ -101,7 +101,8 @@ def test_fractional_pooling_and_unpooling(pumice):
 def test_padding_by_symbolic_amounts(pumice):
     def pad(x):
         half = x.shape[3] // 2
-        return [F.pad(x, (half, -2, 1, 3), mode) for mode in ("reflect", "replicate", "constant")]
+        modes = "reflect", "replicate", "constant", "circular"
+        return [F.pad(x, (half, -2, -1, 3), mode) for mode in modes]
 
     pumice.check(pad, images(), IMAGE)
 
