@@ -155,6 +155,15 @@ def test_matrix_units_take_sizes_that_fill_no_tile(pumice, work, seed):
     pumice.compare(program, model, calls, 4e-3)
 
 
+def test_an_atomic_scatter_takes_the_update_that_is_alone_in_its_workgroup(pumice):
+    def count(at):
+        return torch.zeros(40, dtype=torch.long).index_add(0, at, at + 1)
+
+    calls = lengths(lambda n: (randint(40, (n,)),), 257, 256, 4097)
+    kernels = pumice.check(count, calls, [{0: LENGTH}])["kernels"]
+    assert any("atomic" in kernel["schedule"]["chosen"] for kernel in kernels)
+
+
 def test_heads_that_share_keys_read_them_together(pumice):
     def run(m, q, k, v, last):
         visible = torch.arange(k.shape[2]) <= last[:, None]
