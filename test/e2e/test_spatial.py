@@ -107,6 +107,24 @@ def test_padding_by_symbolic_amounts(pumice):
     pumice.check(pad, images(), IMAGE)
 
 
+def test_long_signals_are_sampled_where_pytorch_samples_them(pumice):
+    """Just under a power of two, a position that is rounded twice loses its last bit."""
+
+    def resample(x, grid):
+        return (
+            F.interpolate(x[0], 441_000, mode="linear"),
+            F.interpolate(x, scale_factor=(1, 2.7), mode="bicubic"),
+            F.grid_sample(x, grid, align_corners=False),
+        )
+
+    def call(length):
+        across = (2**17 + torch.linspace(-1, 1, 400)) / length * 2 - 1
+        return randn(1, 2, 2, length), torch.stack([across, across * 0], -1)[None, None]
+
+    sizes = {3: Dim.DYNAMIC(max=200_000)}, None
+    pumice.check(resample, [call(160_000), call(140_001)], sizes)
+
+
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
 def test_resizing(pumice, mode):
     def resize(x):

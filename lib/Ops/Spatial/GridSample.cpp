@@ -18,7 +18,9 @@ struct GridAxis {
   Scalar toPosition(Scalar coordinate) const {
     if (alignCorners)
       return (coordinate + 1) * Scalar::of(trueDiv(size - 1, 2), coordinate.type());
-    return (coordinate + 1) * Scalar::of(trueDiv(size, 2), coordinate.type()) - 0.5;
+    Scalar half = Scalar::of(trueDiv(size, 2), coordinate.type());
+    // PyTorch's kernel for volumes fuses nothing.
+    return isOfVolume ? (coordinate + 1) * half - 0.5 : centredPosition(coordinate + 1, half, size);
   }
 
   Scalar withinBorder(Scalar position) const {

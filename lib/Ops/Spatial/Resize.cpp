@@ -15,8 +15,8 @@ Taps ResizedAxis::neighbours(Expr at, bool cubic, DType real) const {
   // The linear modes leave an axis alone if its size stays, whatever the factor.
   Scalar scale =
       Scalar::of(cubic ? step() : select(isEqual(input, output), Expr::real(1), step()), real);
-  Scalar position =
-      alignCorners ? scale * Scalar::of(at, real) : scale * (Scalar::of(at, real) + 0.5) - 0.5;
+  Scalar position = alignCorners ? scale * Scalar::of(at, real)
+                                 : centredPosition(Scalar::of(at, real) + 0.5, scale, input);
   if (!cubic)
     position = max(position, 0);
   Scalar base = min(floor(position), Scalar::of(input - 1, real));

@@ -5,6 +5,10 @@
 
 namespace pumice::ops {
 
+/// `coordinate * scale - 0.5` on an axis of `size`, rounded once, as by PyTorch's fused
+/// multiply-add.
+Scalar centredPosition(Scalar coordinate, Scalar scale, Expr size);
+
 /// One of the positions along an axis that a sample is blended from.
 struct Tap {
   Expr position;
