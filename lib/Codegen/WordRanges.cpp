@@ -28,6 +28,14 @@ bool staysWithin(Expr expr, const std::unordered_map<Expr, int64_t> &probe, int6
   }
 }
 
+bool dividesBySymbol(Expr size) {
+  bool divides = false;
+  forEachPart(size, [&](Expr part) {
+    divides |= part.kind() == ExprKind::FloorDiv && !part->operands[1].constant();
+  });
+  return divides;
+}
+
 Expr withSlack(Expr bound) {
   int64_t constant = bound.kind() == ExprKind::Sum ? bound->number : 0;
   return bound - constant + roundUp(std::max<int64_t>(constant, 1), kGuardSlack);
@@ -64,7 +72,8 @@ bool WordRanges::decide(Expr expr) {
   return true;
 }
 
-/// All symbols grow together, and then each alone.
+/// All symbols grow together, and then each alone. A quotient is largest where its divisor is
+/// small.
 std::vector<WordRanges::Probe> WordRanges::largestPracticalSizes() const {
   Probe smallest;
   std::vector<std::vector<Expr>> growing(1);
@@ -77,6 +86,7 @@ std::vector<WordRanges::Probe> WordRanges::largestPracticalSizes() const {
     }
   }
   std::vector<Probe> probes;
+  bool mayShrink = std::ranges::any_of(sizes_, dividesBySymbol);
   for (const std::vector<Expr> &symbols : growing) {
     Probe probe = smallest;
     auto isPractical = [&](int64_t value) {
@@ -85,9 +95,13 @@ std::vector<WordRanges::Probe> WordRanges::largestPracticalSizes() const {
       return std::ranges::all_of(
           sizes_, [&](Expr size) { return staysWithin(size, probe, kPracticalSize); });
     };
-    for (int64_t value = kPracticalSize; value > 0 && !isPractical(value); value /= 2) {
-    }
-    probes.push_back(std::move(probe));
+    int64_t value = kPracticalSize;
+    while (value > 0 && !isPractical(value))
+      value /= 2;
+    probes.push_back(probe);
+    while (mayShrink && (value /= 2) > 0)
+      if (isPractical(value))
+        probes.push_back(probe);
   }
   return probes;
 }

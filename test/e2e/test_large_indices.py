@@ -45,3 +45,12 @@ def test_a_position_whose_square_passes_32_bits(pumice, bound):
     calls = [(torch.randn(1, 1, length),) for length in (150_000, 80_003)]
     length = Dim.DYNAMIC(min=70_002, max=bound)
     pumice.check(function, calls, [{2: length}], tolerance=0)
+
+
+def test_a_size_that_shrinks_as_an_integer_grows(pumice):
+    def function(x, parts):
+        rows = x.reshape(parts - 1, -1, 2873)
+        return rows.count_nonzero(), rows.view(2704, -1) + 1
+
+    x = torch.randint(3, (52, 442, 15, 1, 4), dtype=torch.int16)
+    pumice.check(function, [(x, 5), (x, 3), (x, 2)], (None, Dim.DYNAMIC))
