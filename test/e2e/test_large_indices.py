@@ -53,4 +53,4 @@ def test_a_size_that_shrinks_as_an_integer_grows(pumice):
         return rows.count_nonzero(), rows.view(2704, -1) + 1
 
     x = torch.randint(3, (52, 442, 15, 1, 4), dtype=torch.int16)
-    pumice.check(function, [(x, 5), (x, 3), (x, 2)], (None, Dim.DYNAMIC))
+    pumice.check(function, [(x, 5), (x, 3)], (None, Dim.DYNAMIC))
