@@ -249,8 +249,9 @@ std::string ShaderWriter::declarations(Variant &variant) {
   for (size_t group = 0; group < kGroupNames.size() && isWindowed(); ++group) {
     push(concat("begin", group),
          [&](const Launch &launch) { return launch.positions[group].begin; });
-    push(concat("end", group),
-         [&](const Launch &launch) { return upperBound(launch.positions[group].end).value_or(0); });
+    push(concat("end", group), [&](const Launch &launch) {
+      return upperBound(launch.positions[group].end).value_or(INT32_MAX);
+    });
   }
   // Pushed, so that equal layers share a pipeline.
   if (watchesOverflow_)

@@ -57,7 +57,7 @@ private:
       if (window.begin == 0 && window.end == storage.bytes) {
         if (!fused_.buffers[storage.resource].size.constant())
           return binding;
-        window.end = std::min({upperBound(max(roundUp(storage.bytes, 16), 16)).value_or(0),
+        window.end = std::min({upperBound(max(roundUp(storage.bytes, 16), 16)).value_or(INT64_MAX),
                                bytesAtBound(storage), target_.maxStorageBufferRange});
       }
       Expr begin = storage.offset + window.begin, end = storage.offset + window.end;

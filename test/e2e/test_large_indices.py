@@ -54,3 +54,11 @@ def test_a_size_that_shrinks_as_an_integer_grows(pumice):
 
     x = torch.randint(3, (52, 442, 15, 1, 4), dtype=torch.int16)
     pumice.check(function, [(x, 5), (x, 3)], (None, Dim.DYNAMIC))
+
+
+def test_a_result_is_written_whole_if_only_its_rounded_size_has_a_known_bound(pumice):
+    def function(x, copies):
+        return x.repeat(1, 1, copies - 1, 1).dsplit([-2, -1])[1] + 1
+
+    x = torch.randn(2, 2, 4, 5)
+    pumice.check(function, [(x, 5), (x, 7)], (None, Dim.DYNAMIC))

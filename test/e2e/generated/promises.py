@@ -12,6 +12,7 @@ PUTS = [
     for suffix in ("", "_")
 ]
 MASKED = [f"aten._unsafe_masked_index{name}.default" for name in ("", "_put_accumulate")]
+COINS = ["aten.bernoulli.Tensor", "aten.bernoulli_.Tensor"]
 ANTIALIASED = [
     f"aten._upsample_{kind}2d_aa.{form}"
     for kind in ("bilinear", "bicubic", "lanczos")
@@ -86,7 +87,7 @@ PROMISES = {
         given["query"].size(-1) == given["key"].size(-1)
         and given["key"].size(-2) == given["value"].size(-2)
     ),
-    **dict.fromkeys(MASKED, lambda given: given["self"].numel() > 0),
+    **dict.fromkeys(MASKED + COINS, lambda given: given["self"].numel() > 0),
     # For a large count, Stirling's term cancels the others and leaves only their rounding.
     "aten.poisson_nll_loss.default": lambda given: (
         not given["full"] or given["target"].is_floating_point() or (given["target"] < 127).all()
