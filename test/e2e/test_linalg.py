@@ -129,6 +129,13 @@ def test_singular_matrices_are_reported_where_pytorch_does_not_raise(pumice):
     pumice.check(function, [(matrices,)])
 
 
+def test_the_condition_of_an_empty_matrix_is_zero(pumice):
+    def function(a, x):
+        return [linalg.cond(a, order) + x for order in (None, -2, 1, "fro")]
+
+    pumice.check(function, [(torch.zeros(2, 0, 0), randn(2))])
+
+
 def test_exponentials_are_squared_as_often_as_each_needs(pumice):
     skew = randn(3, 5, 5) * torch.tensor([0.01, 1, 10])[:, None, None]
     pumice.check(linalg.matrix_exp, [(skew - skew.mT,), (torch.zeros(3, 5, 5),)])

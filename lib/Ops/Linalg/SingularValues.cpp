@@ -272,6 +272,8 @@ Tensor conditionByInverse(Builder &b, const Tensor &self, std::string_view norm,
 
 Tensor conditionNumber(Builder &b, const Tensor &self, std::optional<double> given) {
   double order = given.value_or(2);
+  if (self.numel() == 0)
+    return full(b, axesOf(self.shape(), 0, self.rank() - 2), self.dtype(), {});
   if (std::abs(order) != 2)
     return conditionByInverse(b, self, "aten.linalg_matrix_norm.default",
                               Number{Expr::real(order)});
