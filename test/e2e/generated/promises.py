@@ -50,7 +50,13 @@ def puts_in_order(given):
     return given.get("accumulate") or all(x == sorted(x, reverse=True) for x in strides)
 
 
+def has_statistics_for_each_channel(given):
+    statistics = (given.get(name) for name in ("running_mean", "running_var"))
+    return all(x is None or x.numel() == given["input"].size(1) for x in statistics)
+
+
 PROMISES = {
+    "aten._native_batch_norm_legit.default": has_statistics_for_each_channel,
     **dict.fromkeys(PUTS, puts_in_order),
     **dict.fromkeys(REGIONS, names_its_pictures),
     # PyTorch adds two boolean bounds as booleans.
@@ -69,6 +75,11 @@ PROMISES = {
     ),
     "aten._reshape_alias.default": lambda given: given["self"].is_contiguous(),
     "aten._reshape_alias_copy.default": lambda given: given["self"].is_contiguous(),
+    # These give the factors of the matrix or of its transpose, by how it lies in memory.
+    **dict.fromkeys(
+        ["aten._linalg_det.default", "aten._linalg_slogdet.default"],
+        lambda given: given["A"].is_contiguous(),
+    ),
     # PyTorch reads `v` as if it were contiguous.
     **dict.fromkeys(
         ["aten._weight_norm.default", "aten._weight_norm_interface.default"],
