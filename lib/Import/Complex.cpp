@@ -181,7 +181,7 @@ private:
       bool isFill = (name == "value" || name == "fill_value" || name == "s") && !value.isNone() &&
                     (!ref || model_[*ref].kind != PortKind::Tensor);
       // A complex number is written as the list of its parts.
-      if (const auto *parts = value.as<ModelList>(); isFill && parts) {
+      if (const auto *parts = value.as<ModelList>(); isFill && parts && parts->size() == 2) {
         real.arguments[position].value = parts->at(0);
         other.arguments[position].value = parts->at(1);
       } else if (isFill) {

@@ -98,6 +98,14 @@ def test_a_damaged_archive_is_refused(pumice, archive, name):
     assert words in pumice("lower", rezipped(pumice, archive, suffix, edit), status=status).stderr
 
 
+def test_a_complex_number_with_one_part_is_refused(pumice):
+    whole = pumice.export(lambda x: torch.complex(x, x).fill_(2.5).real, (torch.ones(3),))
+    edit = replacing(b'{"as_float": 2.5}', b'{"as_floats": [2.5]}')
+    done = pumice("lower", rezipped(pumice, whole, "model.json", edit), status=(1, 3))
+    assert "aten.fill" in done.stderr
+    assert "internal error" not in done.stderr
+
+
 def test_a_flipped_bit_in_a_mapped_weight_is_found(pumice, archive):
     data = bytearray(archive.read_bytes())
     with zipfile.ZipFile(archive) as entries:
