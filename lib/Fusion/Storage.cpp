@@ -141,8 +141,8 @@ std::string tryTexture(const Context &context, const Value &value, Storage &stor
   return "it fits an image at every allowed size";
 }
 
-/// NVIDIA's driver 580 reads zeros from an image whose coordinate counts down with the dispatches,
-/// as in the backward direction of a layer.
+/// On NVIDIA's driver 580 a layer's backward direction, at one dispatch for each step, is wrong
+/// with images and right with buffers.
 void keepRecurrencesInBuffers(FusedGraph &fused) {
   for (const PlacedKernel &placed : fused.kernels) {
     if (placed.kernel.kind != KernelKind::Recurrence)
