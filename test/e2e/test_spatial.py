@@ -102,7 +102,7 @@ def test_padding_by_symbolic_amounts(pumice):
     def pad(x):
         half = x.shape[3] // 2
         modes = "reflect", "replicate", "constant", "circular"
-        return [F.pad(x, (half, -2, -1, 3), mode) for mode in modes]
+        return [F.pad(x, (half, -2, top, 3), mode) for mode in modes for top in (1, -1)]
 
     pumice.check(pad, images(), IMAGE)
 
