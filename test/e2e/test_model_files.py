@@ -106,6 +106,20 @@ def test_a_complex_number_with_one_part_is_refused(pumice):
     assert "internal error" not in done.stderr
 
 
+def test_an_empty_weight_of_absurd_size_is_refused(pumice):
+    class Hollow(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.empty(777777, 7, 0))
+
+        def forward(self, x):
+            return x + self.weight.sum()
+
+    whole, absurd = pumice.export(Hollow(), (torch.ones(3),)), b"%d" % (2**63 - 1)
+    damaged = rezipped(pumice, whole, ".json", lambda data: data.replace(b"777777", absurd))
+    assert "weight has impossible sizes" in pumice("lower", damaged, status=1).stderr
+
+
 def test_a_flipped_bit_in_a_mapped_weight_is_found(pumice, archive):
     data = bytearray(archive.read_bytes())
     with zipfile.ZipFile(archive) as entries:

@@ -94,8 +94,12 @@ Payload Payload::absent(const Shape &shape) {
 
 void Payload::check(const std::string &path) const {
   auto isNegative = [](int64_t value) { return value < 0; };
+  // An empty or expanded weight has few bytes to show that its other sizes are absurd.
+  Interval count{1, 1};
+  for (int64_t size : sizes)
+    count = count * Interval{1, std::max<int64_t>(size, 1)};
   if (sizes.size() != strides.size() || offset < 0 || std::ranges::any_of(sizes, isNegative) ||
-      std::ranges::any_of(strides, isNegative))
+      std::ranges::any_of(strides, isNegative) || !count.hasUpper())
     fail(ErrorKind::BadInput, path, " has impossible sizes or strides; export the model again");
 }
 
