@@ -20,7 +20,8 @@ from .oracle import Oracle
 from .text import text_of
 from .weights import matrices_of
 
-SECONDS_TO_HANG = 120
+# A software GPU needs minutes for a Fourier transform of millions of points.
+SECONDS_TO_HANG = 480
 # The calls that a program may turn down though PyTorch answers them.
 FAIR_REFUSALS = re.compile(
     r"would change the (rank|axis)|would exceed the target's|size must not be negative"
