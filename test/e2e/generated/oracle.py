@@ -43,16 +43,34 @@ def widened(graph):
     return replace(graph, steps=wide_steps(graph.steps), **tensors)
 
 
+def can_be_disturbed(value):
+    return torch.is_tensor(value) and value.is_floating_point() and 0 not in value.stride()
+
+
+def error_of(tensor, has_halves):
+    return max(2 * torch.finfo(tensor.dtype).eps, 2e-3 if has_halves else 2e-6)
+
+
 def rounding_errors(has_halves, floor):
     """Changes each tensor that it is given, as if every element were larger by `floor`."""
     generator = torch.Generator().manual_seed(0)
 
     def disturb(tensor):
-        if torch.is_tensor(tensor) and tensor.is_floating_point() and 0 not in tensor.stride():
-            least = 2e-3 if has_halves else 2e-6
+        if can_be_disturbed(tensor):
             noise = torch.randn(tensor.shape, generator=generator).double()
-            noise *= max(2 * torch.finfo(tensor.dtype).eps, least)
+            noise *= error_of(tensor, has_halves)
             tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + floor))
+
+    return disturb
+
+
+def cancellation(has_halves):
+    """Makes zero what rounding cannot tell from it, as where the terms of a sum cancel."""
+
+    def disturb(tensor):
+        if can_be_disturbed(tensor) and tensor.numel():
+            largest = tensor.nan_to_num(0, 0, 0).abs().max().clamp(min=0.1)
+            tensor.masked_fill_(tensor.abs() < largest * error_of(tensor, has_halves) / 4, 0)
 
     return disturb
 
@@ -177,8 +195,7 @@ class Oracle:
 
     def is_unstable(self, wrong, has_halves):
         """Whether errors of rounding alone would change PyTorch's own answer, as in `wrong`."""
-        disturb = rounding_errors(has_halves, floor=0.1)
-        for _ in range(12):
+        for disturb in [rounding_errors(has_halves, floor=0.1)] * 12 + [cancellation(has_halves)]:
             try:
                 results = self.results_in(self.replayed(disturb=disturb))
             except REFUSALS:
