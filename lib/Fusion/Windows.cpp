@@ -14,10 +14,23 @@ namespace {
 /// For one node. A window whose place depends on the call costs far more, to prove and to evaluate.
 constexpr int64_t kMostStaticLaunches = 4096;
 constexpr int64_t kMostDynamicLaunches = 256;
+/// For a whole graph, after which a node gets only a few. Each window takes a descriptor set, and
+/// lavapipe crashes when those use up the 65,530 mappings that Linux allows a process.
+constexpr int64_t kMostLaunchesInAll = 16384;
+constexpr int64_t kFewLaunches = 64;
 /// The widest load of a product's operand, in elements.
 constexpr int64_t kChunk = 2 * kLanes;
 
 using Lengths = std::array<int64_t, 3>;
+
+int64_t mostLaunches(const Context &context, const std::map<ValueId, Storage> &large) {
+  int64_t left = kMostLaunchesInAll;
+  for (const PlacedKernel &placed : context.fused.kernels)
+    left -= std::ssize(placed.launches) - 1;
+  bool isStatic = std::ranges::all_of(
+      large, [](const auto &entry) { return entry.second.bytes.constant().has_value(); });
+  return std::clamp(left, kFewLaunches, isStatic ? kMostStaticLaunches : kMostDynamicLaunches);
+}
 
 class WindowCutter {
 public:
@@ -25,8 +38,9 @@ public:
                const std::map<ValueId, Storage> &large, int64_t earlierLaunches)
       : context_(context), placed_(placed), kernel_(placed.kernel),
         groups_{&kernel_.batch, &kernel_.rows, &kernel_.columns},
-        range_(context.target.maxStorageBufferRange), earlierLaunches_(earlierLaunches),
-        large_(large), stuck_(large.begin()->first) {}
+        range_(context.target.maxStorageBufferRange),
+        mostLaunches_(mostLaunches(context, large) - earlierLaunches), large_(large),
+        stuck_(large.begin()->first) {}
 
   std::optional<Misfit> run() {
     for (size_t group = 0; group < groups_.size(); ++group)
@@ -55,10 +69,7 @@ private:
     for (size_t group = 0; group < groups_.size(); ++group)
       if (lengths[group] < totals_[group])
         launches *= static_cast<double>(totals_[group]) / static_cast<double>(lengths[group]);
-    bool isStatic = std::ranges::all_of(
-        large_, [](const auto &entry) { return entry.second.bytes.constant().has_value(); });
-    return launches <= static_cast<double>((isStatic ? kMostStaticLaunches : kMostDynamicLaunches) -
-                                           earlierLaunches_);
+    return launches <= static_cast<double>(mostLaunches_);
   }
 
   /// The bytes of `tensor` that the positions from `starts` can reach.
@@ -193,7 +204,7 @@ private:
   const Kernel &kernel_;
   std::array<const LoopGroup *, 3> groups_;
   int64_t range_;
-  int64_t earlierLaunches_;
+  int64_t mostLaunches_;
   const std::map<ValueId, Storage> &large_;
   Lengths totals_{};
   ValueId stuck_;

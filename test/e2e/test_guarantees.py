@@ -211,6 +211,16 @@ def test_too_many_windows_send_a_node_to_the_cpu_unless_its_size_can_be_guarded(
     assert "tighter --bound" in pumice.refusal("model.pumice", calls[1])
 
 
+def test_the_windows_of_many_nodes_are_limited_together(pumice):
+    def model(*planes):
+        return [plane.mT + 1 for plane in planes]
+
+    flags = ["--target", write_target(pumice, maxStorageBufferRange=4096)]
+    call = tuple(randn(3, 17, 68) for _ in range(70))
+    report = pumice.check(model, [call], flags=flags, all_on_gpu=False)
+    assert report["dispatches"] < 30_000
+
+
 def test_many_indices_of_unbounded_length_stay_on_the_gpu(pumice):
     def model(table, i, j, k):
         return table[i, j, k], table.index_put((i, j, k), table[k, j, i], accumulate=True)
