@@ -147,6 +147,11 @@ Expr product(std::span<const Expr> factors) {
 std::optional<Expr> divideExactly(Expr a, Expr b) {
   if (b == 0)
     return std::nullopt;
+  // Long division would rebuild what is left of `a` once for each of its terms.
+  if (termsOf(b).size() == 1) {
+    Division parts = splitMultiples(a, b);
+    return parts.remainder == 0 ? std::optional(parts.quotient) : std::nullopt;
+  }
   Term lead = leadingTerm(b);
   Expr quotient;
   while (a != 0) {
