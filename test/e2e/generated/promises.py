@@ -98,6 +98,11 @@ PROMISES = {
         given["query"].size(-1) == given["key"].size(-1)
         and given["key"].size(-2) == given["value"].size(-2)
     ),
+    "aten._fused_rms_norm.default": lambda given: (
+        given.get("weight") is None or [*given["weight"].shape] == [*given["normalized_shape"]]
+    ),
+    # For no samples, PyTorch leaves the reduced loss unwritten.
+    "aten.multi_margin_loss.default": lambda given: given["self"].numel() > 0,
     **dict.fromkeys(MASKED + COINS, lambda given: given["self"].numel() > 0),
     # For a large count, Stirling's term cancels the others and leaves only their rounding.
     "aten.poisson_nll_loss.default": lambda given: (
