@@ -151,9 +151,11 @@ std::string Block::load(Scalar load) {
   }
 
   std::string type = isHeldAsFloats(element) ? "vec4" : "uvec4", vector;
+  // NVIDIA's driver 580 can read zeros at a coordinate such as `7 - x`. The idle `max` keeps it
+  // from taking the sum apart.
   if (storage.texture)
-    vector = guarded(type, concat("texelFetch(", writer_.image(load->tensor), ", ",
-                                  coordinates(load->tensor, location.vector), ", 0)"));
+    vector = guarded(type, concat("texelFetch(", writer_.image(load->tensor), ", max(",
+                                  coordinates(load->tensor, location.vector), ", 0), 0)"));
   else
     vector =
         let(type,

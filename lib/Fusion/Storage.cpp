@@ -141,21 +141,6 @@ std::string tryTexture(const Context &context, const Value &value, Storage &stor
   return "it fits an image at every allowed size";
 }
 
-/// On NVIDIA's driver 580 a layer's backward direction, at one dispatch for each step, is wrong
-/// with images and right with buffers.
-void keepRecurrencesInBuffers(FusedGraph &fused) {
-  for (const PlacedKernel &placed : fused.kernels) {
-    if (placed.kernel.kind != KernelKind::Recurrence)
-      continue;
-    for (const Operand &operand : placed.operands) {
-      if (Storage &storage = fused.tensors.at(operand.tensor); storage.texture) {
-        storage.texture.reset();
-        storage.reason = "a recurrence reads it";
-      }
-    }
-  }
-}
-
 /// Kernels were fitted as if every tensor were a buffer, so any may go back to being one.
 void obeyImageLimits(Context &context) {
   const Target &target = context.target;
@@ -237,7 +222,6 @@ void assignStorage(Context &context) {
       }
     }
   }
-  keepRecurrencesInBuffers(context.fused);
   obeyImageLimits(context);
   for (PlacedKernel &placed : context.fused.kernels)
     completeLaunches(context.fused, placed);
