@@ -18,6 +18,8 @@ constexpr int64_t kMostPanelRows = 256;
 constexpr int64_t kMostRightRows = 96;
 /// With fewer rows on either side, strips would be mostly padding, or not repay their packing.
 constexpr int64_t kFewestRowsForStrips = 8;
+/// A float that gathers many more terms starts to round them away.
+constexpr int64_t kTermsInRun = 4096;
 /// So many products take about as long as one element of a map.
 constexpr double kProductsPerOperation = 32;
 
@@ -91,19 +93,26 @@ void addDotProducts(const Panel<T> &left, int64_t row, const Panel<T> &right, in
     std::memcpy(&vector, elements, sizeof(vector));
     return vector;
   };
-  Vector sums[Rows][Columns] = {};
-  for (int64_t k = 0; k < left.pitch(); k += width)
-    for (int i = 0; i < Rows; ++i)
-      for (int j = 0; j < Columns; ++j)
-        sums[i][j] += load(left.row(row + i) + k) * load(right.row(column + j) + k);
-  for (int i = 0; i < Rows; ++i) {
-    for (int j = 0; j < Columns; ++j) {
-      T total = 0;
-      for (int lane = 0; lane < width; ++lane)
-        total += sums[i][j][lane];
-      totals[left.position(row + i) + right.position(column + j)] += total;
+  double wholes[Rows][Columns] = {};
+  for (int64_t first = 0; first < left.pitch(); first += kTermsInRun) {
+    Vector sums[Rows][Columns] = {};
+    int64_t end = std::min(first + kTermsInRun, left.pitch());
+    for (int64_t k = first; k < end; k += width)
+      for (int i = 0; i < Rows; ++i)
+        for (int j = 0; j < Columns; ++j)
+          sums[i][j] += load(left.row(row + i) + k) * load(right.row(column + j) + k);
+    for (int i = 0; i < Rows; ++i) {
+      for (int j = 0; j < Columns; ++j) {
+        T total = 0;
+        for (int lane = 0; lane < width; ++lane)
+          total += sums[i][j][lane];
+        wholes[i][j] += total;
+      }
     }
   }
+  for (int i = 0; i < Rows; ++i)
+    for (int j = 0; j < Columns; ++j)
+      totals[left.position(row + i) + right.position(column + j)] += static_cast<T>(wholes[i][j]);
 }
 
 template <int Columns, class T>

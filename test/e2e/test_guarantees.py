@@ -312,6 +312,13 @@ def test_no_kernel_is_too_large_for_a_driver_to_compile_quickly(
     assert max(path.stat().st_size for path in pumice.folder.glob("kernels/**/*.spv")) < 128 * 1024
 
 
+def test_a_long_dot_product_loses_no_terms_on_the_cpu(pumice):
+    x = torch.full((8_000_000,), 1.1)
+    lowered = pumice.lower(pumice.export(lambda x: x @ x, (x,)), "--cpu-only")
+    (results,) = pumice.run(lowered.program, [(x,)])
+    assert results["output_0"] == pytest.approx((x.double() @ x.double()).item(), rel=2e-5)
+
+
 def test_a_long_sum_over_short_unbounded_axes(pumice):
     calls = [(randn(*sizes),) for sizes in ((2, 480, 7), (3, 480, 1200))]
     pumice.check(lambda x: x.sum(), calls, [{0: Dim("a"), 2: Dim("b")}])
