@@ -69,7 +69,7 @@ def cancellation(has_halves):
 
     def disturb(tensor):
         if can_be_disturbed(tensor) and tensor.numel():
-            largest = tensor.nan_to_num(0, 0, 0).abs().max().clamp(min=0.1)
+            largest = tensor.nan_to_num(0, 0, 0).abs().max().clamp(min=1)
             tensor.masked_fill_(tensor.abs() < largest * error_of(tensor, has_halves) / 4, 0)
 
     return disturb
