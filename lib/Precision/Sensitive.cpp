@@ -9,7 +9,7 @@
 namespace pumice::precision {
 namespace {
 
-enum class Use : uint8_t { Logarithm, Divisor, Coordinate, Logit };
+enum class Use : uint8_t { Logarithm, Divisor, Coordinate, Logit, Score };
 
 struct Need {
   Use use;
@@ -23,6 +23,7 @@ constexpr Need kOfLogarithm{Use::Logarithm, 2};
 constexpr Need kOfDivisor{Use::Divisor, 1};
 constexpr Need kOfCoordinate{Use::Coordinate, 1};
 constexpr Need kOfLogit{Use::Logit, 0};
+constexpr Need kOfScore{Use::Score, 0};
 constexpr int64_t kMostMovedCoordinates = 8;
 
 std::string reasonFor(Use use) {
@@ -33,6 +34,8 @@ std::string reasonFor(Use use) {
     return "its small values reach a root, a divisor or a large factor";
   case Use::Coordinate:
     return "it becomes a position or a phase, which needs more than eleven bits";
+  case Use::Score:
+    return "a softmax takes its differences, which may be far smaller than it";
   case Use::Logit:
     break;
   }
@@ -58,7 +61,7 @@ std::span<const Scalar> operandsThatMatter(Scalar part, Use use) {
   case ScalarOp::Max:
     return isSmall && hasFloor(part) ? none : all;
   case ScalarOp::Mul:
-    if (use == Use::Logit)
+    if (use == Use::Logit || use == Use::Score)
       return all[0]->variables == 0 || all[1]->variables == 0 ? all : none;
     // An amplitude has twice the range of its energy.
     return use == Use::Divisor && all[0] == all[1] ? none : all;
@@ -104,7 +107,7 @@ private:
   /// A table of coordinates is a weight like any other to the product that moves it.
   void keepConstant(ValueId id) {
     for (Need need : needs_[id])
-      if (need.use != Use::Logit)
+      if (need.use != Use::Logit && need.use != Use::Score)
         findings_.wide.emplace(id, reasonFor(need.use));
   }
 
@@ -155,6 +158,10 @@ private:
 
   void passOn(ValueId id, Need need) {
     const Value &value = graph_[id];
+    // Only a softmax or its like takes the exponential of a difference from a largest value.
+    if (const auto *reduce = value.as<prim::Reduce>();
+        need.use == Use::Logit && reduce && reduce->combine == Combine::Max)
+      walk(reduce->term, kOfScore);
     if (need.use == Use::Logit && !findings_.addsOutside.contains(id))
       return;
     findings_.wide.emplace(id, reasonFor(need.use));

@@ -222,6 +222,17 @@ def test_a_mask_of_the_lowest_float_in_the_shape_of_the_scores(pumice, flags):
     pumice.check(attend, [call], flags=flags, tolerance=HALF_TOLERANCE)
 
 
+def test_large_scores_keep_their_differences(pumice, flags):
+    """The weights are a result too, so the scores are stored. A half at 1,000 has steps of 0.5."""
+
+    def attend(q, k, v):
+        weights = (q @ k.mT + 1000).softmax(-1)
+        return weights, weights @ v
+
+    call = tuple(torch.randn(2, 40, 8) / 2 for _ in range(3))
+    pumice.check(attend, [call], flags=flags, tolerance=HALF_TOLERANCE)
+
+
 def test_no_guess_of_a_size_decides_a_precision(pumice):
     model, call = Residual(torch.tanh), (torch.randn(3, 32),)
     archive = pumice.export(model, call, ({0: torch.export.Dim("rows")},))
