@@ -5,6 +5,7 @@
 #include "pumice/IR/Roles.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace pumice {
 namespace precision {
@@ -39,6 +40,28 @@ bool isBulkWeight(const Value &value, const Uses &uses) {
   return uses.matrixOperand || (uses.gathered && value.rank() > 1);
 }
 
+/// Whether `part` only picks among halves, so that rounding it to one changes nothing.
+bool picksHalves(const Findings &findings, Scalar part) {
+  auto allPick = [&](std::span<const Scalar> operands) {
+    return std::ranges::all_of(operands, [&](Scalar one) { return picksHalves(findings, one); });
+  };
+  switch (part.op()) {
+  case ScalarOp::Constant:
+    return part.constant() == 0 || std::isinf(part.constant().value_or(0));
+  case ScalarOp::Load:
+    return findings.result.halved.contains(part->tensor) || part->stored == DType::F16;
+  case ScalarOp::Select:
+    return allPick(std::span(part->operands).subspan(1));
+  case ScalarOp::Max:
+  case ScalarOp::Min:
+  case ScalarOp::Neg:
+  case ScalarOp::Abs:
+    return allPick(part->operands);
+  default:
+    return false;
+  }
+}
+
 bool carriesActivations(const Findings &findings, ValueId id, const Uses &uses) {
   const Graph &graph = findings.graph;
   const Value &value = graph[id];
@@ -51,7 +74,9 @@ bool carriesActivations(const Findings &findings, ValueId id, const Uses &uses) 
     return std::ranges::none_of(findings.users[id], sumsIt);
   }
   const auto *reduce = value.as<prim::Reduce>();
-  bool selects = reduce && (reduce->combine == Combine::Max || reduce->combine == Combine::Min);
+  // An extreme is found again by comparing it with each term, as for its index.
+  bool selects = reduce && (reduce->combine == Combine::Max || reduce->combine == Combine::Min) &&
+                 picksHalves(findings, reduce->term);
   if (!value.is<prim::Map>() && !selects)
     return false;
   uint64_t variables = 0;

@@ -1,5 +1,5 @@
-// Walks back from each logarithm, root, divisor, index and softmax to the tensors that feed it, for
-// as long as an error in their last bits would pass through unshrunk.
+// Walks back from each logarithm, root, divisor, index, comparison and softmax to the tensors that
+// feed it, for as long as an error in their last bits would pass through unshrunk.
 #include "Analyses.h"
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 namespace pumice::precision {
 namespace {
 
-enum class Use : uint8_t { Logarithm, Divisor, Coordinate, Logit, Score };
+enum class Use : uint8_t { Logarithm, Divisor, Coordinate, Logit, Score, Compared };
 
 struct Need {
   Use use;
@@ -24,6 +24,7 @@ constexpr Need kOfDivisor{Use::Divisor, 1};
 constexpr Need kOfCoordinate{Use::Coordinate, 1};
 constexpr Need kOfLogit{Use::Logit, 0};
 constexpr Need kOfScore{Use::Score, 0};
+constexpr Need kOfCompared{Use::Compared, 0};
 constexpr int64_t kMostMovedCoordinates = 8;
 
 std::string reasonFor(Use use) {
@@ -36,6 +37,8 @@ std::string reasonFor(Use use) {
     return "it becomes a position or a phase, which needs more than eleven bits";
   case Use::Score:
     return "a softmax takes its differences, which may be far smaller than it";
+  case Use::Compared:
+    return "it is compared with a value that is not rounded, of which it may be a copy";
   case Use::Logit:
     break;
   }
@@ -54,6 +57,8 @@ bool hasFloor(Scalar part) {
 std::span<const Scalar> operandsThatMatter(Scalar part, Use use) {
   std::span<const Scalar> all = part->operands;
   std::span<const Scalar> none;
+  if (use == Use::Compared)
+    return part.op() == ScalarOp::Select ? all : none;
   bool isSmall = use == Use::Logarithm || use == Use::Divisor;
   switch (part.op()) {
   case ScalarOp::Add:
@@ -107,7 +112,7 @@ private:
   /// A table of coordinates is a weight like any other to the product that moves it.
   void keepConstant(ValueId id) {
     for (Need need : needs_[id])
-      if (need.use != Use::Logit && need.use != Use::Score)
+      if (need.use == Use::Logarithm || need.use == Use::Divisor || need.use == Use::Coordinate)
         findings_.wide.emplace(id, reasonFor(need.use));
   }
 
@@ -139,6 +144,14 @@ private:
       case ScalarOp::Cos:
       case ScalarOp::Tan:
         return walk(part.operand(0), kOfCoordinate);
+      case ScalarOp::Equal:
+      case ScalarOp::Less:
+      case ScalarOp::AtMost:
+        for (size_t side : {0, 1})
+          if (Scalar other = part.operand(1 - side);
+              other.op() != ScalarOp::Load && !loadsOf(other).empty())
+            walk(part.operand(side), kOfCompared);
+        return;
       case ScalarOp::Exp:
         return walk(part.operand(0), kOfLogit);
       default:

@@ -233,6 +233,32 @@ def test_large_scores_keep_their_differences(pumice, flags):
     pumice.check(attend, [call], flags=flags, tolerance=HALF_TOLERANCE)
 
 
+OWN_ELEMENTS = {
+    "argmax": lambda h: h.argmax(1),
+    "pooled indices": lambda h: F.max_pool2d(h, 2, return_indices=True)[1],
+    "largest": lambda h: h == h.amax(1, keepdim=True),
+    "median": lambda h: h == h.median(-1, keepdim=True).values,
+    "gathered": lambda h: h == h.gather(1, h.argmin(1, keepdim=True)),
+}
+
+
+@pytest.mark.parametrize("name", OWN_ELEMENTS)
+def test_an_element_is_found_again_where_it_is_computed_twice(pumice, flags, name):
+    """The halves are exact here, but not their gated product, which each of its users computes."""
+
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix = nn.Conv2d(8, 8, 1, bias=False)
+            self.mix.weight.data = torch.eye(8).flip(0)[..., None, None]
+
+        def forward(self, x):
+            gate, signal = self.mix(x).chunk(2, 1)
+            return OWN_ELEMENTS[name](gate.sigmoid() * signal)
+
+    pumice.check(Gated(), [(torch.randn(1, 8, 6, 6).half().float(),)], flags=flags)
+
+
 def test_no_guess_of_a_size_decides_a_precision(pumice):
     model, call = Residual(torch.tanh), (torch.randn(3, 32),)
     archive = pumice.export(model, call, ({0: torch.export.Dim("rows")},))
