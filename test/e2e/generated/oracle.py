@@ -11,8 +11,8 @@ from sweep.samples import REFUSALS, in_doubles
 
 from .steps import Body, mapped
 
-# At a real size rounding always tips a few comparisons, which must not hide a fault. It may explain
-# this many times as many elements as it is seen to change.
+# Rounding often tips a few comparisons, which must not hide a fault. It may explain this many
+# times as many elements as it is seen to change.
 TIPPING_MARGIN = 20
 
 
@@ -201,8 +201,7 @@ class Oracle:
             except REFUSALS:
                 return True
             moved = self.differences(results, self.tolerance(has_halves) / 2)
-            margin = TIPPING_MARGIN if self.graph.elements else 10**9
-            wrong = {name: n for name, n in wrong.items() if n > margin * moved.get(name, 0)}
+            wrong = {x: n for x, n in wrong.items() if n > TIPPING_MARGIN * moved.get(x, 0)}
             if not wrong:
                 return True
         return False
