@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace pumice {
 namespace precision {
@@ -40,26 +41,34 @@ bool isBulkWeight(const Value &value, const Uses &uses) {
   return uses.matrixOperand || (uses.gathered && value.rank() > 1);
 }
 
-/// Whether `part` only picks among halves, so that rounding it to one changes nothing.
-bool picksHalves(const Findings &findings, Scalar part) {
+/// Whether `term` only picks among halves, so that rounding it to one changes nothing.
+bool picksHalves(const Findings &findings, Scalar term) {
+  std::unordered_set<Scalar> picking;
   auto allPick = [&](std::span<const Scalar> operands) {
-    return std::ranges::all_of(operands, [&](Scalar one) { return picksHalves(findings, one); });
+    return std::ranges::all_of(operands, [&](Scalar one) { return picking.contains(one); });
   };
-  switch (part.op()) {
-  case ScalarOp::Constant:
-    return part.constant() == 0 || std::isinf(part.constant().value_or(0));
-  case ScalarOp::Load:
-    return findings.result.halved.contains(part->tensor) || part->stored == DType::F16;
-  case ScalarOp::Select:
-    return allPick(std::span(part->operands).subspan(1));
-  case ScalarOp::Max:
-  case ScalarOp::Min:
-  case ScalarOp::Neg:
-  case ScalarOp::Abs:
-    return allPick(part->operands);
-  default:
-    return false;
-  }
+  auto picks = [&](Scalar part) {
+    switch (part.op()) {
+    case ScalarOp::Constant:
+      return part.constant() == 0 || std::isinf(part.constant().value_or(0));
+    case ScalarOp::Load:
+      return findings.result.halved.contains(part->tensor) || part->stored == DType::F16;
+    case ScalarOp::Select:
+      return allPick(std::span(part->operands).subspan(1));
+    case ScalarOp::Max:
+    case ScalarOp::Min:
+    case ScalarOp::Neg:
+    case ScalarOp::Abs:
+      return allPick(part->operands);
+    default:
+      return false;
+    }
+  };
+  forEachPart(term, [&](Scalar part) {
+    if (picks(part))
+      picking.insert(part);
+  });
+  return picking.contains(term);
 }
 
 bool carriesActivations(const Findings &findings, ValueId id, const Uses &uses) {
