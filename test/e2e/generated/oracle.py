@@ -14,6 +14,7 @@ from .steps import Body, mapped
 # Rounding often tips a few comparisons, which must not hide a fault. It may explain this many
 # times as many elements as it is seen to change.
 TIPPING_MARGIN = 20
+LARGEST_HALF = torch.finfo(torch.float16).max
 
 
 def count_wrong(actual, expected, tolerance):
@@ -60,6 +61,9 @@ def rounding_errors(has_halves, floor):
             noise = torch.randn(tensor.shape, generator=generator).double()
             noise *= error_of(tensor, has_halves)
             tensor.copy_(tensor + noise * (tensor.nan_to_num(0, 0, 0).abs() + floor))
+            # Stored as halves, values that were only close become equal.
+            if has_halves:
+                tensor.copy_(torch.where(tensor.abs() < LARGEST_HALF, tensor.half(), tensor))
 
     return disturb
 

@@ -26,6 +26,10 @@ SMOOTH = [
     for kind in ("bilinear", "bicubic")
     for form in ("default", "vec")
 ]
+COPIES = [
+    f"aten.{name}.default"
+    for name in ("copy", "slice_scatter", "select_scatter", "diagonal_scatter")
+]
 
 
 def picture_of(given):
@@ -50,6 +54,18 @@ def puts_in_order(given):
     return given.get("accumulate") or all(x == sorted(x, reverse=True) for x in strides)
 
 
+def copies_to_distinct_places(given):
+    """The copy of a view has its strides, unless one is 0, and so may share elements as it does."""
+    view = given["self"]
+    axes = sorted(x for x in zip(view.stride(), view.shape, strict=True) if x[1] > 1)
+    reached = 0
+    for stride, size in axes:
+        if stride <= reached:
+            return stride == 0
+        reached += stride * (size - 1)
+    return True
+
+
 def has_statistics_for_each_channel(given):
     statistics = (given.get(name) for name in ("running_mean", "running_var"))
     return all(x is None or x.numel() == given["input"].size(1) for x in statistics)
@@ -58,6 +74,7 @@ def has_statistics_for_each_channel(given):
 PROMISES = {
     "aten._native_batch_norm_legit.default": has_statistics_for_each_channel,
     **dict.fromkeys(PUTS, puts_in_order),
+    **dict.fromkeys(COPIES, copies_to_distinct_places),
     **dict.fromkeys(REGIONS, names_its_pictures),
     # PyTorch adds two boolean bounds as booleans.
     **dict.fromkeys(
